@@ -1,0 +1,36 @@
+"""`python -m sixdof_schemas FOLDER` writes the JSON Schemas."""
+
+import json
+import sys
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from sixdof_schemas import built, raw
+from sixdof_schemas.atomic import write_text
+
+MODELS: dict[str, type[BaseModel]] = {
+    "session": raw.Session,
+    "calibration": raw.Calibration,
+    "take": raw.Take,
+    "trackers-row": raw.TrackerRow,
+    "playback-row": raw.PlaybackRow,
+    "clock-row": raw.ClockRow,
+    "dataset": built.Description,
+    "index-row": built.IndexRow,
+    "labels-row": built.LabelRow,
+    "clips-row": built.ClipRow,
+    "excluded-row": built.ExcludedRow,
+    "shard-attributes": built.ShardAttributes,
+    "split-scheme": built.Scheme,
+}
+
+
+def write_schemas(folder: Path) -> None:
+    for name, model in MODELS.items():
+        schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
+        write_text(folder / f"{name}.schema.json", json.dumps(schema, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    write_schemas(Path(sys.argv[1]))

@@ -1,0 +1,135 @@
+"""A built dataset: its tables, its shards' attributes and its split assignments."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sixdof_schemas.raw import SplitName, SubsetName, Vector
+
+DATASET_FORMAT = 1
+INDEX_FILE = "index.parquet"
+LABELS_FILE = "labels.parquet"
+CLIPS_FILE = "clips.parquet"
+EXCLUDED_FILE = "excluded.csv"
+LABELS_FOLDER = "labels"
+ROOM_LABELS_FOLDER = "labels_abs"
+SPLITS_FOLDER = "splits"
+
+AudioType = Literal["int16", "int32", "float32"]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, populate_by_name=True)
+
+
+class Description(Stored):
+    """What holds for a whole dataset; JSON under the key `sixdof` in index.parquet's metadata."""
+
+    format: int = DATASET_FORMAT
+    fps: int
+    classes: list[str]
+
+
+class IndexRow(Stored):
+    """A row of index.parquet: one recording."""
+
+    recording: str
+    session: str
+    take: str
+    subject: str
+    subset: SubsetName
+    snr_db: float
+    t60_s: float
+    start_s: float
+    """Seconds into the take's audio.wav."""
+    duration_s: float
+    shard: str
+    """A path relative to the dataset."""
+    planned_split: SplitName | None
+    measured_snr_db: float | None
+    sample_rate: int
+    channels: int
+    audio_type: AudioType
+    samples: int
+    frames: int
+    label_rows: int
+    polyphony: int
+    """The most labels in one frame."""
+    shard_bytes: int
+    shard_xxh128: str
+    """The whole shard file's checksum, as `xxh128sum` prints it."""
+    audio_offset: int
+    """The byte in the shard at which this array starts, in C order; likewise the offsets below."""
+    pose_offset: int
+    motion_offset: int
+    imu_offset: int
+    labels_offset: int
+
+
+class LabelRow(Stored):
+    """A row of labels.parquet, and of a recording's `labels` table in a shard."""
+
+    recording: str
+    frame: int
+    class_: int = Field(alias="class")
+    track: int
+    azimuth_deg: float
+    elevation_deg: float
+    distance_m: float
+
+
+class ClipRow(Stored):
+    """A row of clips.parquet: a clip that sounds in a recording."""
+
+    recording: str
+    clip: str
+    """The path in playback.csv."""
+    clip_id: str
+    """A checksum of the sound, the same under any file name."""
+
+
+class ExcludedRow(Stored):
+    """A row of excluded.csv."""
+
+    session: str
+    take: str
+    start_s: float
+    end_s: float
+    reason: str
+
+
+class ShardAttributes(Stored):
+    """The attributes of a shard's root, repeated on each recording."""
+
+    format: int = DATASET_FORMAT
+    axes: str = "x front, y left, z up; right-handed"
+    units: str = "m, s, rad; label angles in degrees"
+    sample_rate: int
+    fps: int
+    classes: list[str]
+    loudspeakers: list[str]
+    """By track index."""
+    microphones_m: list[Vector] | None
+    head_radius_m: float | None
+    room_centre_m: Vector
+    session: str
+    take: str
+    subject: str
+    subset: SubsetName
+    snr_db: float
+    t60_s: float
+
+
+class Scheme(Stored):
+    """splits/schemes/<name>.json: the assignments from which every list in splits/ is selected."""
+
+    format: int = DATASET_FORMAT
+    by: Literal["take", "subject", "session"]
+    hold_out: list[str] = []
+    """Subjects or sessions that the user chose for the test split."""
+    groups: dict[str, SplitName] = {}
+    """The split of each whole subject or session."""
+    takes: dict[str, SplitName] = {}
+    """By `session/take`. Takes that have left the dataset stay here, in case they return."""
+    lists: dict[str, dict[str, list[str | float]]] = {}
+    """The filters behind each CSV file, so that it can follow a rebuild."""

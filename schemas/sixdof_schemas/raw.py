@@ -1,0 +1,210 @@
+"""A raw session: session.toml, calibration.toml, and a take's settings and logs."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+
+from sixdof_schemas.settings import Settings
+
+RAW_FORMAT = 1
+SESSION_FILE = "session.toml"
+CALIBRATION_FILE = "calibration.toml"
+TAKE_FILE = "take.toml"
+AUDIO_FILE = "audio.wav"
+TRACKERS_FILE = "trackers.csv"
+PLAYBACK_FILE = "playback.csv"
+CLOCK_FILE = "clock.csv"
+
+SubsetName = Literal["stat", "3DoF", "6DoF"]
+SplitName = Literal["train", "valid", "test"]
+AxesName = Literal["openvr", "z-up", "unity"]
+SUBSETS: tuple[SubsetName, ...] = ("stat", "3DoF", "6DoF")
+SPLITS: tuple[SplitName, ...] = ("train", "valid", "test")
+
+
+def spell_subset(given: Any) -> Any:
+    """The standard spelling of a subset; anything else comes back as it is."""
+    return {name.lower(): name for name in SUBSETS}.get(str(given).strip().lower().rstrip("."), given)
+
+
+def _lower(given: Any) -> Any:
+    return given.strip().lower() if isinstance(given, str) else given
+
+
+def _refuse_repeats(names: Iterable[str], what: str) -> None:
+    repeated = [name for name, count in Counter(name.casefold() for name in names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"{what} {repeated[0]!r} is named twice; give each its own name")
+
+
+Subset = Annotated[SubsetName, BeforeValidator(spell_subset)]
+Split = Annotated[SplitName, BeforeValidator(_lower)]
+Axes = Annotated[AxesName, BeforeValidator(_lower)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Vector = tuple[float, float, float]
+_Near = Annotated[float, Field(ge=-2, le=2)]
+NearVector = tuple[_Near, _Near, _Near]  # the bound catches centimetres typed as metres
+
+
+class Head(Settings):
+    """Three trackers on a headband, or one rigid body."""
+
+    top: Name | None = None
+    left: Name | None = None
+    right: Name | None = None
+    tracker: Name | None = None
+    """The one rigid body, in place of top, left and right."""
+    rotation_deg: Vector = (0, 0, 0)
+    """Yaw, pitch, roll: right-handed turns about up, then left, then front, from the body to the head."""
+    offset: NearVector = (0, 0, 0)
+    """Metres to the head's origin: in the one body's axes, or front, left, up from the triangle."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        corners = [self.top, self.left, self.right]
+        if not (all(corners) and not self.tracker) and not (self.tracker and not any(corners)):
+            raise ValueError("give top, left and right, or give tracker alone")
+        return self
+
+    @property
+    def trackers(self) -> list[str]:
+        return [name for name in (self.top, self.left, self.right, self.tracker) if name]
+
+
+class Loudspeaker(Settings):
+    """A tracked or a fixed loudspeaker."""
+
+    tracker: Name | None = None
+    offset: NearVector = (0, 0, 0)
+    """Metres from the tracker to the cone, in the tracker's axes."""
+    position: Vector | None = None
+    """Metres in room axes, for a loudspeaker with no tracker."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.tracker is None) == (self.position is None):
+            raise ValueError("give either tracker or position")
+        if self.position is not None and any(self.offset):
+            raise ValueError("offset needs a tracker; add it to position instead")
+        return self
+
+
+class Rig(Settings):
+    """What was worn and what played."""
+
+    axes: Axes
+    """The axes of trackers.csv and of the positions in this file."""
+    room_centre: Vector = (0, 0, 0)
+    """Metres in room axes: the viewpoint of the room-centred labels."""
+    microphones: list[NearVector] | None = None
+    """Metres in the head frame, one row a channel."""
+    head_radius_m: Annotated[float, Field(ge=0, le=0.3)] | None = None
+    """A rigid sphere at the microphones' mean; 0 is an open array."""
+    head: Head
+    loudspeakers: Annotated[dict[Name, Loudspeaker], Field(min_length=1, max_length=256)]
+    """The position in this table is the DCASE track index."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        _refuse_repeats(self.loudspeakers, "loudspeaker")
+        _refuse_repeats([*self.head.trackers, *self.loudspeaker_trackers], "tracker")
+        return self
+
+    @property
+    def loudspeaker_trackers(self) -> list[str]:
+        """Each once: a stand may carry two loudspeakers on one tracker."""
+        return list(dict.fromkeys(one.tracker for one in self.loudspeakers.values() if one.tracker))
+
+
+class Versioned(Settings):
+    format: int = RAW_FORMAT
+    """The version of the raw format."""
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, version: int) -> int:
+        if version != RAW_FORMAT:
+            raise ValueError(f"this sixdof reads format {RAW_FORMAT}, not {version}; upgrade sixdof")
+        return version
+
+
+class Session(Versioned):
+    """session.toml: one wearer in one sitting."""
+
+    subject: Name
+    classes: Annotated[list[Name], Field(min_length=1, max_length=10_000)]
+    """The position in this list is the DCASE class index."""
+    rig: Rig
+    notes: str = ""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        _refuse_repeats(self.classes, "class")
+        return self
+
+
+class Calibration(Versioned):
+    """calibration.toml: corrections that the build applies to every take of the session."""
+
+    tracker_latency_s: Annotated[float, Field(ge=-1, le=1)] = 0
+    """A reading stamped t shows the pose at t minus this."""
+    playback_latency_s: Annotated[float, Field(ge=-1, le=1)] = 0
+    """Sound leaves the loudspeaker this much later than playback.csv says."""
+    rotation_deg: Vector = (0, 0, 0)
+    """Yaw, pitch, roll from the rig's head frame to the true one."""
+    offset_m: NearVector = (0, 0, 0)
+    """The true head's origin in the rig's head frame."""
+
+
+class Take(Settings):
+    """take.toml: one continuous capture under one condition."""
+
+    subset: Subset
+    snr_db: Annotated[float, Field(ge=-200, le=200)]
+    """Nominal."""
+    t60_s: Annotated[float, Field(ge=0, le=30)]
+    split: Split | None = None
+    """The planned split, which `sixdof split` honours."""
+    measured_snr_db: float | None = None
+    rejected: bool = False
+    """A rejected take is kept on disk and left out of the build."""
+    notes: str = ""
+
+
+class TrackerRow(BaseModel, use_attribute_docstrings=True):
+    """A row of trackers.csv."""
+
+    time_s: float
+    """The tracker clock."""
+    tracker: str
+    x: float
+    y: float
+    z: float
+    qx: float | None = None
+    qy: float | None = None
+    qz: float | None = None
+    qw: float | None = None
+    valid: bool | None = None
+
+
+class PlaybackRow(BaseModel, use_attribute_docstrings=True):
+    """A row of playback.csv."""
+
+    onset_s: float
+    """Seconds into audio.wav at which the sound leaves the loudspeaker."""
+    offset_s: float
+    loudspeaker: str
+    class_: str = Field(alias="class")
+    clip: str | None = None
+    """A path relative to the session."""
+
+
+class ClockRow(BaseModel, use_attribute_docstrings=True):
+    """A row of clock.csv."""
+
+    sample: float
+    """An index into audio.wav."""
+    time_s: float
+    """The tracker clock when that sample was seen: late by any amount, never early."""
