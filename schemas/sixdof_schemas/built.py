@@ -97,6 +97,11 @@ class ExcludedRow(Stored):
     end_s: float
     reason: str
 
+    @property
+    def kind(self) -> str:
+        """The reason without its particulars, for totals."""
+        return self.reason.split(":")[0].split(" (")[0]
+
 
 class ShardAttributes(Stored):
     """The attributes of a shard's root, repeated on each recording."""

@@ -54,7 +54,9 @@ class Settings(BaseModel):
         if not path.is_file():
             raise SixdofError(f"{path} is missing; docs/formats.md shows what to write in it.")
         if path.stat().st_size > MAX_SETTINGS_BYTES:
-            raise SixdofError(f"{path} is over 1 MiB, too large for settings; check that it is the right file.")
+            raise SixdofError(
+                f"{path} is over 1 MiB, too large for settings; check that it is the right file."
+            )
         try:
             return cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         except UnicodeDecodeError:

@@ -1,0 +1,51 @@
+"""Array types, and operations on runs of a mask."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def runs(mask: Mask) -> tuple[Ints, Ints]:
+    """The start and the stop (exclusive) of each run of True."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return edges[::2], edges[1::2]
+
+
+def fill(starts: Ints, stops: Ints, size: int) -> Mask:
+    """A mask that is True within any of the ranges, which may overlap or overhang."""
+    starts, stops = starts.clip(0, size), np.maximum(starts, stops).clip(0, size)
+    depth = np.bincount(starts, minlength=size + 1) - np.bincount(stops, minlength=size + 1)
+    return np.cumsum(depth[:size]) > 0
+
+
+def count_within(mask: Mask, starts: Ints, stops: Ints) -> Ints:
+    """How many are True in each range, which may overhang."""
+    total = np.concatenate([[0], np.cumsum(mask)])
+    counts: Ints = total[stops.clip(0, len(mask))] - total[starts.clip(0, len(mask))]
+    return counts
+
+
+def runs_touching(mask: Mask, seeds: Mask, reach: int = 0) -> Mask:
+    """The runs of `mask` that have a seed inside them, or within `reach` of an end."""
+    starts, stops = runs(mask)
+    touched = count_within(seeds, starts - reach, stops + reach) > 0
+    return fill(starts[touched], stops[touched], len(mask))
+
+
+def norm(vectors: Floats) -> Floats:
+    """Length along the last axis."""
+    length: Floats = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    return length
+
+
+def distance_to_nearest(times: Floats, marks: Floats, *, past_only: bool = False) -> Floats:
+    """How far each time is from the nearest of the sorted `marks`; infinite if there is none."""
+    padded = np.concatenate([[-np.inf], marks, [np.inf]])
+    after = np.searchsorted(padded, times, side="right")
+    since: Floats = times - padded[after - 1]
+    return since if past_only else np.minimum(since, padded[after] - times)

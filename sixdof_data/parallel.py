@@ -1,0 +1,63 @@
+"""Running independent jobs on several cores."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import as_completed
+from contextlib import suppress
+from typing import TypeVar
+
+import loky
+import psutil
+
+from sixdof_schemas.errors import SixdofError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+Progress = Callable[[float, float], None]  # work done, work in all
+MAX_DEFAULT_WORKERS = 8  # more only queue for the disk
+
+
+def default_workers() -> int:
+    return min(int(loky.cpu_count()), MAX_DEFAULT_WORKERS)
+
+
+def run_jobs(
+    work: Callable[[Job], Result], jobs: Sequence[Job], workers: int
+) -> Generator[tuple[Job, Result]]:
+    """Yield each job with its result, as it finishes. Closing the iterator stops the workers.
+
+    loky starts workers without running the caller's script again, so that needs no `__main__` guard.
+    """
+    if min(workers, len(jobs)) <= 1:
+        yield from ((job, work(job)) for job in jobs)
+        return
+    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    pool = loky.ProcessPoolExecutor(
+        min(workers, len(jobs)), initializer=_follow_parent, initargs=(os.getpid(),), env=one_thread
+    )
+    finished = False
+    try:
+        futures = {pool.submit(work, job): job for job in jobs}
+        for future in as_completed(futures):
+            yield futures.pop(future), future.result()
+        finished = True
+    except loky.BrokenProcessPool:
+        raise SixdofError(
+            "A worker process was killed, perhaps for lack of memory; run this again, with fewer --workers."
+        ) from None
+    finally:
+        pool.shutdown(kill_workers=not finished)
+
+
+def _follow_parent(parent_pid: int) -> None:
+    """Leave Ctrl-C to the parent, and exit when it does, however it ends."""
+
+    def wait() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent_pid).wait()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()

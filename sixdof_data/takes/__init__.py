@@ -1,0 +1,1 @@
+"""Reading raw takes, and mapping their clocks."""
