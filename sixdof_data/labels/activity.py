@@ -1,0 +1,99 @@
+"""When an event is audible: its clip without the silence."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import xxhash
+
+from sixdof_data.arrays import Floats, Ints, runs
+from sixdof_data.takes.clock import Clock
+from sixdof_data.takes.playback import Event
+from sixdof_schemas.errors import SixdofError
+
+SILENCE_DB = -25.0  # below the clip's loudest 50 ms
+MAX_PAUSE_S = 0.3
+MAX_CLIP_HOURS = 2
+_BLOCKS_A_SECOND = 100
+_DIGITAL_SILENCE = 1e-9  # the power of one step of 16 bits
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Clip:
+    duration_s: float
+    audible_s: Floats  # (n, 2) starts and ends
+    identity: str  # the same for the same samples
+
+
+def read_clip(path: Path) -> Clip:
+    if not path.is_file():
+        raise SixdofError(f"the clip {path} is missing; restore it, or empty this row's clip cell.")
+    status = path.stat()
+    return _read_clip(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=20_000)
+def _read_clip(path: Path, _version: object) -> Clip:
+    powers: list[Floats] = [np.empty(0)]
+    identity, samples = xxhash.xxh3_64(), 0
+    try:
+        with soundfile.SoundFile(path) as file:
+            if file.frames > MAX_CLIP_HOURS * 3600 * file.samplerate:
+                raise SixdofError(f"the clip {path} is longer than {MAX_CLIP_HOURS} hours; shorten it.")
+            rate = file.samplerate
+            size = max(rate // _BLOCKS_A_SECOND, 1)
+            while len(sound := file.read(size * 1000, "float32", always_2d=True)):
+                identity.update(sound.data)
+                samples += len(sound)
+                powers.append(block_power(sound, size))
+    except soundfile.LibsndfileError as error:
+        raise SixdofError(
+            f"the clip {path} is not readable audio ({error.error_string}); restore it."
+        ) from None
+    audible_s = np.minimum(audible_spans_s(np.concatenate(powers), size / rate), samples / rate)
+    return Clip(samples / rate, audible_s, identity.hexdigest())
+
+
+def block_power(sound: Floats, size: int) -> Floats:
+    """The variance in each `size` samples of (samples, channels) `sound`: a DC offset is not sound."""
+    if len(sound) % size:
+        sound = np.pad(sound, ((0, -len(sound) % size), (0, 0)), mode="edge")
+    blocks = sound.T.reshape(sound.shape[1], -1, size)
+    blocks = blocks - blocks.mean(axis=2, keepdims=True)
+    result: Floats = np.nan_to_num(np.einsum("cbs,cbs->b", blocks, blocks) / size)
+    return result
+
+
+def audible_spans_s(power: Floats, block_s: float) -> Floats:
+    """(n, 2) starts and ends of the sound in blocks of the given power, with short pauses bridged."""
+    loudest = np.convolve(np.append(power, 0), np.ones(5) / 5).max()
+    starts, stops = runs(power > max(loudest * 10 ** (SILENCE_DB / 10), _DIGITAL_SILENCE))
+    bridged = np.flatnonzero((starts[1:] - stops[:-1]) * block_s < MAX_PAUSE_S)
+    return np.column_stack([np.delete(starts, bridged + 1), np.delete(stops, bridged)]) * block_s
+
+
+def sounding_s(event: Event, clip: Clip | None, clock: Clock) -> Floats:
+    """(n, 2) seconds into the take's audio at which the event is audible."""
+    if clip is None:
+        return np.array([[event.onset_s, event.offset_s]])
+    spans_s = event.onset_s + clip.audible_s
+    losses = [(at_s, lost_s) for at_s, lost_s in clock.losses if event.onset_s < at_s < event.offset_s]
+    # If the event is shorter by just what the audio lost, the clip played on and its rest comes earlier.
+    if losses and abs(clip.duration_s - (event.offset_s - event.onset_s) - sum(s for _, s in losses)) < 0.025:
+        for at_s, lost_s in losses:
+            spans_s = np.where(spans_s > at_s, np.maximum(spans_s - lost_s, at_s), spans_s)
+    spans_s = np.minimum(spans_s, event.offset_s)
+    result: Floats = spans_s[spans_s[:, 1] > spans_s[:, 0]]
+    return result
+
+
+def active_frames(spans_s: Floats, fps: int, frames: int) -> Ints:
+    """Frames whose centre is in a span, onset included and offset not; a shorter span gets one frame."""
+    starts, stops = np.ceil(np.round(spans_s * fps - 0.5, 6)).astype(int).T
+    brief = stops <= starts
+    starts = np.where(brief, np.floor(spans_s.mean(axis=1) * fps).astype(int), starts)
+    stops = np.where(brief, starts + 1, stops)
+    ranges = map(np.arange, starts.clip(0, frames), stops.clip(0, frames))
+    return np.concatenate([np.empty(0, int), *ranges])

@@ -1,0 +1,1 @@
+"""From tracker readings to the head's pose and motion, and the loudspeakers' positions."""
