@@ -1,0 +1,1 @@
+"""Built datasets: building, splitting and loading them."""

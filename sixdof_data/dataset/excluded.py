@@ -1,0 +1,41 @@
+"""excluded.csv, which people open in spreadsheets."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from sixdof_schemas.atomic import write_text
+from sixdof_schemas.built import EXCLUDED_FILE, ExcludedRow
+from sixdof_schemas.columns import column_names
+from sixdof_schemas.errors import SixdofError
+
+
+def write_excluded(folder: Path, rows: Iterable[ExcludedRow]) -> None:
+    """A name that a spreadsheet would run as a formula gets an apostrophe in front."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(column_names(ExcludedRow))
+    for row in rows:
+        names = (re.sub(r"^(?='*[-=+@\t\r])", "'", name) for name in (row.session, row.take))
+        writer.writerow([*names, round(row.start_s, 6), round(row.end_s, 6), row.reason])
+    write_text(folder / EXCLUDED_FILE, text.getvalue())
+
+
+def read_excluded(folder: Path) -> list[ExcludedRow]:
+    path = folder / EXCLUDED_FILE
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return [
+                ExcludedRow.model_validate(
+                    {key: re.sub(r"^'(?='*[-=+@\t\r])", "", cell) for key, cell in row.items()}
+                )
+                for row in csv.DictReader(file)
+            ]
+    except (FileNotFoundError, ValidationError, UnicodeDecodeError, TypeError, csv.Error):
+        raise SixdofError(
+            f"{path} is missing or was changed; rerun build-labels to write it again."
+        ) from None

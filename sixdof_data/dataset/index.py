@@ -1,0 +1,130 @@
+"""A dataset's tables, and selecting recordings from its index."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as parquet
+from pydantic import BaseModel, ValidationError
+
+from sixdof_schemas.atomic import atomic_output
+from sixdof_schemas.built import DATASET_FORMAT, INDEX_FILE, Description, IndexRow
+from sixdof_schemas.columns import columns_of
+from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.raw import spell_subset
+from sixdof_schemas.settings import suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Filters = dict[str, list[Any]]
+_ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+_DESCRIPTION_KEY = b"sixdof"
+
+
+class DamagedTableError(SixdofError):
+    """A table is missing or unreadable. A build writes it again."""
+
+
+def arrow_schema(row: type[BaseModel]) -> Any:
+    return pa.schema([(column.name, _ARROW_TYPES[column.kind]) for column in columns_of(row)])
+
+
+def to_table(row: type[BaseModel], rows: Iterable[BaseModel]) -> Any:
+    return pa.Table.from_pylist([vars(one) for one in rows], arrow_schema(row))
+
+
+def write_table(path: Path, table: Any) -> None:
+    with atomic_output(path) as partial, partial.open("wb") as file:
+        parquet.write_table(table, file)
+
+
+def read_table(path: Path, columns: list[str] | None = None) -> Any:
+    try:
+        with path.open("rb") as file:
+            return parquet.ParquetFile(file).read(columns, use_threads=False)
+    except FileNotFoundError:
+        raise DamagedTableError(
+            f"{path} is missing; name the folder that `sixdof build-labels` wrote."
+        ) from None
+    except (pa.ArrowException, OSError) as error:
+        raise DamagedTableError(
+            f"{path} cannot be read ({error}); copy it again, or rerun build-labels."
+        ) from None
+
+
+def write_index(folder: Path, table: Any, description: Description) -> None:
+    """The description travels inside the index, so that the two change in one step."""
+    write_table(
+        folder / INDEX_FILE, table.replace_schema_metadata({_DESCRIPTION_KEY: description.model_dump_json()})
+    )
+
+
+def read_index_table(folder: Path) -> tuple[Any, Description]:
+    path = folder / INDEX_FILE
+    table = read_table(path)
+    try:
+        description = Description.model_validate_json(
+            (table.schema.metadata or {}).get(_DESCRIPTION_KEY, b"")
+        )
+    except ValidationError:
+        raise DamagedTableError(
+            f"{path} was not written by sixdof, or was saved again; rerun build-labels."
+        ) from None
+    if description.format > DATASET_FORMAT:
+        raise SixdofError(f"{path} has format {description.format}, from a later sixdof; upgrade sixdof.")
+    return table, description
+
+
+def read_index(folder: Path) -> "tuple[pd.DataFrame, Description]":
+    table, description = read_index_table(folder)
+    return table.to_pandas(use_threads=False), description
+
+
+def inside(folder: Path, name: str) -> Path:
+    """A path that the index gives. A dataset may come from anyone, so it must not lead out of the folder."""
+    path = PureWindowsPath(name)  # knows both separators
+    if path.anchor or ".." in path.parts:
+        raise SixdofError(f"{folder / INDEX_FILE} names {name!r}, outside the dataset; rerun build-labels.")
+    return folder / name
+
+
+def take_keys(index: "pd.DataFrame") -> "pd.Series[str]":
+    return index["session"] + "/" + index["take"]
+
+
+def clean_filters(given: Mapping[str, Any]) -> Filters:
+    """A sorted list of values for each column that is filtered on."""
+    kinds = {column.name: column.kind for column in columns_of(IndexRow)}
+    filters: Filters = {}
+    for column, value in given.items():
+        if column not in kinds:
+            raise SixdofError(f"The index has no column {column!r} to filter on; {suggest(column, kinds)}")
+        if value is None:
+            continue
+        values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        convert = spell_subset if column == "subset" else str if kinds[column] is str else float
+        try:
+            filters[column] = sorted({convert(one) for one in values}, key=lambda one: (str(type(one)), one))
+        except (TypeError, ValueError):
+            raise SixdofError(
+                f"The filter {column}={value!r} needs a number, or a list of numbers."
+            ) from None
+    return filters
+
+
+def select(index: "pd.DataFrame", filters: Filters) -> "pd.DataFrame":
+    for column, values in filters.items():
+        index = index[index[column].isin(values)]
+    return index
+
+
+def require_known_values(folder: Path, index: "pd.DataFrame", filters: Filters) -> None:
+    """A value that no recording has is more likely a slip than a wish for an empty dataset."""
+    for column, values in filters.items():
+        known = set(index[column].dropna())
+        for value in values:
+            if value not in known:
+                shown = ", ".join(map(str, sorted(known)[:12])) or "none"
+                raise SixdofError(f"{folder} has no recording with {column} {value}; it has {shown}.")

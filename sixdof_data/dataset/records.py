@@ -1,0 +1,58 @@
+"""What a build remembers about each take, and the names that it gives to files."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import xxhash
+from pydantic import BaseModel
+
+from sixdof_schemas.built import ClipRow, ExcludedRow, IndexRow
+
+RECORD_FILE = "record.json"
+TAKE_LABELS_FILE = "labels.parquet"
+
+
+class TakeRecord(BaseModel):
+    """The outcome of building one take: enough to rewrite the dataset's tables without the raw files."""
+
+    session: str
+    take: str
+    source: str  # the session's folder
+    fps: int
+    inputs: str = ""  # a signature of the settings and the take's files
+    clip_paths: list[str] = []
+    clip_inputs: str = ""
+    classes: list[str] = []
+    sides_m: list[float] = []
+    recordings: list[IndexRow] = []
+    clips: list[ClipRow] = []
+    excluded: list[ExcludedRow] = []
+    files: dict[str, tuple[int, int]] = {}  # path in the dataset: size, modification time in ns
+    notes: list[str] = []
+    error: str | None = None
+
+    @property
+    def stem(self) -> str:
+        return take_stem(self.session, self.take)
+
+
+def take_stem(session: str, take: str) -> str:
+    """A file name for a take that no other take has, with no dot (DCASE's tools split there)."""
+    plain = [re.sub(r"[^A-Za-z0-9-]+", "-", name).strip("-")[:40] or "x" for name in (session, take)]
+    if plain != [session, take]:
+        plain[1] += "_" + xxhash.xxh3_64_hexdigest(os.fsencode(f"{session}/{take}"))[:8]
+    return "_".join(plain)
+
+
+def signature(paths: Iterable[Path], *settings: str) -> str:
+    """Changes when a file does. The change time catches an edit that kept the size and the date."""
+    facts: list[object] = list(settings)
+    for path in paths:
+        try:
+            status = path.stat()
+            facts.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except OSError:
+            facts.append(None)
+    return xxhash.xxh3_128_hexdigest(repr(facts).encode())

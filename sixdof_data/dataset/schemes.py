@@ -1,0 +1,40 @@
+"""Stored split assignments."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from sixdof_data.dataset.index import take_keys
+from sixdof_schemas.atomic import write_text
+from sixdof_schemas.built import DATASET_FORMAT, SPLITS_FOLDER, Scheme
+from sixdof_schemas.errors import SixdofError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DEFAULT_SCHEME = "take"
+
+
+def read_schemes(folder: Path) -> dict[str, Scheme]:
+    schemes = {}
+    for path in sorted((folder / SPLITS_FOLDER / "schemes").glob("[!.]*.json")):
+        try:
+            schemes[path.stem] = Scheme.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise SixdofError(
+                f"{path} is damaged; restore it from a copy, or delete it and run `sixdof split`, "
+                "which may then assign takes differently."
+            ) from None
+        if schemes[path.stem].format > DATASET_FORMAT:
+            raise SixdofError(f"{path} is from a later sixdof; upgrade sixdof.")
+    return schemes
+
+
+def write_scheme(folder: Path, name: str, scheme: Scheme) -> None:
+    write_text(folder / SPLITS_FOLDER / "schemes" / f"{name}.json", scheme.model_dump_json(indent=1))
+
+
+def splits_of(index: "pd.DataFrame", scheme: Scheme) -> "pd.Series[str]":
+    """Each recording's split; missing for a take that has none yet."""
+    return take_keys(index).map(scheme.takes)

@@ -1,0 +1,60 @@
+"""Copying some recordings into a dataset of their own."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sixdof_data.dataset.excluded import read_excluded, write_excluded
+from sixdof_data.dataset.index import (
+    inside,
+    read_index_table,
+    read_table,
+    take_keys,
+    write_index,
+    write_table,
+)
+from sixdof_data.dataset.shards import checksum
+from sixdof_data.parallel import Progress
+from sixdof_schemas import built
+from sixdof_schemas.atomic import atomic_folder, flush_to_disk
+from sixdof_schemas.errors import SixdofError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@contextmanager
+def copy_selection(
+    folder: Path, selected: "pd.DataFrame", destination: Path, progress: Progress | None
+) -> Iterator[Path]:
+    """Yield the finished copy, under a temporary name, for the caller to add its splits to."""
+    names = pa.array(selected["recording"].tolist(), pa.string())
+
+    def only_selected(table: Any) -> Any:
+        return table.filter(pc.is_in(table["recording"], names))
+
+    checksums = dict(zip(selected["shard"], selected["shard_xxh128"], strict=True))
+    folders = built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER
+    files = [*(f"{labels}/{name}.csv" for labels in folders for name in selected["recording"]), *checksums]
+    done, total = 0, sum(inside(folder, name).stat().st_size for name in files)
+    with atomic_folder(destination) as copy:
+        for name in files:
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            flush_to_disk(shutil.copyfile(folder / name, copy / name))
+            if name in checksums and checksum(copy / name) != checksums[name]:
+                raise SixdofError(f"{folder / name} is damaged; delete it and rerun build-labels.")
+            done += (copy / name).stat().st_size
+            if progress:
+                progress(done, total)
+        for name in built.LABELS_FILE, built.CLIPS_FILE:
+            write_table(copy / name, only_selected(read_table(folder / name)))
+        takes = set(take_keys(selected))
+        write_excluded(copy, (row for row in read_excluded(folder) if f"{row.session}/{row.take}" in takes))
+        index, description = read_index_table(folder)
+        write_index(copy, only_selected(index), description)
+        yield copy

@@ -1,0 +1,138 @@
+"""`split`: train, valid and test, and the lists that select from them."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import xxhash
+
+from sixdof_data.dataset.assignment import TakeFacts, assign, require_groups
+from sixdof_data.dataset.index import (
+    Filters,
+    clean_filters,
+    read_index,
+    read_table,
+    require_known_values,
+    select,
+    take_keys,
+)
+from sixdof_data.dataset.lock import writing
+from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of, write_scheme
+from sixdof_data.dataset.selection import copy_selection
+from sixdof_data.parallel import Progress
+from sixdof_schemas.atomic import write_text
+from sixdof_schemas.built import CLIPS_FILE, SPLITS_FOLDER, Scheme
+from sixdof_schemas.errors import SixdofError, describe_os_error
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PREFIXES = {"subset": "", "snr_db": "snr", "t60_s": "t60_"}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class SplitReport:
+    scheme: str  # for `load(scheme=...)`
+    path: Path  # the list that was written
+    recordings: "pd.DataFrame"  # the selected rows of the index, with a `split` column
+    shared_clips: dict[tuple[str, str], list[str]]  # by pair of splits: clips that sound in both
+    clips_known: bool  # False if some labelled recording names no clip
+
+
+def split(
+    dataset: str | os.PathLike[str] = "out",
+    *,
+    by: Literal["take", "subject", "session"] = "take",
+    hold_out: str | Sequence[str] = (),
+    to: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **filters: Any,
+) -> SplitReport:
+    """Assign every take of the dataset that has no split yet, then list those that the filters select.
+
+    `hold_out` names the test subjects or sessions. `to` receives a self-contained copy of the selection.
+    """
+    folder, chosen = Path(dataset), clean_filters(filters)
+    held = sorted({hold_out} if isinstance(hold_out, str) else set(hold_out))
+    if by not in ("take", "subject", "session") or (held and by == "take"):
+        raise SixdofError("Split by take, subject or session; only a subject or a session can be held out.")
+    name = _file_name("-".join([by, *held]), [by, *held])
+    read_index(folder)  # before the lock creates anything in a folder that is no dataset
+    try:
+        with writing(folder):
+            index, _ = read_index(folder)
+            require_known_values(folder, index, chosen)
+            if select(index, chosen).empty:
+                raise SixdofError(
+                    f"{folder} has no recording that matches; `sixdof info` shows what it holds."
+                )
+            scheme = read_schemes(folder).get(name) or Scheme(by=by, hold_out=held)
+            if by != "take":
+                require_groups(scheme, set(index[by]))
+            listed = _list_name(chosen, name)
+            scheme = scheme.model_copy(update={"lists": scheme.lists | {listed: chosen}})
+            scheme = _update(folder, name, scheme, index)
+            selected = select(index, chosen).assign(split=splits_of(index, scheme))
+            if to is not None:
+                with copy_selection(folder, selected, Path(to), progress) as copy:
+                    for other, stored in read_schemes(folder).items():
+                        lists: dict[str, Filters] = {_list_name({}, other): {}}
+                        lists |= {listed: chosen} if other == name else {}
+                        _update(copy, other, stored.model_copy(update={"lists": lists}), selected)
+            shared, known = _shared_clips(folder, selected)
+    except OSError as error:
+        raise SixdofError(
+            f"Splitting {folder} stopped: {describe_os_error(error)}; put that right."
+        ) from None
+    return SplitReport(name, folder / SPLITS_FOLDER / f"{listed}.csv", selected, shared, known)
+
+
+def follow_index(folder: Path) -> None:
+    """After a build: give new takes a split in each stored scheme, and bring its lists up to date."""
+    if schemes := read_schemes(folder):
+        index, _ = read_index(folder)
+        for name, scheme in schemes.items():
+            _update(folder, name, scheme, index)
+
+
+def _update(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> Scheme:
+    takes = index.assign(key=take_keys(index)).groupby("key")
+    facts = takes[["session", "subject", "subset", "snr_db", "t60_s"]].first()
+    facts["duration_s"] = takes["duration_s"].sum()
+    facts["planned"] = takes["planned_split"].first().fillna("")
+    scheme = assign(scheme, [TakeFacts(*row) for row in facts.itertuples()])
+    write_scheme(folder, name, scheme)
+    rows = index.assign(split=splits_of(index, scheme))
+    for listed, filters in scheme.lists.items():
+        text = select(rows, filters)[["recording", "split"]].to_csv(index=False, lineterminator="\n")
+        write_text(folder / SPLITS_FOLDER / f"{Path(listed).name}.csv", text)
+    return scheme
+
+
+def _file_name(text: str, identity: object) -> str:
+    """`text` if it is a safe file name; otherwise its safe part, and a hash that keeps it distinct."""
+    safe = re.sub(r"[^A-Za-z0-9_.+-]+", "-", text)[:100]
+    return text if safe == text else f"{safe}-{xxhash.xxh3_64_hexdigest(repr(identity).encode())[:8]}"
+
+
+def _list_name(filters: Filters, scheme: str) -> str:
+    parts = [] if "subset" in filters else ["all"]
+    for column in [*(c for c in _PREFIXES if c in filters), *sorted(filters.keys() - _PREFIXES.keys())]:
+        values = (f"{value:g}" if isinstance(value, float) else value for value in filters[column])
+        parts.append(_PREFIXES.get(column, f"{column}-") + "+".join(values))
+    if scheme != DEFAULT_SCHEME:
+        parts.append(f"by-{scheme}")
+    return _file_name("_".join(parts), parts)
+
+
+def _shared_clips(folder: Path, selected: "pd.DataFrame") -> tuple[dict[tuple[str, str], list[str]], bool]:
+    clips = read_table(folder / CLIPS_FILE).to_pandas().merge(selected[["recording", "session", "split"]])
+    paths = (clips["session"] + "/" + clips["clip"]).groupby(clips["clip_id"]).min()
+    heard = {name: set(clips.loc[clips["split"] == name, "clip_id"]) for name in ("train", "valid", "test")}
+    pairs = [("train", "test"), ("train", "valid"), ("valid", "test")]
+    shared = {(a, b): sorted(paths[list(heard[a] & heard[b])]) for a, b in pairs if heard[a] & heard[b]}
+    labelled = selected.loc[selected["label_rows"] > 0, "recording"]
+    return shared, bool(labelled.isin(clips["recording"]).all())

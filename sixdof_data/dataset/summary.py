@@ -1,0 +1,79 @@
+"""`info`: what a dataset holds."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sixdof_data.dataset.excluded import read_excluded
+from sixdof_data.dataset.index import read_index, read_table, take_keys
+from sixdof_data.dataset.schemes import read_schemes, splits_of
+from sixdof_schemas.built import LABELS_FILE
+from sixdof_schemas.raw import SPLITS, SUBSETS
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Summary:
+    fps: int
+    subjects: list[str]
+    conditions: pd.DataFrame  # subset, snr_db, t60_s, takes, recordings, duration_s
+    classes: pd.DataFrame  # class, name, events, frames, duration_s
+    splits: pd.DataFrame  # scheme, split, takes, recordings, duration_s
+    excluded: pd.DataFrame  # reason, takes, stretches, duration_s
+
+
+def tally(index: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Takes, recordings and seconds for each combination of `columns`."""
+    groups = index.assign(key=take_keys(index)).groupby(columns, as_index=False)
+    table = groups.agg(takes=("key", "nunique"), recordings=("key", "size"), duration_s=("duration_s", "sum"))
+    rank = {"subset": SUBSETS.index, "split": SPLITS.index}
+    return table.sort_values(
+        columns, key=lambda c: c.map(rank[str(c.name)]) if c.name in rank else c, ignore_index=True
+    )
+
+
+def info(dataset: str | os.PathLike[str] = "out") -> Summary:
+    folder = Path(dataset)
+    index, description = read_index(folder)
+    assigned = [
+        index.assign(scheme=name, split=splits_of(index, scheme))
+        for name, scheme in read_schemes(folder).items()
+    ]
+    cuts = pd.DataFrame(
+        [(row.kind, row.session, row.take, row.end_s - row.start_s) for row in read_excluded(folder)],
+        columns=["reason", "session", "take", "duration_s"],
+    )
+    return Summary(
+        description.fps,
+        sorted(set(index["subject"])),
+        tally(index, ["subset", "snr_db", "t60_s"]),
+        _count_classes(folder, description.classes, description.fps),
+        tally(pd.concat(assigned or [index.assign(scheme="", split="")[:0]]), ["scheme", "split"]),
+        tally(cuts, ["reason"]).rename(columns={"recordings": "stretches"}),
+    )
+
+
+def _count_classes(folder: Path, classes: list[str], fps: int) -> pd.DataFrame:
+    """An event is an unbroken run of frames of one class and track, within a recording."""
+    labels = read_table(folder / LABELS_FILE, ["recording", "frame", "class", "track"])
+    recording = labels["recording"].combine_chunks().dictionary_encode().indices.to_numpy()
+    frame, class_index, track = (labels[name].to_numpy() for name in ("frame", "class", "track"))
+    order = np.lexsort((frame, track, class_index, recording))
+    begins = np.diff(frame[order], prepend=-2) != 1
+    for column in recording, class_index, track:
+        begins |= np.diff(column[order], prepend=-1) != 0
+    events, frames = (
+        np.bincount(of, minlength=len(classes))[: len(classes)]
+        for of in (class_index[order][begins], class_index)
+    )
+    return pd.DataFrame(
+        {
+            "class": range(len(classes)),
+            "name": classes,
+            "events": events,
+            "frames": frames,
+            "duration_s": frames / fps,
+        }
+    )
