@@ -1,1 +1,1 @@
-"""The file formats of sixdof, as typed models, and the rules for reading and writing them."""
+"""The file formats as typed models, and the conventions that give them meaning."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from sixdof_data.arrays import Floats
+from sixdof_schemas.arrays import Floats
 from sixdof_schemas.built import Scheme
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.raw import SplitName

@@ -16,7 +16,6 @@ import pyarrow.parquet as parquet
 from sixdof_data.dataset.index import arrow_schema
 from sixdof_data.dataset.records import TAKE_LABELS_FILE, TakeRecord, signature
 from sixdof_data.dataset.shards import Recording, write_shard
-from sixdof_data.geometry import continuous
 from sixdof_data.labels.dcase import dcase_csv, stored_label_type
 from sixdof_data.labels.take import LabelledTake, label_take
 from sixdof_data.takes.audio import open_audio, to_sample
@@ -24,6 +23,7 @@ from sixdof_data.takes.session import RawSession, RawTake, find_file, read_take
 from sixdof_schemas import built, raw
 from sixdof_schemas.atomic import flush_to_disk
 from sixdof_schemas.errors import SixdofError, describe_os_error
+from sixdof_schemas.geometry import continuous
 
 SHARD_BYTES = 256 << 20
 _WRITERS = 3  # so that one shard is transposed while others are flushed

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sixdof_data.arrays import Ints
-from sixdof_data.geometry import direction
 from sixdof_data.labels.dcase import Labels
+from sixdof_schemas.arrays import Ints
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.geometry import direction
 
 TRACKS = 3
 _EMPTY_SLOT = np.array([-1, -1, 0, 0, 0], np.float32)

@@ -8,16 +8,13 @@ import numpy as np
 import soundfile
 import xxhash
 
-from sixdof_data.arrays import Floats, Ints, runs
 from sixdof_data.takes.clock import Clock
 from sixdof_data.takes.playback import Event
+from sixdof_schemas.arrays import Floats, Ints
+from sixdof_schemas.audibility import audible_spans_s, block_power, block_size
 from sixdof_schemas.errors import SixdofError
 
-SILENCE_DB = -25.0  # below the clip's loudest 50 ms
-MAX_PAUSE_S = 0.3
 MAX_CLIP_HOURS = 2
-_BLOCKS_A_SECOND = 100
-_DIGITAL_SILENCE = 1e-9  # the power of one step of 16 bits
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,7 +40,7 @@ def _read_clip(path: Path, _version: object) -> Clip:
             if file.frames > MAX_CLIP_HOURS * 3600 * file.samplerate:
                 raise SixdofError(f"the clip {path} is longer than {MAX_CLIP_HOURS} hours; shorten it.")
             rate = file.samplerate
-            size = max(rate // _BLOCKS_A_SECOND, 1)
+            size = block_size(rate)
             while len(sound := file.read(size * 1000, "float32", always_2d=True)):
                 identity.update(sound.data)
                 samples += len(sound)
@@ -54,24 +51,6 @@ def _read_clip(path: Path, _version: object) -> Clip:
         ) from None
     audible_s = np.minimum(audible_spans_s(np.concatenate(powers), size / rate), samples / rate)
     return Clip(samples / rate, audible_s, identity.hexdigest())
-
-
-def block_power(sound: Floats, size: int) -> Floats:
-    """The variance in each `size` samples of (samples, channels) `sound`: a DC offset is not sound."""
-    if len(sound) % size:
-        sound = np.pad(sound, ((0, -len(sound) % size), (0, 0)), mode="edge")
-    blocks = sound.T.reshape(sound.shape[1], -1, size)
-    blocks = blocks - blocks.mean(axis=2, keepdims=True)
-    result: Floats = np.nan_to_num(np.einsum("cbs,cbs->b", blocks, blocks) / size)
-    return result
-
-
-def audible_spans_s(power: Floats, block_s: float) -> Floats:
-    """(n, 2) starts and ends of the sound in blocks of the given power, with short pauses bridged."""
-    loudest = np.convolve(np.append(power, 0), np.ones(5) / 5).max()
-    starts, stops = runs(power > max(loudest * 10 ** (SILENCE_DB / 10), _DIGITAL_SILENCE))
-    bridged = np.flatnonzero((starts[1:] - stops[:-1]) * block_s < MAX_PAUSE_S)
-    return np.column_stack([np.delete(starts, bridged + 1), np.delete(stops, bridged)]) * block_s
 
 
 def sounding_s(event: Event, clip: Clip | None, clock: Clock) -> Floats:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.arrays import Floats, Ints, Mask, fill, runs
-from sixdof_data.geometry import built_vector, spherical
 from sixdof_data.labels.activity import active_frames, read_clip, sounding_s
 from sixdof_data.labels.dcase import LABEL_TYPE, Labels
 from sixdof_data.takes.session import RawTake, find_file
 from sixdof_data.takes.trackers import open_tracker_log
 from sixdof_data.tracking.head import HeadTrack, track_head
 from sixdof_data.tracking.loudspeakers import locate_loudspeaker
+from sixdof_schemas.arrays import Floats, Ints, Mask, fill, runs
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.geometry import built_vector, spherical
 from sixdof_schemas.raw import PLAYBACK_FILE, TRACKERS_FILE
 
 MAX_RECORDING_S = 60

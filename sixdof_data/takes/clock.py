@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.arrays import Floats, Ints, runs
 from sixdof_data.takes.tables import read_blocks
+from sixdof_schemas.arrays import Floats, Ints, runs
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.raw import ClockRow
 

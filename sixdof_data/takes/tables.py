@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 from pydantic import BaseModel
 
-from sixdof_data.arrays import Floats, Ints, Mask
+from sixdof_schemas.arrays import Floats, Ints, Mask
 from sixdof_schemas.columns import Column, columns_of
 from sixdof_schemas.errors import SixdofError
 

@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from sixdof_data.arrays import Floats, norm
-from sixdof_data.geometry import BUILT_FROM_RAW, Transform, change_axes
 from sixdof_data.takes.tables import Block, read_blocks
+from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.geometry import BUILT_FROM_RAW, Transform, change_axes
 from sixdof_schemas.raw import AxesName, TrackerRow
 
 MAX_READINGS_A_SECOND = 10_000  # of one tracker

@@ -6,7 +6,11 @@ from itertools import permutations
 
 import numpy as np
 
-from sixdof_data.arrays import (
+from sixdof_data.takes.trackers import Readings
+from sixdof_data.tracking.faults import LEVER_M, is_surprising, steps_m, within
+from sixdof_data.tracking.headband import Headband, sides_m
+from sixdof_data.tracking.resampling import MAX_GAP_S, pose_at
+from sixdof_schemas.arrays import (
     Floats,
     Mask,
     count_within,
@@ -16,11 +20,7 @@ from sixdof_data.arrays import (
     runs,
     runs_touching,
 )
-from sixdof_data.geometry import angle_between_rad, triangle_posture
-from sixdof_data.takes.trackers import Readings
-from sixdof_data.tracking.faults import LEVER_M, is_surprising, steps_m, within
-from sixdof_data.tracking.headband import Headband, sides_m
-from sixdof_data.tracking.resampling import MAX_GAP_S, pose_at
+from sixdof_schemas.geometry import angle_between_rad, triangle_posture
 
 _SKEW_S = 0.002  # trackers' own filters differ by about this much, which shows in a fast turn
 _EXTRAPOLATION_SLACK = 3.0
@@ -137,9 +137,9 @@ def _check_triangle(
         bent = (excess > _EXTRAPOLATION_SLACK) | is_surprising(body)
     else:
         # A corner can stray far out of the triangle's plane before a side shows it, so a lasting
-        # fault also costs the readings around it.
+        # fault also costs the readings around it: the more, the more slowly it grew.
         starts, stops = runs(runs_touching(excess > 0.5, excess > 1))
         lasting = count_within(excess > 1, starts, stops) > 3
-        reach = np.where(lasting, 2 * (stops - starts), 0)
+        reach = np.where(lasting, 3 * count_within(excess < 2, starts, stops), 0)
         bent = fill(starts - reach, stops + reach, len(time_s))
     return Verdict(body, ~bent, np.zeros(len(time_s), bool))

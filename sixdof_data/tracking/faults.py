@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixdof_data.arrays import Floats, Ints, Mask, distance_to_nearest, fill, norm
-from sixdof_data.geometry import conjugate, multiply
 from sixdof_data.takes.trackers import Readings
 from sixdof_data.tracking.resampling import MAX_GAP_S, polynomial_weights
+from sixdof_schemas.arrays import Floats, Ints, Mask, distance_to_nearest, fill, norm
+from sixdof_schemas.geometry import conjugate, multiply
 
 LEVER_M = 0.5  # turns an angle into a length, so that one limit serves both: 1 cm is 1.15 degrees
 HOLD_S = 0.1  # shorter runs of one value come from polling faster than the device updates

@@ -6,8 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from sixdof_data.arrays import Floats, Mask, distance_to_nearest, norm, runs, runs_touching
-from sixdof_data.geometry import Transform, built_vector, rotate
 from sixdof_data.takes.session import RawSession
 from sixdof_data.takes.trackers import Readings, TrackerLog
 from sixdof_data.tracking.consensus import vote
@@ -15,7 +13,9 @@ from sixdof_data.tracking.faults import Holds, drop_repeats, find_holds, remove_
 from sixdof_data.tracking.headband import Headband, learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
 from sixdof_data.tracking.resampling import MAX_GAP_S, smooth
+from sixdof_schemas.arrays import Floats, Mask, distance_to_nearest, norm, runs, runs_touching
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.geometry import Transform, built_vector, rotate
 
 _MARGIN_S = 10.0  # a dispute is judged by how it begins and ends, so a chunk sees well past its own frames
 _READINGS_A_CHUNK = 40_000

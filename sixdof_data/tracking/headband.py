@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixdof_data.arrays import Floats, Mask, norm
-from sixdof_data.geometry import Transform, angle_between_rad, triangle_posture, unit
 from sixdof_data.takes.trackers import Readings
 from sixdof_data.tracking.faults import LEVER_M
 from sixdof_data.tracking.resampling import pose_at
+from sixdof_schemas.arrays import Floats, Mask, norm
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.geometry import Transform, angle_between_rad, triangle_posture, unit
 
 PAIRS = ((0, 1), (0, 2), (1, 2))
 _BLOCK = 16  # snapshots whose median is one measurement of the headband's shape

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sixdof_data.arrays import Floats, norm
+from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.raw import AxesName
 
 # Each row is front, left or up in the named axes.

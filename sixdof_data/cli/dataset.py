@@ -1,0 +1,173 @@
+"""build-labels, split and info."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from sixdof_data.cli.display import count, duration, progress_bar, show_table
+
+if TYPE_CHECKING:
+    from sixdof_data.dataset.build import BuildReport
+    from sixdof_data.dataset.splits import SplitReport
+
+FOLDER = click.Path(path_type=Path)
+workers_option = click.option(
+    "--workers", type=click.IntRange(1, 256), help="Processes to use.  [default: one a core, up to 8]"
+)
+
+
+class Subset(click.ParamType[str]):
+    name = "[stat|3DoF|6DoF]"
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return self.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from sixdof_schemas.raw import SUBSETS, spell_subset
+
+        if spell_subset(value) not in SUBSETS:
+            self.fail(f"{value!r} is not one of {', '.join(SUBSETS)}.", param, ctx)
+        return str(spell_subset(value))
+
+
+@click.command("build-labels")
+@click.argument("raw", type=FOLDER)
+@click.argument("out", type=FOLDER)
+@click.option("--fps", type=click.IntRange(1, 200), default=20, help="Label frames a second.")
+@workers_option
+def build_labels(raw: Path, out: Path, fps: int, workers: int | None) -> None:
+    """Turn raw takes into labels and shards.
+
+    RAW is a session or a folder of sessions. A rerun builds only what changed.
+
+    \b
+    sixdof build-labels raw/ out/
+    sixdof build-labels raw/s01 out-10fps/ --fps 10
+    """
+    from sixdof_data.dataset import build
+
+    try:
+        with progress_bar("Building") as progress:
+            report = build.build_labels(raw, out, fps, workers=workers, progress=progress)
+    except build.BuildError as error:
+        report = error.report
+    show_build(report, out)
+    takes_by_cause: dict[str, list[str]] = {}
+    for take, cause in report.failed.items():
+        takes_by_cause.setdefault(cause, []).append(take)
+    for cause, takes in takes_by_cause.items():
+        click.echo(f"Error: {', '.join(takes)} not built: {cause}", err=True)
+    sys.exit(1 if report.failed else 0)
+
+
+def show_build(report: "BuildReport", out: Path) -> None:
+    others = {"unchanged": report.unchanged, "dropped": report.dropped, "failed": report.failed}
+    rest = "".join(f", {len(takes)} {what}" for what, takes in others.items() if takes)
+    click.echo(f"Built {count(len(report.built), 'take')}{rest}.")
+    click.echo(f"{out} holds {count(report.recordings, 'recording')}, {duration(report.duration_s)}.")
+    if report.excluded_s:
+        click.echo(f"Left out, and listed in {out / 'excluded.csv'}:")
+    for reason, seconds in report.excluded_s.items():
+        click.echo(f"  {duration(seconds):>9}  {reason}")
+    for note in report.notes:
+        click.echo(f"Note: {note}.")
+
+
+@click.command()
+@click.argument("dataset", type=FOLDER, default="out")
+@click.option(
+    "--subset", type=Subset(), multiple=True, help="List only this subset. Filters can be repeated."
+)
+@click.option("--snr", type=float, multiple=True, metavar="DB", help="List only this SNR.")
+@click.option("--t60", type=float, multiple=True, metavar="SECONDS", help="List only this T60.")
+@click.option(
+    "--by",
+    type=click.Choice(["take", "subject", "session"], case_sensitive=False),
+    default="take",
+    help="What never straddles train and test. Subject and session make a scheme of that name.",
+)
+@click.option(
+    "--hold-out", multiple=True, metavar="NAME", help="With --by: the subject or session to test on."
+)
+@click.option("--to", type=FOLDER, metavar="DIR", help="Also copy the selection into this new dataset.")
+def split(
+    dataset: Path,
+    subset: tuple[str, ...],
+    snr: tuple[float, ...],
+    t60: tuple[float, ...],
+    by: Literal["take", "subject", "session"],
+    hold_out: tuple[str, ...],
+    to: Path | None,
+) -> None:
+    """Divide the takes into train, valid and test.
+
+    A take keeps its split under every filter, and when more data arrives.
+
+    \b
+    sixdof split out/ --subset 6DoF
+    sixdof split out/ --by subject --hold-out c
+    sixdof split out/ --snr 20 --to quiet/
+    """
+    from sixdof_data.dataset import splits
+
+    if hold_out and by == "take":
+        raise click.UsageError("--hold-out needs --by subject or --by session.")
+    filters = {"subset": subset or None, "snr_db": snr or None, "t60_s": t60 or None}
+    with progress_bar("Copying") as progress:
+        report = splits.split(dataset, by=by, hold_out=hold_out, to=to, progress=progress, **filters)
+    show_split(report)
+    if to:
+        click.echo(f"Copied the selection to {to}.")
+
+
+def show_split(report: "SplitReport") -> None:
+    from sixdof_data.dataset.summary import tally
+
+    table = tally(report.recordings, ["split"])
+    show_table(table)
+    click.echo(
+        f"Wrote {report.path}" + f"; load it with scheme={report.scheme!r}" * (report.scheme != "take")
+    )
+    if empty := [name for name in ("train", "valid", "test") if name not in set(table["split"])]:
+        click.echo(f"Note: no take of this selection is in {' or '.join(empty)}.")
+    for (one, other), clips in report.shared_clips.items():
+        shown = ", ".join(clips[:5]) + ", ..." * (len(clips) > 5)
+        click.echo(
+            f"Warning: {one} and {other} share {count(len(clips), 'clip')}, which flatters scores: {shown}"
+        )
+    if not report.clips_known:
+        click.echo("Note: some events name no clip, so their overlap between splits is unknown.")
+    elif not report.shared_clips:
+        click.echo("No clip is shared between splits.")
+
+
+@click.command()
+@click.argument("dataset", type=FOLDER, default="out")
+def info(dataset: Path) -> None:
+    """Show what a dataset holds, and what was left out.
+
+    \b
+    sixdof info out/
+    """
+    from sixdof_data.dataset import summary
+
+    found = summary.info(dataset)
+    takes, recordings, seconds = (
+        found.conditions[name].sum() for name in ("takes", "recordings", "duration_s")
+    )
+    click.echo(
+        f"{dataset}: {seconds / 3600:.3f} hours in {count(recordings, 'recording')} from "
+        f"{count(takes, 'take')}, "
+        f"labelled at {found.fps} fps. Subjects: {', '.join(found.subjects) or 'none'}."
+    )
+    for title, table, if_empty in (
+        ("Conditions", found.conditions, "none"),
+        ("Classes", found.classes, "none"),
+        ("Splits", found.splits, "none yet; run `sixdof split`"),
+        ("Excluded", found.excluded, "nothing"),
+    ):
+        click.echo(f"\n{title}: {if_empty}" if table.empty else f"\n{title}")
+        if not table.empty:
+            show_table(table)
