@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-import tomli_w
+import tomlkit
 from scipy.spatial.transform import Rotation
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -117,10 +117,10 @@ class Take:
             "loudspeakers": {name: {"tracker": name} for name in self.loudspeakers},
         }
         settings = {"format": 1, "subject": take.pop("subject", "a"), "classes": CLASSES}
-        text = tomli_w.dumps(settings | {"rig": {"axes": axes} | tables | (rig or {})})
+        text = tomlkit.dumps(settings | {"rig": {"axes": axes} | tables | (rig or {})})
         (folder.parent / "session.toml").write_text(text)
         (folder / "take.toml").write_text(
-            tomli_w.dumps({"subset": "6DoF", "snr_db": 20, "t60_s": 0.3} | take)
+            tomlkit.dumps({"subset": "6DoF", "snr_db": 20, "t60_s": 0.3} | take)
         )
         samples = round((self.seconds - sum(lost_s for _, lost_s in self.lost)) * 8000)
         self.audio = self.rng.integers(-9000, 9000, (samples, 2), np.int16) if audio is None else audio

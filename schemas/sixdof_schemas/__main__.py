@@ -6,10 +6,12 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from sixdof_schemas import built, raw
+from sixdof_schemas import built, lab, raw
 from sixdof_schemas.atomic import write_text
 
 MODELS: dict[str, type[BaseModel]] = {
+    "rig": lab.Lab,
+    "clip-pools": lab.Pools,
     "session": raw.Session,
     "calibration": raw.Calibration,
     "take": raw.Take,

@@ -23,6 +23,15 @@ def fill(starts: Ints, stops: Ints, size: int) -> Mask:
     return np.cumsum(depth[:size]) > 0
 
 
+def within(time_s: Floats, spans_s: Floats) -> Mask:
+    """Which of the sorted times are inside any of the (n, 2) spans, ends included."""
+    starts, stops = (
+        np.searchsorted(time_s, spans_s[:, 0]),
+        np.searchsorted(time_s, spans_s[:, 1], side="right"),
+    )
+    return fill(starts, stops, len(time_s))
+
+
 def count_within(mask: Mask, starts: Ints, stops: Ints) -> Ints:
     """How many are True in each range, which may overhang."""
     total = np.concatenate([[0], np.cumsum(mask)])

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,10 +18,13 @@ def flush_to_disk(path: Path) -> None:
 
 
 @contextmanager
-def atomic_output(path: Path) -> Iterator[Path]:
-    """Yield a path to write to; it replaces `path` when the block ends without an error."""
+def atomic_output(path: Path, *, contested: bool = False) -> Iterator[Path]:
+    """Yield a path to write to; it replaces `path` when the block ends without an error.
+
+    `contested` is for a file that other processes may be writing at the same moment.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{uuid.uuid4().hex if contested else path.name}{PARTIAL_SUFFIX}")
     try:
         yield partial
         flush_to_disk(partial)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.raw import AxesName
+from sixdof_schemas.raw import AxesName, Rig
 
 # Each row is front, left or up in the named axes.
 BUILT_FROM_RAW: dict[AxesName, Floats] = {
@@ -19,6 +19,7 @@ BUILT_FROM_RAW: dict[AxesName, Floats] = {
     "z-up": np.eye(3),
     "unity": np.array([[0.0, 0, 1], [-1, 0, 0], [0, 1, 0]]),
 }
+SOUND_M_S = 343.0
 _CONJUGATE = np.array([-1.0, -1, -1, 1])
 
 
@@ -117,6 +118,12 @@ def built_vector(raw_m: Sequence[float], axes: AxesName) -> Floats:
     """A position or offset from session.toml, in x front, y left, z up."""
     vector: Floats = BUILT_FROM_RAW[axes] @ np.asarray(raw_m, float) + 0.0
     return vector
+
+
+def stated_head(rig: Rig) -> Transform:
+    """T_body_head as session.toml states it; the body is the triangle, or the one tracker."""
+    offset_m = built_vector(rig.head.offset, rig.axes if rig.head.tracker else "z-up")
+    return Transform.from_euler(offset_m, rig.head.rotation_deg)
 
 
 def triangle_posture(top_m: Floats, left_m: Floats, right_m: Floats) -> Transform:

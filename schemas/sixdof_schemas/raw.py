@@ -22,6 +22,7 @@ SplitName = Literal["train", "valid", "test"]
 AxesName = Literal["openvr", "z-up", "unity"]
 SUBSETS: tuple[SubsetName, ...] = ("stat", "3DoF", "6DoF")
 SPLITS: tuple[SplitName, ...] = ("train", "valid", "test")
+SPLIT_SHARES: dict[SplitName, float] = {"train": 0.70, "test": 0.15, "valid": 0.15}  # in order of need
 
 
 def spell_subset(given: Any) -> Any:
@@ -43,6 +44,8 @@ Subset = Annotated[SubsetName, BeforeValidator(spell_subset)]
 Split = Annotated[SplitName, BeforeValidator(_lower)]
 Axes = Annotated[AxesName, BeforeValidator(_lower)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
+Decibels = Annotated[float, Field(ge=-200, le=200)]
+ReverberationS = Annotated[float, Field(ge=0, le=30)]
 Vector = tuple[float, float, float]
 _Near = Annotated[float, Field(ge=-2, le=2)]
 NearVector = tuple[_Near, _Near, _Near]  # the bound catches centimetres typed as metres
@@ -162,14 +165,18 @@ class Take(Settings):
     """take.toml: one continuous capture under one condition."""
 
     subset: Subset
-    snr_db: Annotated[float, Field(ge=-200, le=200)]
+    snr_db: Decibels
     """Nominal."""
-    t60_s: Annotated[float, Field(ge=0, le=30)]
+    t60_s: ReverberationS
     split: Split | None = None
     """The planned split, which `sixdof split` honours."""
     measured_snr_db: float | None = None
     rejected: bool = False
     """A rejected take is kept on disk and left out of the build."""
+    complete: bool = True
+    """False while it is recorded, and if it was cut short. What it holds is built all the same."""
+    latency_s: float | None = None
+    """The round trip that the recorder measured; playback.csv already allows for it."""
     notes: str = ""
 
 

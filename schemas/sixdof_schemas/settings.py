@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-import tomli_w
+import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from sixdof_schemas.atomic import write_text
@@ -70,7 +70,7 @@ class Settings(BaseModel):
             raise SixdofError(f"{path}: {explain(error)}") from None
 
     def write(self, path: Path) -> None:
-        write_text(path, tomli_w.dumps(self.model_dump(mode="json", exclude_unset=True, exclude_none=True)))
+        write_text(path, tomlkit.dumps(self.model_dump(mode="json", exclude_unset=True, exclude_none=True)))
 
 
 def explain(error: ValidationError) -> str:

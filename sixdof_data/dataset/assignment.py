@@ -10,9 +10,8 @@ import xxhash
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.built import Scheme
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.raw import SplitName
+from sixdof_schemas.raw import SPLIT_SHARES, SplitName
 
-SHARES: dict[SplitName, float] = {"train": 0.70, "test": 0.15, "valid": 0.15}
 _WITHOUT_TEST: dict[SplitName, float] = {"train": 0.70 / 0.85, "valid": 0.15 / 0.85}
 _WITHOUT_VALID: dict[SplitName, float] = {"train": 0.85, "test": 0.15}
 Stratum = tuple[object, ...]
@@ -41,7 +40,7 @@ def assign(scheme: Scheme, takes: Sequence[TakeFacts]) -> Scheme:
     """`scheme`, extended to all of `takes`."""
     if scheme.by == "take":
         fixed = scheme.takes | {take.key: take.planned for take in takes if take.planned}
-        return scheme.model_copy(update={"takes": _deal(map(_take_card, takes), fixed, SHARES)})
+        return scheme.model_copy(update={"takes": _deal(map(_take_card, takes), fixed, SPLIT_SHARES)})
     members: dict[str, list[TakeFacts]] = defaultdict(list)
     for take in takes:
         members[getattr(take, scheme.by)].append(take)
@@ -51,7 +50,7 @@ def assign(scheme: Scheme, takes: Sequence[TakeFacts]) -> Scheme:
     else:
         cards = [_Card(name, sum(take.duration_s for take in own), [()]) for name, own in members.items()]
         groups = _deal(
-            cards, scheme.groups, SHARES if len(members) > 2 and _has_valid(scheme) else _WITHOUT_VALID
+            cards, scheme.groups, SPLIT_SHARES if len(members) > 2 and _has_valid(scheme) else _WITHOUT_VALID
         )
     groups = scheme.groups | groups
     split_of = {take.key: groups[name] for name, own in members.items() for take in own}

@@ -1,7 +1,6 @@
 """What a build remembers about each take, and the names that it gives to files."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import xxhash
 from pydantic import BaseModel
 
 from sixdof_schemas.built import ClipRow, ExcludedRow, IndexRow
+from sixdof_schemas.names import plain_name
 
 RECORD_FILE = "record.json"
 TAKE_LABELS_FILE = "labels.parquet"
@@ -40,7 +40,7 @@ class TakeRecord(BaseModel):
 
 def take_stem(session: str, take: str) -> str:
     """A file name for a take that no other take has, with no dot (DCASE's tools split there)."""
-    plain = [re.sub(r"[^A-Za-z0-9-]+", "-", name).strip("-")[:40] or "x" for name in (session, take)]
+    plain = [plain_name(session), plain_name(take)]
     if plain != [session, take]:
         plain[1] += "_" + xxhash.xxh3_64_hexdigest(os.fsencode(f"{session}/{take}"))[:8]
     return "_".join(plain)

@@ -7,7 +7,7 @@ from itertools import permutations
 import numpy as np
 
 from sixdof_data.takes.trackers import Readings
-from sixdof_data.tracking.faults import LEVER_M, is_surprising, steps_m, within
+from sixdof_data.tracking.faults import LEVER_M, is_surprising, steps_m
 from sixdof_data.tracking.headband import Headband, sides_m
 from sixdof_data.tracking.resampling import MAX_GAP_S, pose_at
 from sixdof_schemas.arrays import (
@@ -19,6 +19,7 @@ from sixdof_schemas.arrays import (
     norm,
     runs,
     runs_touching,
+    within,
 )
 from sixdof_schemas.geometry import angle_between_rad, triangle_posture
 

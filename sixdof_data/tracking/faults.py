@@ -7,7 +7,7 @@ import numpy as np
 
 from sixdof_data.takes.trackers import Readings
 from sixdof_data.tracking.resampling import MAX_GAP_S, polynomial_weights
-from sixdof_schemas.arrays import Floats, Ints, Mask, distance_to_nearest, fill, norm
+from sixdof_schemas.arrays import Floats, Ints, Mask, distance_to_nearest, fill, norm, within
 from sixdof_schemas.geometry import conjugate, multiply
 
 LEVER_M = 0.5  # turns an angle into a length, so that one limit serves both: 1 cm is 1.15 degrees
@@ -144,15 +144,6 @@ def _is_gentle(entering_m: Floats, leaving_m: Floats) -> bool:
     if len(leaving_m):
         return bool(leaving_m[0] <= 2e-3 + (3 * leaving_m[1] if len(leaving_m) > 1 else 0))
     return not len(entering_m) or bool(entering_m[-1] <= 0.4 * entering_m[0] or entering_m.max() < 2e-3)
-
-
-def within(time_s: Floats, spans_s: Floats) -> Mask:
-    """Which of the sorted times are inside any of the (n, 2) spans, ends included."""
-    starts, stops = (
-        np.searchsorted(time_s, spans_s[:, 0]),
-        np.searchsorted(time_s, spans_s[:, 1], side="right"),
-    )
-    return fill(starts, stops, len(time_s))
 
 
 def drop_repeats(

@@ -9,13 +9,13 @@ import numpy as np
 from sixdof_data.takes.session import RawSession
 from sixdof_data.takes.trackers import Readings, TrackerLog
 from sixdof_data.tracking.consensus import vote
-from sixdof_data.tracking.faults import Holds, drop_repeats, find_holds, remove_spikes, within
+from sixdof_data.tracking.faults import Holds, drop_repeats, find_holds, remove_spikes
 from sixdof_data.tracking.headband import Headband, learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
 from sixdof_data.tracking.resampling import MAX_GAP_S, smooth
-from sixdof_schemas.arrays import Floats, Mask, distance_to_nearest, norm, runs, runs_touching
+from sixdof_schemas.arrays import Floats, Mask, distance_to_nearest, norm, runs, runs_touching, within
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import Transform, built_vector, rotate
+from sixdof_schemas.geometry import Transform, rotate, stated_head
 
 _MARGIN_S = 10.0  # a dispute is judged by how it begins and ends, so a chunk sees well past its own frames
 _READINGS_A_CHUNK = 40_000
@@ -38,9 +38,7 @@ class HeadTrack:
 def head_from_body(session: RawSession) -> Transform:
     """T_body_head: the rig's stated rotation and offset, then the calibration's."""
     rig, calibration = session.settings.rig, session.calibration
-    offset_m = built_vector(rig.head.offset, rig.axes if rig.head.tracker else "z-up")
-    stated = Transform.from_euler(offset_m, rig.head.rotation_deg)
-    return stated @ Transform.from_euler(calibration.offset_m, calibration.rotation_deg)
+    return stated_head(rig) @ Transform.from_euler(calibration.offset_m, calibration.rotation_deg)
 
 
 def track_head(log: TrackerLog, session: RawSession, centre_s: Floats, end_s: Floats) -> HeadTrack:

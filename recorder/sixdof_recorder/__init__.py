@@ -1,0 +1,1 @@
+"""Recording raw sessions: devices, the plan, playback, and the take writer."""

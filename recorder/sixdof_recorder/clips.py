@@ -1,0 +1,205 @@
+"""The clips that may be played, their pools, and their form as played."""
+
+import hashlib
+import io
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import filelock
+import numpy as np
+import soundfile
+import soxr
+import xxhash
+from pydantic import ValidationError
+
+from sixdof_schemas.arrays import Floats
+from sixdof_schemas.atomic import atomic_output, write_text
+from sixdof_schemas.audibility import audible_samples
+from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.lab import POOLS_FILE, Playback, Pools
+from sixdof_schemas.names import plain_name
+from sixdof_schemas.raw import SPLIT_SHARES, SPLITS, SplitName
+
+FADE_S = 0.005
+MAX_CLIPS = 1_000_000
+_SEARCH_S = 600  # how much of a long file is read
+_NOISE_HEADROOM_DB = 3
+_READABLE = {
+    f".{name}"
+    for name in [
+        "wav",
+        "wave",
+        "flac",
+        "ogg",
+        "oga",
+        "opus",
+        "mp3",
+        "aif",
+        "aiff",
+        "aifc",
+        "au",
+        "caf",
+        "w64",
+        "rf64",
+    ]
+}
+_UNREADABLE = {".m4a", ".aac", ".wma", ".mp4", ".webm"}
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    class_name: str
+    name: str  # for messages and file names
+    identity: str
+    sound: Callable[[int], Floats]  # mono, at the given rate
+    pool: SplitName | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    classes: list[str]
+    clips: list[Clip]
+
+    def pool(self, split: SplitName) -> list[list[Clip]]:
+        """The clips of each class that has any in this pool."""
+        by_class: dict[str, list[Clip]] = {}
+        for clip in self.clips:
+            if clip.pool == split:
+                by_class.setdefault(clip.class_name, []).append(clip)
+        return list(by_class.values())
+
+    def playable(self, split: SplitName) -> SplitName:
+        """`split`, unless its pool is empty: a take is then planned for the pool that it does play."""
+        pools = {clip.pool for clip in self.clips}
+        return next(name for name in (split, *SPLITS) if name in pools)
+
+    def notes(self) -> Iterator[str]:
+        for split in SPLITS:
+            present = {clips[0].class_name for clips in self.pool(split)}
+            if absent := [name for name in self.classes if name not in present]:
+                yield f"no clip of {', '.join(absent[:8])} is left for {split}; a class needs three or more"
+
+
+def open_library(folder: Path, raw: Path) -> Library:
+    """The clips under `folder`. New ones are given a pool, which is stored in `raw` and never changes."""
+    classes = (
+        sorted(_visible(folder.iterdir()), key=lambda path: path.name.casefold()) if folder.is_dir() else []
+    )
+    clips = [clip for path in classes if path.is_dir() for clip in _find_clips(path)]
+    if not clips:
+        raise SixdofError(
+            f"{folder} has no clips in class folders; put them there as {folder / 'dog' / 'bark.wav'}, "
+            "or name another folder."
+        )
+    if len(clips) > MAX_CLIPS:
+        raise SixdofError(f"{folder} has over {MAX_CLIPS:,} clips; choose fewer.")
+    raw.mkdir(parents=True, exist_ok=True)
+    path = raw / POOLS_FILE
+    with filelock.FileLock(raw / f".{POOLS_FILE}.lock"):
+        try:
+            stored = Pools.model_validate_json(path.read_bytes()).pools if path.exists() else {}
+        except ValidationError:
+            raise SixdofError(
+                f"{path} is damaged; restore it from a copy, or test clips may be trained on."
+            ) from None
+        pools = _deal(clips, stored, path)
+        if pools != stored:
+            write_text(path, Pools(pools=pools).model_dump_json(indent=1))
+    names = list(dict.fromkeys(clip.class_name for clip in clips))
+    return Library(names, [replace(clip, pool=pools[clip.identity]) for clip in clips])
+
+
+def _visible(paths: Iterator[Path]) -> Iterator[Path]:
+    return (path for path in paths if not path.name.startswith((".", "__MACOSX")))
+
+
+def _find_clips(folder: Path) -> Iterator[Clip]:
+    for path in sorted(_visible(folder.rglob("*"))):
+        if path.suffix.lower() in _UNREADABLE:
+            raise SixdofError(f"{path} cannot be decoded; convert it to WAV, FLAC, Ogg or MP3.")
+        if path.suffix.lower() in _READABLE and path.is_file():
+            _open(path).close()
+            with path.open("rb") as file:
+                identity = hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
+            chosen = next(
+                (name for name in SPLITS if name == path.relative_to(folder).parts[0].lower()), None
+            )
+            yield Clip(folder.name.strip(), str(path), identity, partial(_read, path), chosen)
+
+
+def _open(path: Path) -> soundfile.SoundFile:
+    try:
+        return soundfile.SoundFile(path)
+    except soundfile.LibsndfileError as error:
+        raise SixdofError(
+            f"{path} is not readable audio ({error.error_string}); replace or remove it."
+        ) from None
+
+
+def _read(path: Path, sample_rate: int) -> Floats:
+    with _open(path) as file:
+        try:
+            sound = file.read(min(file.frames, _SEARCH_S * file.samplerate), "float32", always_2d=True)
+        except soundfile.LibsndfileError as error:
+            raise SixdofError(f"{path} is damaged ({error.error_string}); replace or remove it.") from None
+        result: Floats = soxr.resample(
+            np.nan_to_num(sound.mean(axis=1), posinf=0, neginf=0), file.samplerate, sample_rate
+        )
+        return result
+
+
+def _deal(clips: Sequence[Clip], stored: dict[str, SplitName], path: Path) -> dict[str, SplitName]:
+    """In the order of their checksums, so that two labs with the same clips get the same pools."""
+    pools = dict(stored)
+    for clip in clips:
+        if clip.pool and pools.setdefault(clip.identity, clip.pool) != clip.pool:
+            raise SixdofError(
+                f"{clip.name} is in a {clip.pool} folder, "
+                f"but the same sound is a {pools[clip.identity]} clip "
+                f"(here or in {path}); move it there, or remove it."
+            )
+    held: Counter[tuple[str, SplitName]] = Counter()
+    for clip in sorted(clips, key=lambda clip: (clip.identity not in pools, clip.identity)):
+        have = np.array([held[clip.class_name, split] for split in SPLIT_SHARES])
+        lack = np.array(list(SPLIT_SHARES.values())) * (have.sum() + 1) - have + (have == 0) * 1e6
+        held[clip.class_name, pools.setdefault(clip.identity, list(SPLIT_SHARES)[lack.argmax()])] += 1
+    return pools
+
+
+def fade(sound: Floats, sample_rate: int) -> Floats:
+    length = min(round(FADE_S * sample_rate), len(sound) // 2)
+    ramp = np.sin(np.linspace(0, np.pi / 2, length, dtype=np.float32)) ** 2
+    result: Floats = sound * np.concatenate([ramp, np.ones(len(sound) - 2 * length, np.float32), ramp[::-1]])
+    return result
+
+
+def stage(clip: Clip, session: Path, playback: Playback, sample_rate: int) -> tuple[str, int]:
+    """Keep the clip in the session as it will be played. Gives its path there, and its samples."""
+    recipe = repr((clip.identity, sample_rate, playback.level_db, playback.cap_db, playback.max_clip_s))
+    stem = f"{plain_name(Path(clip.name).stem)}-{xxhash.xxh3_64_hexdigest(recipe.encode())}"
+    name = f"clips/{plain_name(clip.class_name)}/{stem}.wav"
+    if not (session / name).exists():
+        sound = _prepare(clip, playback, sample_rate)
+        with atomic_output(session / name, contested=True) as partial_path:
+            encoded = io.BytesIO()  # so that a full disk is an OSError
+            soundfile.write(encoded, sound, sample_rate, "PCM_24", format="WAV")
+            partial_path.write_bytes(encoded.getvalue())
+    with _open(session / name) as file:
+        return name, file.frames
+
+
+def _prepare(clip: Clip, playback: Playback, sample_rate: int) -> Floats:
+    sound = clip.sound(sample_rate)
+    audible = np.flatnonzero(audible_samples(sound, sample_rate))
+    if not len(audible):
+        raise SixdofError(f"{clip.name} is silent; replace or remove it.")
+    start = max(audible[0] - round(FADE_S * sample_rate), 0)
+    stop = min(audible[-1] + sample_rate // 20, start + round(playback.max_clip_s * sample_rate))
+    sound = fade(sound[start:stop] - sound[start:stop].mean(), sample_rate)
+    power = np.mean(sound**2, where=audible_samples(sound, sample_rate))
+    peak = 10 ** ((playback.cap_db - _NOISE_HEADROOM_DB) / 20)
+    result: Floats = sound * min(10 ** (playback.level_db / 20) / np.sqrt(power), peak / np.abs(sound).max())
+    return result

@@ -1,0 +1,37 @@
+"""What a simulation was asked for, and the truth that it leaves beside each take."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from sixdof_schemas.raw import Vector
+from sixdof_schemas.settings import Settings
+
+TRUE_LABELS_FILE = "truth.csv"
+TRUE_POSES_FILE = "truth_pose.csv"
+TRUE_SCENE_FILE = "truth.toml"
+
+
+class Imperfections(Settings):
+    """How the simulated trackers and clocks fall short."""
+
+    rate_hz: Annotated[float, Field(ge=15, le=1000)] = 40
+    jitter: Annotated[float, Field(ge=0, le=0.9)] = 0.4
+    """The share by which the time between readings varies."""
+    noise: Annotated[float, Field(ge=0, le=20)] = 1
+    """In units of 0.5 mm and 0.03 degrees."""
+    occlusions: Annotated[float, Field(ge=0, le=30)] = 1
+    """Of each head tracker, a minute."""
+    drift_ppm: Annotated[float, Field(ge=-1000, le=1000)] = 50
+    latency_s: Annotated[float, Field(ge=-1, le=1)] = 0
+    mounting_deg: Vector = (0, 0, 0)
+    """Yaw, pitch, roll from the headband's frame to the head's."""
+    distortion_m: Annotated[float, Field(ge=0, le=0.5)] = 0
+    """How far outwards a tracker 2 m from the centre is misplaced; it grows with the distance cubed."""
+
+
+class TrueScene(Settings):
+    """truth.toml. Metres in x front, y left, z up."""
+
+    loudspeakers_m: list[Vector]
+    imperfections: Imperfections

@@ -1,0 +1,4 @@
+from sixdof_data.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="sixdof")

@@ -1,0 +1,39 @@
+"""The `sixdof` command. Each subcommand imports its own work, so that `--help` answers at once."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from sixdof_data.cli import dataset, demo
+from sixdof_schemas.errors import SixdofError, describe_os_error
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SixdofError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(
+                f"{describe_os_error(error)}; put that right and run this again."
+            ) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo.demo, dataset.build_labels, dataset.split, dataset.info],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="sixdof")
+def main() -> None:
+    """Sound event localization and detection on a moving person. Start with `sixdof demo`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names in any script, on any console

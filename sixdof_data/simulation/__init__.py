@@ -1,0 +1,1 @@
+"""A simulated wearer, room and devices."""

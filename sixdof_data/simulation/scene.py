@@ -1,0 +1,142 @@
+"""One take's wearer and loudspeakers: what the trackers say of them, and the truth."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sixdof_data.labels.activity import active_frames, read_clip, sounding_s
+from sixdof_data.simulation.movement import MARGIN_S, Trajectory
+from sixdof_data.takes.session import read_session, read_take
+from sixdof_recorder.take_writer import READING, Readings
+from sixdof_schemas import simulation
+from sixdof_schemas.arrays import Floats, within
+from sixdof_schemas.atomic import atomic_output
+from sixdof_schemas.built import LabelRow
+from sixdof_schemas.columns import column_names
+from sixdof_schemas.geometry import (
+    BUILT_FROM_RAW,
+    Transform,
+    built_vector,
+    change_axes,
+    spherical,
+    stated_head,
+    unit,
+)
+from sixdof_schemas.raw import Rig
+from sixdof_schemas.simulation import Imperfections
+
+TRUTH_FPS = 20
+_POSE_RATE_HZ = 50
+_CORNERS_M = np.array([[0, 0, 0.08], [0, 0.11, -0.04], [0, -0.11, -0.04]])  # top, left, right
+_TRACKING_OK, _OUT_OF_RANGE = 200, 201
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scene:
+    rig: Rig
+    head: Trajectory
+    loudspeakers_m: Floats
+    imperfections: Imperfections
+    screws_xyzw: Floats  # how each tracker is turned on its mount: the head's, then the loudspeakers'
+    hidden_s: Floats  # (head trackers, n, 2)
+
+    @staticmethod
+    def draw(
+        rng: np.random.Generator, rig: Rig, head: Trajectory, seconds: float, flaws: Imperfections
+    ) -> "Scene":
+        """Tracked loudspeakers go anywhere around the wearer; fixed ones stay where the rig has them."""
+        count, worn = len(rig.loudspeakers), len(rig.head.trackers)
+        angle, radius_m, height_m = rng.uniform([0, 1.3, 0.4], [2 * np.pi, 2.2, 2.4], (count, 3)).T
+        places_m = np.column_stack([radius_m * np.cos(angle), radius_m * np.sin(angle), height_m])
+        carried: dict[str, int] = {}
+        screws_xyzw = unit(rng.standard_normal((worn + count, 4)))
+        for track, one in enumerate(rig.loudspeakers.values()):
+            if one.tracker is None:
+                places_m[track] = built_vector(one.position or (), rig.axes)
+            else:  # loudspeakers on one stand share its place
+                stand = carried.setdefault(one.tracker, track)
+                offset_m = built_vector(one.offset, rig.axes) - _offset_m(rig, stand)
+                places_m[track] = Transform(places_m[stand], screws_xyzw[worn + stand]).apply(offset_m)
+        occlusions = int(flaws.occlusions * seconds / 60 + rng.random())
+        starts_s = rng.uniform(0, seconds, (worn, occlusions))
+        hidden_s = np.stack(
+            [starts_s, starts_s + rng.uniform(0.1, min(1.5, seconds / 8), starts_s.shape)], axis=-1
+        )
+        return Scene(rig, head, places_m, flaws, screws_xyzw, hidden_s)
+
+    def track(self, rng: np.random.Generator, time_s: Floats) -> Readings:
+        """Every tracker's reading at each of the sorted times, stamped with seconds into the take."""
+        rig, flaws, worn = self.rig, self.imperfections, len(self.rig.head.trackers)
+        T_body_head = stated_head(rig) @ Transform.from_euler([0, 0, 0], flaws.mounting_deg)
+        T_room_body = self.head(time_s - flaws.latency_s) @ T_body_head.inverse()
+        mounts = [Transform(_CORNERS_M[one], self.screws_xyzw[one]) for one in range(worn)]
+        poses = [(T_room_body @ mount if worn > 1 else T_room_body).as_array() for mount in mounts]
+        carriers = [one.tracker for one in rig.loudspeakers.values()]
+        for track in map(carriers.index, rig.loudspeaker_trackers):
+            T_room_cone = Transform(self.loudspeakers_m[track], self.screws_xyzw[worn + track])
+            T_room_tracker = T_room_cone @ Transform.from_euler(-_offset_m(rig, track), [0, 0, 0])
+            poses.append(np.tile(T_room_tracker.as_array(), (len(time_s), 1)))
+        pose = np.stack(poses, axis=1)
+        pose[..., :2] *= 1 + flaws.distortion_m / 8 * np.sum(pose[..., :2] ** 2, axis=-1, keepdims=True)
+        pose += (
+            rng.standard_normal(pose.shape) * flaws.noise * np.repeat([5e-4, np.radians(0.03) / 2], [3, 4])
+        )
+        readings = np.zeros(pose.shape[:2], READING)
+        readings["time_s"], readings["valid"], readings["battery"] = time_s[:, None], True, 1
+        readings["tracker"] = [name.encode() for name in (*rig.head.trackers, *rig.loudspeaker_trackers)]
+        readings["pose"] = change_axes(Transform.from_array(pose).as_array(), BUILT_FROM_RAW[rig.axes].T)
+        for one, spans_s in enumerate(self.hidden_s):
+            readings["valid"][:, one] = ~within(time_s, spans_s)
+        readings["result"] = np.where(readings["valid"], _TRACKING_OK, _OUT_OF_RANGE)
+        readings["pose"][~readings["valid"]] = 0
+        return readings.ravel()
+
+    def stamps_s(self, rng: np.random.Generator, seconds: float) -> Floats:
+        """Uneven times of reading, from a second before a take until a second after it."""
+        jitter, rate_hz = self.imperfections.jitter, self.imperfections.rate_hz
+        time_s = (
+            np.cumsum(rng.uniform(1 - jitter, 1 + jitter, int((seconds * 1.05 + MARGIN_S) * rate_hz)))
+            / rate_hz
+        )
+        return time_s[time_s < seconds + 2] - 1
+
+    def write_truth(self, session: Path, folder: Path, start_s: float = 0) -> None:
+        """Beside a written take, whose audio begins `start_s` into this scene."""
+        take = read_take(read_session(session), folder)
+        frames = int(take.audio.duration_s * TRUTH_FPS)
+        rows = [np.empty((0, 3), int)]
+        for event in take.events:
+            spans_s = sounding_s(event, read_clip(session / str(event.clip)), take.clock)
+            frame = active_frames(spans_s, TRUTH_FPS, frames)
+            rows.append(np.column_stack([frame, frame * 0 + event.class_index, frame * 0 + event.track]))
+        active = np.unique(np.concatenate(rows), axis=0)
+        T_head_room = self.head(start_s + (active[:, 0] + 0.5) / TRUTH_FPS).inverse()
+        labels = np.hstack([active, spherical(T_head_room.apply(self.loudspeakers_m[active[:, 2]]))])
+        _save(
+            folder / simulation.TRUE_LABELS_FILE,
+            labels,
+            column_names(LabelRow)[1:],
+            "%d,%d,%d,%.4f,%.4f,%.4f",
+        )
+        time_s = np.arange(0, take.audio.duration_s, 1 / _POSE_RATE_HZ)
+        poses = np.column_stack([time_s, self.head(start_s + time_s).as_array()])
+        _save(
+            folder / simulation.TRUE_POSES_FILE,
+            poses,
+            ["time_s", "x", "y", "z", "qx", "qy", "qz", "qw"],
+            "%.6f",
+        )
+        truth = simulation.TrueScene(
+            loudspeakers_m=self.loudspeakers_m.tolist(), imperfections=self.imperfections.model_dump()
+        )
+        truth.write(folder / simulation.TRUE_SCENE_FILE)
+
+
+def _offset_m(rig: Rig, track: int) -> Floats:
+    return built_vector(list(rig.loudspeakers.values())[track].offset, rig.axes)
+
+
+def _save(path: Path, table: Floats, columns: list[str], form: str) -> None:
+    with atomic_output(path) as partial:
+        np.savetxt(partial, table, form, ",", header=",".join(columns), comments="")
