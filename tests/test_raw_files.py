@@ -83,6 +83,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, build, resave):
         ("playback.csv", lambda data: data.replace(b"0,2,B", b"2,1,B"), ["line 3", "not after"]),
         ("playback.csv", lambda data: data.replace(b"0,2,B", b"0,2 s,B"), ["line 3", "plain number"]),
         ("playback.csv", lambda data: data.replace(b"class", b"kind"), ["column class"]),
+        ("playback.csv", lambda data: data.replace(b"0,2,B", b"#REF!,2,B"), ["line 3", "#REF!"]),
         ("playback.csv", None, ["is missing"]),
         ("trackers.csv", lambda data: data.replace(b"left", b"lft"), ["'left'", "is missing", "lft"]),
         ("trackers.csv", lambda data: data.replace(b",1\n", b",0\n"), ["no valid reading"]),

@@ -54,7 +54,7 @@ def endless_steps(plan: Plan, subjects: Sequence[str]) -> Iterator[Step]:
                 subset,
                 plan.snr_db[(turn + shift) % snrs],
                 plan.t60_s[(room + 2 * shift) % rooms],
-                SPLIT_CYCLE[turn % len(_SPLIT_CYCLE)],
+                SPLIT_CYCLE[turn % len(SPLIT_CYCLE)],
             )
 
 
@@ -68,7 +68,7 @@ def remaining_steps(plan: Plan, subject: str, done: Sequence[Take]) -> list[Step
     turns: Counter[str] = Counter()
     remaining = []
     for step in steps:
-        split = SPLIT_CYCLE[turns[step.subset] % len(_SPLIT_CYCLE)]
+        split = SPLIT_CYCLE[turns[step.subset] % len(SPLIT_CYCLE)]
         turns[step.subset] += 1
         have[condition := (step.subset, step.snr_db, step.t60_s)] -= 1
         if have[condition] < 0:

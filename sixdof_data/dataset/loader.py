@@ -7,8 +7,10 @@ handle to break at a fork or to pickle for a spawn, and no limit on the number o
 import io
 import operator
 import os
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
@@ -110,9 +112,9 @@ class _Reader:
                 )
 
     def read(self, place: _Place, first: int, frames: int, samples: int) -> Item:
-        path = self._folder / place.shard
+        path = f"{self._folder}{os.sep}{place.shard}"  # pathlib would cost a twentieth of the read
         try:
-            with path.open("rb", buffering=0) as file:
+            with io.FileIO(path) as file:
                 if file.seek(0, 2) != place.shard_bytes:
                     raise SixdofError(
                         f"{path} is not the size that it was built; copy it again, or rebuild it."
@@ -135,7 +137,8 @@ class _Reader:
                 f"{path} is missing; if the dataset was rebuilt, load it again, "
                 "and otherwise rerun build-labels."
             ) from None
-        labels = labels[slice(*np.searchsorted(labels["frame"], [first, first + frames]))]
+        low = bisect_left(labels["frame"], first)
+        labels = labels[low : bisect_left(labels["frame"], first + frames, low)]
         frame = labels["frame"] - first
         item["labels"] = padded_labels(labels, frame, frames, self._slots)
         if self._targets:
@@ -153,9 +156,8 @@ class _Reader:
             if place.audio_type == "float32":
                 _read_into(file, offset, row)
             else:
-                np.multiply(
-                    _read_into(file, offset, stored), _FULL_SCALE[place.audio_type], row, dtype=np.float32
-                )
+                row[:] = _read_into(file, offset, stored)  # two passes beat NumPy's buffered mixed multiply
+                row *= _FULL_SCALE[place.audio_type]
         return audio
 
 
@@ -249,15 +251,15 @@ class Windows:
     def __init__(self, reader: _Reader, frames: int, hop: int, samples: int) -> None:
         self._reader, self._frames, self._hop, self._samples = reader, frames, hop, samples
         counts = [max((place.frames - frames) // hop + 1, 0) for place in reader.places]
-        self._firsts = np.cumsum([0, *counts])
+        self._firsts = list(accumulate(counts, initial=0))
 
     def __len__(self) -> int:
-        return int(self._firsts[-1])
+        return self._firsts[-1]
 
     def __getitem__(self, position: int) -> Item:
         position = range(len(self))[operator.index(position)]
-        recording = int(np.searchsorted(self._firsts, position, side="right")) - 1
-        first = (position - int(self._firsts[recording])) * self._hop
+        recording = bisect_right(self._firsts, position) - 1
+        first = (position - self._firsts[recording]) * self._hop
         return self._reader.read(self._reader.places[recording], first, self._frames, self._samples)
 
     def __iter__(self) -> Iterator[Item]:

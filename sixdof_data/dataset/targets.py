@@ -9,7 +9,6 @@ from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import direction
 
 TRACKS = 3
-_EMPTY_SLOT = np.array([-1, -1, 0, 0, 0], np.float32)
 
 
 def _places(groups: Ints) -> tuple[Ints, Ints]:
@@ -20,9 +19,9 @@ def _places(groups: Ints) -> tuple[Ints, Ints]:
 
 def padded_labels(labels: Labels, frame: Ints, frames: int, slots: int) -> NDArray[np.float32]:
     """(frames, slots, 5): class, track, azimuth_deg, elevation_deg, distance_m; class -1 is empty."""
-    padded = np.empty((frames * slots, 5), np.float32)
-    padded[:] = _EMPTY_SLOT
-    rows = frame * slots + _places(frame)[0]
+    padded = np.zeros((frames * slots, 5), np.float32)
+    padded[:, :2] = -1
+    rows = frame * slots + np.arange(len(frame)) - frame.searchsorted(frame)
     for column, name in enumerate(("class", "track", "azimuth_deg", "elevation_deg", "distance_m")):
         padded[rows, column] = labels[name]
     return padded.reshape(frames, slots, 5)

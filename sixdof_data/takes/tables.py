@@ -22,6 +22,7 @@ BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 1 << 16
 MAX_TITLE_LINES = 30
 _NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
+_COMMENT = re.compile(r"#(?!#*$|[A-Z/0]+[!?]$|N/A$)|#$")  # a spreadsheet's #DIV/0! or #### is a lost value
 _TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
 
 
@@ -160,12 +161,14 @@ def _parse(
         for given in reader:
             cells = [cell.strip() for cell in given]
             here = first_line + reader.line_num - 1
-            if any(cells[len(header) :]) and not cells[0].startswith("#"):
+            if not any(cells) or _COMMENT.match(cells[0]):
+                continue
+            if any(cells[len(header) :]):
                 raise SixdofError(
                     f"{path}, line {here}: {len(cells)} values under {len(header)} columns; "
                     f"put quotes around any text that holds {separator!r}, and use a point in decimals."
                 )
-            if any(cells) and not cells[0].startswith("#") and [c.lower() for c in cells] != header:
+            if [cell.lower() for cell in cells] != header:
                 rows.append(cells + [""] * (len(header) - len(cells)))
                 lines.append(here)
     except csv.Error:
