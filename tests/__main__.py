@@ -9,7 +9,7 @@ CHECKS = [
     ["-m", "ruff", "format", "--check"],
     ["-m", "mypy"],
     ["-c", "from importlinter.cli import lint_imports_command; lint_imports_command()"],
-    ["-m", "pytest", "-q", "-n", "2", "--dist", "loadgroup", *sys.argv[1:]],
+    ["-m", "pytest", "-q", "-n", "3", "--dist", "loadgroup", *sys.argv[1:]],
 ]
 root = Path(__file__).parents[1]
 sys.exit(max(subprocess.call([sys.executable, *check], cwd=root) != 0 for check in CHECKS))

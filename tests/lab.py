@@ -1,5 +1,7 @@
 """Raw takes with known answers, made with SciPy alone: nothing here comes from sixdof."""
 
+import os
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +14,13 @@ from scipy.spatial.transform import Rotation
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the third-party files are not here")
+
+
+def needs_programs(*names):
+    """Skips where one is not installed, except in CI."""
+    present = all(map(shutil.which, names)) or "SIXDOF_ALL_TESTS" in os.environ
+    return pytest.mark.skipif(not present, reason=f"needs {' and '.join(names)}")
+
 
 # The centroid is the origin, and the triangle's posture is the identity.
 CORNERS_M = {"top": [0, 0, 0.08], "left": [0, 0.11, -0.04], "right": [0, -0.11, -0.04]}

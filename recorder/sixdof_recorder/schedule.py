@@ -10,7 +10,8 @@ import numpy as np
 import soundfile
 
 from sixdof_recorder.clips import Clip, fade, stage
-from sixdof_schemas.arrays import Floats
+from sixdof_schemas.arrays import Floats, Mask
+from sixdof_schemas.audibility import audible_samples, block_power, block_size
 from sixdof_schemas.lab import Playback
 
 Card = TypeVar("Card")
@@ -84,3 +85,14 @@ class Feeds:
             low, high = max(start, cue.start), min(stop, cue.stop)
             feeds[cue.track, low - start : high - start] = self.sound(cue)[low - cue.start : high - cue.start]
         return feeds
+
+    def by_block(self, samples: int, sample_rate: int) -> tuple[Floats, Mask]:
+        """In each 10 ms: every loudspeaker's power, and whether any event is audible."""
+        size = block_size(sample_rate)
+        power, audible = np.zeros((self._loudspeakers, samples // size)), np.zeros(samples // size, bool)
+        for cue in self.cues:
+            sound, first = self.sound(cue), round(cue.start / size)
+            own = block_power(sound[:, None], size)[: len(audible) - first]
+            power[cue.track, first : first + len(own)] += own
+            audible[first : first + len(own)] |= audible_samples(sound, sample_rate)[::size][: len(own)]
+        return power, audible

@@ -84,6 +84,9 @@ class TakeWriter:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         with self._stack:
             self.flush_to_disk()
 
@@ -98,7 +101,8 @@ class TakeWriter:
         try:
             while len(rest):
                 rest = rest[file.write(rest) :]
-        except OSError:
+        except OSError as error:
+            error.filename = file.name
             with suppress(OSError):
                 file.truncate(size)
             raise

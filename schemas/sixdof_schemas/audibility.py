@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sixdof_schemas.arrays import Floats, Mask, fill, runs
+from sixdof_schemas.arrays import Floats, Ints, Mask, fill, runs
 
 SILENCE_DB = -25.0  # below the clip's loudest 50 ms
 MAX_PAUSE_S = 0.3
@@ -37,3 +37,18 @@ def audible_samples(sound: Floats, sample_rate: int) -> Mask:
     size = block_size(sample_rate)
     starts, stops = audible_spans_s(block_power(sound[:, None], size), size / sample_rate).T * sample_rate
     return fill(np.rint(starts).astype(int), np.rint(stops).astype(int), len(sound))
+
+
+def dead_channels(power: Floats) -> Ints:
+    """Channels 25 dB under the loudest quarter's level. A head's shadow takes 15 dB at most."""
+    return np.flatnonzero(power <= np.quantile(power, 0.75) * 10**-2.5)
+
+
+def measure_snr_db(power: Floats, audible: Mask, playing: Mask, t60_s: float) -> float | None:
+    """From the power heard in each 10 ms. The noise is what is heard once an event has died away."""
+    starts, stops = runs(playing)
+    quiet = ~fill(starts - 1, stops + round(5 + 60 * t60_s), len(power))
+    if quiet.sum() < 10 or not audible.any():
+        return None
+    noise = max(float(power[quiet].mean()), 1e-12)
+    return round(10 * float(np.log10(max(power[audible].mean() / noise - 1, 1e-3))), 2)

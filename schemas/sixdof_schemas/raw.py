@@ -140,6 +140,8 @@ class Session(Versioned):
     classes: Annotated[list[Name], Field(min_length=1, max_length=10_000)]
     """The position in this list is the DCASE class index."""
     rig: Rig
+    simulated: bool = False
+    """No person wore this rig."""
     notes: str = ""
 
     @model_validator(mode="after")

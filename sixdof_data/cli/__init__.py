@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sixdof_data.cli import dataset, demo
+from sixdof_data.cli import dataset, demo, recording
 from sixdof_schemas.errors import SixdofError, describe_os_error
 
 
@@ -29,7 +29,15 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo.demo, dataset.build_labels, dataset.split, dataset.info],
+    commands=[
+        demo.demo,
+        recording.init,
+        recording.devices,
+        recording.record,
+        dataset.build_labels,
+        dataset.split,
+        dataset.info,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="sixdof")

@@ -17,7 +17,7 @@ from sixdof_data.dataset.index import arrow_schema
 from sixdof_data.dataset.records import TAKE_LABELS_FILE, TakeRecord, signature
 from sixdof_data.dataset.shards import Recording, write_shard
 from sixdof_data.labels.dcase import dcase_csv, stored_label_type
-from sixdof_data.labels.take import LabelledTake, label_take
+from sixdof_data.labels.take import MIN_ISLAND_S, LabelledTake, label_take
 from sixdof_data.takes.audio import open_audio, to_sample
 from sixdof_data.takes.session import RawSession, RawTake, find_file, read_take
 from sixdof_schemas import built, raw
@@ -41,8 +41,14 @@ class TakeJob:
 def build_take(job: TakeJob) -> TakeRecord:
     """A fault in the take comes back in the record. A full disk is raised: no other take can fare better."""
     try:
-        if raw.Take.read(find_file(job.folder, raw.TAKE_FILE)).rejected:
+        settings = raw.Take.read(find_file(job.folder, raw.TAKE_FILE))
+        if settings.rejected:
             return left_out(job.blank, job.folder, "rejected in take.toml")
+        if (
+            not settings.complete
+            and open_audio(find_file(job.folder, raw.AUDIO_FILE)).duration_s < MIN_ISLAND_S
+        ):
+            return left_out(job.blank, job.folder, "stopped as it began")
         job.work.mkdir()
         take = read_take(job.session, job.folder)
         return _write_outputs(job, take, label_take(take, job.blank.fps, job.work))

@@ -1,0 +1,61 @@
+"""The operator's screen. Without a terminal it logs plain lines and asks nothing."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+import rich.console
+from rich.live import Live
+from rich.text import Text
+
+from sixdof_recorder.monitor import CLIPPING
+from sixdof_schemas.arrays import Floats
+
+_BAR_CELLS = 20
+_CHANNELS_A_LINE = 2
+
+
+class Console:
+    def __init__(self) -> None:
+        self.interactive = sys.stdin.isatty() and sys.stderr.isatty()
+        self._screen = rich.console.Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+    def say(self, text: str) -> None:
+        self._screen.print(text)
+
+    def alert(self, text: str) -> None:
+        self._screen.print(f"Alert: {text}", style="bold red")
+        self._screen.bell()
+
+    def wait(self, request: str) -> None:
+        if self.interactive:
+            click.prompt(f"{request} Then press Enter", "", show_default=False, prompt_suffix=". ", err=True)
+        else:
+            self.say(request)
+
+    def ask(self, question: str, default: str) -> str:
+        return (
+            str(click.prompt(question, default, prompt_suffix=" ", err=True)) if self.interactive else default
+        )
+
+    @contextmanager
+    def panel(self) -> Iterator[Callable[[Sequence[str]], None]]:
+        """Lines that are redrawn in place; nothing without a terminal."""
+        if not self.interactive:
+            yield lambda lines: None
+            return
+        with Live(console=self._screen, auto_refresh=False, transient=True) as live:
+            yield lambda lines: live.update(Text("\n".join(lines)), refresh=True)
+
+
+def level_lines(peak_db: Floats) -> list[str]:
+    """A bar a channel, from -60 dB to full scale."""
+    bars = [
+        f"{channel:3} {'#' * round(_BAR_CELLS * max(1 + level_db / 60, 0)):.<{_BAR_CELLS}} {level_db:4.0f} dB"
+        + (" CLIP" if 10 ** (level_db / 20) >= CLIPPING else "     ")
+        for channel, level_db in enumerate(peak_db)
+    ]
+    return [
+        "".join(bars[at : at + _CHANNELS_A_LINE]).rstrip() for at in range(0, len(bars), _CHANNELS_A_LINE)
+    ]

@@ -1,0 +1,132 @@
+"""Sound interfaces, through sounddevice."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sixdof_recorder.devices import DeviceError, Exchange, sample_type
+from sixdof_schemas.lab import Audio
+
+# Where several drivers offer one interface: those that give all its channels, unmixed, come first.
+_DRIVERS = ("ASIO", "JACK", "Core Audio", "ALSA", "WASAPI", "WDM-KS", "MME")
+
+
+@dataclass(frozen=True, slots=True)
+class SoundDevice:
+    index: int
+    name: str
+    host_api: str
+    inputs: int
+    outputs: int
+    sample_rate: float
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.host_api}): {self.inputs} in, {self.outputs} out, {self.sample_rate:g} Hz"
+
+
+def _library() -> Any:
+    os.environ.setdefault("SD_ENABLE_ASIO", "1")
+    try:
+        import sounddevice
+    except OSError:
+        raise DeviceError(
+            "PortAudio is not installed; on Debian or Ubuntu, run `sudo apt install libportaudio2`. "
+            "`sixdof record --rehearse` works without it."
+        ) from None
+    return sounddevice
+
+
+def list_sound_devices() -> list[SoundDevice]:
+    library = _library()
+    return [
+        SoundDevice(
+            one["index"],
+            one["name"],
+            library.query_hostapis(one["hostapi"])["name"],
+            one["max_input_channels"],
+            one["max_output_channels"],
+            one["default_samplerate"],
+        )
+        for one in library.query_devices()
+    ]
+
+
+def choose_devices(devices: list[SoundDevice], audio: Audio) -> tuple[SoundDevice, SoundDevice]:
+    """The input and the output device, under one driver."""
+
+    def rank(driver: str) -> int:
+        return next((place for place, name in enumerate(_DRIVERS) if name in driver), len(_DRIVERS))
+
+    def named(fitting: list[SoundDevice], name: str) -> list[SoundDevice]:
+        exact = [one for one in fitting if one.name.casefold() == name.casefold()]
+        return exact or [one for one in fitting if name.casefold() in one.name.casefold()]
+
+    for driver in sorted({one.host_api for one in devices}, key=rank):
+        own = [
+            one
+            for one in devices
+            if one.host_api == driver and audio.host_api.casefold() in driver.casefold()
+        ]
+        inputs = named([one for one in own if one.inputs >= audio.input_count], audio.device)
+        outputs = named(
+            [one for one in own if one.outputs >= audio.output_count], audio.output_device or audio.device
+        )
+        if not audio.output_device:
+            outputs = [one for one in outputs if one in inputs] or outputs
+        if len(inputs) == len(outputs) == 1:
+            return inputs[0], outputs[0]
+        if inputs and outputs:
+            key, several = ("device", inputs) if len(inputs) > 1 else ("output_device", outputs)
+            raise DeviceError(
+                f"Several sound devices fit: {'; '.join(one.name for one in several)}. "
+                f"Name one as {key} under [audio] in rig.toml."
+            )
+    name = f" named like {audio.device!r}" if audio.device else ""
+    raise DeviceError(
+        f"No sound device{name} has {audio.input_count} inputs and {audio.output_count} outputs "
+        f"(found: {'; '.join(map(str, devices)) or 'none'}). Plug it in, or correct [audio] in rig.toml."
+    )
+
+
+class PortAudio:
+    def run(self, audio: Audio, exchange: Exchange, running: Callable[[], bool]) -> None:
+        library = _library()
+        source, sink = choose_devices(list_sound_devices(), audio)
+        failures: list[Exception] = []
+
+        def callback(heard: Any, played: Any, _frames: int, _time: Any, status: Any) -> None:
+            try:
+                exchange(heard, played, bool(status) and not status.priming_output)
+            except Exception as error:  # sounddevice would only print it
+                failures.append(error)
+                raise library.CallbackAbort from None
+
+        unconverted = None  # the system's mixer would resample, and offer two channels
+        if "WASAPI" in source.host_api:
+            unconverted = library.WasapiSettings(exclusive=True)
+        elif "Core Audio" in source.host_api:
+            unconverted = library.CoreAudioSettings(
+                change_device_parameters=True, fail_if_conversion_required=True
+            )
+        try:
+            with library.Stream(
+                audio.sample_rate,
+                device=(source.index, sink.index),
+                channels=(audio.input_count, audio.output_count),
+                dtype=(sample_type(audio), "float32"),
+                latency="high",
+                extra_settings=unconverted,
+                callback=callback,
+                dither_off=True,
+            ):
+                while running() and not failures:
+                    time.sleep(0.05)
+        except library.PortAudioError as error:
+            raise DeviceError(
+                f"{source} cannot run at {audio.sample_rate} Hz ({error}); close other programs that use it, "
+                "and check its rate against [audio] in rig.toml."
+            ) from None
+        if failures:
+            raise failures[0]

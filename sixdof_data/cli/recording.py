@@ -1,0 +1,136 @@
+"""init, devices and record."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sixdof_data.cli.dataset import FOLDER
+from sixdof_schemas.errors import SixdofError
+
+if TYPE_CHECKING:
+    from sixdof_schemas.lab import Lab
+
+rig_option = click.option("--rig", type=FOLDER, default="rig.toml", metavar="FILE", help="The rig file.")
+
+
+def read_lab(path: Path) -> "Lab":
+    from sixdof_schemas.lab import Lab
+
+    if not path.exists():
+        raise SixdofError(
+            f"{path} is missing; write one with `sixdof init`, or try `sixdof record --rehearse`."
+        )
+    return Lab.read(path)
+
+
+@click.command()
+@rig_option
+def init(rig: Path) -> None:
+    """Write a commented rig file with the paper's rig and plan.
+
+    \b
+    sixdof init
+    """
+    from sixdof_recorder.plan import TEMPLATE
+    from sixdof_schemas.atomic import write_text
+
+    if rig.exists():
+        raise SixdofError(f"{rig} exists already; edit it, or move it away first.")
+    write_text(rig, TEMPLATE.read_text("utf-8"))
+    click.echo(
+        f"Wrote {rig}. Edit it to match your wiring, put clips in {rig.parent / 'clips'}/<class>/, "
+        "then run `sixdof devices --assign`."
+    )
+
+
+@click.command()
+@rig_option
+@click.option(
+    "--assign", is_flag=True, help="Wave one tracker at a time, to write their roles into the rig file."
+)
+@click.option(
+    "--seconds", type=click.FloatRange(0.1, 3600), default=2, help="How long to meter the channels."
+)
+def devices(rig: Path, assign: bool, seconds: float) -> None:
+    """List sound devices and trackers, and meter the rig's channels.
+
+    \b
+    sixdof devices
+    sixdof devices --seconds 60    # tap each microphone in turn
+    sixdof devices --assign
+    """
+    from sixdof_recorder import setting_up
+    from sixdof_recorder.capture import TrackerCapture
+    from sixdof_recorder.console import Console
+    from sixdof_recorder.session import Hardware
+
+    console, hardware = Console(), Hardware()
+    lab = read_lab(rig) if assign or rig.exists() else None
+    if assign:
+        with TrackerCapture(hardware.trackers) as trackers:
+            setting_up.assign_roles(trackers, rig, console)
+        click.echo(f"Wrote the trackers' roles into {rig}.")
+        return
+    failed = False
+    for title, lines in (
+        ("Sound devices", setting_up.sound_device_lines),
+        ("Trackers", lambda: setting_up.tracker_lines(hardware.trackers, lab)),
+        ("Peak levels", lambda: setting_up.meter_lines(hardware.sound, lab, seconds, console)),
+    ):
+        try:
+            click.echo("\n  ".join([f"{title}:", *(lines() or ["none"])]))
+        except SixdofError as error:
+            click.echo(f"Error: {error}", err=True)
+            failed = True
+    sys.exit(int(failed))
+
+
+@click.command()
+@click.option(
+    "--session", required=True, metavar="NAME", help="The folder in raw/ to begin or to go on with."
+)
+@click.option("--subject", metavar="NAME", help="Who wears the rig.  [default: ask, or the session's name]")
+@click.option(
+    "--takes", type=click.IntRange(1), help="Stop after this many.  [default: the rest of the plan]"
+)
+@click.option("--seconds", type=click.FloatRange(1, 4 * 3600), help="Of each take.  [default: the plan's]")
+@click.option("--rehearse", is_flag=True, help="Use simulated devices; by default, for three takes of 10 s.")
+@click.option("--raw", type=FOLDER, default="raw", metavar="DIR", help="The folder of sessions.")
+@rig_option
+def record(
+    session: str,
+    subject: str | None,
+    takes: int | None,
+    seconds: float | None,
+    rehearse: bool,
+    raw: Path,
+    rig: Path,
+) -> None:
+    """Record the plan's next takes.
+
+    \b
+    sixdof record --session s01 --subject a
+    sixdof record --session try --rehearse --takes 1 --seconds 5
+    """
+    from sixdof_recorder.clips import open_library
+    from sixdof_recorder.console import Console
+    from sixdof_recorder.plan import default_lab
+    from sixdof_recorder.session import Hardware, Recorder
+
+    if not session.strip() or session.startswith(".") or set(session) & set('/\\:*?"<>|'):
+        raise click.BadParameter("give a plain folder name, such as s01.", param_hint="--session")
+    lab = default_lab() if rehearse and not rig.exists() else read_lab(rig)
+    clips, hardware = rig.parent / lab.playback.clips, Hardware()
+    if rehearse:
+        from sixdof_data.simulation.rehearsal import Rehearsal, rehearsed
+        from sixdof_data.simulation.sounds import built_in_library
+
+        lab, takes, seconds = rehearsed(lab), takes or 3, seconds or 10
+        hardware = Rehearsal(lab)
+        library = open_library(clips, raw) if rig.exists() and clips.exists() else built_in_library()
+    else:
+        library = open_library(clips, raw)
+    faulty = Recorder(lab, raw / session, library, hardware, Console()).run(subject, takes, seconds)
+    sys.exit(int(bool(faulty)))
