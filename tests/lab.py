@@ -115,6 +115,11 @@ class Take:
             rows = self.during(name, start_s, end_s)
             self.log.loc[rows, "x":"qw"] = self.log.loc[rows, "x":"qw"].to_numpy()[0]
 
+    def shift(self, trackers, start_s, end_s, by_m, ramp_s=1e-9):
+        rows = self.during(trackers, start_s, end_s)
+        share = np.minimum((self.log.time_s[rows].to_numpy() - start_s) / ramp_s, 1)
+        self.log.loc[rows, ["x", "y", "z"]] += np.outer(share, by_m)
+
     def true_s(self, audio_s):
         return audio_s + sum(lost_s * (audio_s >= at_s) for at_s, lost_s in self.lost)
 

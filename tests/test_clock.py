@@ -48,3 +48,25 @@ def test_one_typed_row_is_an_offset():
 def test_milliseconds_are_refused():
     with pytest.raises(SixdofError, match="time_s is in seconds"):
         fit_clock(np.arange(100.0), np.arange(100.0) * 1000, 100)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(
+    ("spacing_s", "jitter_s", "lost_s"),
+    [(0.1, 0.02, 0.021), (0.02, 0.01, 0.01), (0.02, 0.02, 0), (10, 0.003, 0)],
+)
+def test_jittery_and_sparse_readings(seed, spacing_s, jitter_s, lost_s):
+    audio_s = np.arange(0, 60.01, spacing_s)
+    true_s = audio_s + lost_s * (audio_s > 30)
+    clock = fit_clock(audio_s, true_s + np.random.default_rng(seed).exponential(jitter_s, len(audio_s)), 60)
+    trusted = np.ones(len(audio_s), bool)
+    for doubt in clock.doubts:
+        trusted &= (audio_s < doubt.start_s) | (audio_s > doubt.end_s)
+    assert trusted.mean() > 0.9
+    assert np.abs(clock.to_tracker_s(audio_s) - true_s)[trusted].max() < (0.003 if spacing_s < 1 else 0.006)
+
+
+def test_too_few_readings_to_show_a_loss():
+    assert fit_clock(np.arange(8) / 50, np.arange(8) / 50, 60).doubts[0].reason == "no clock readings"
+    with pytest.raises(SixdofError, match="more than drift explains"):
+        fit_clock(np.array([0, 59.8]), np.array([0, 59.9]), 60)

@@ -81,3 +81,29 @@ def test_the_offset_to_the_cone_turns_with_the_tracker(build):
     take.log.loc[take.log.tracker == "A", ["qx", "qy", "qz", "qw"]] = [0, 0, 0.5**0.5, 0.5**0.5]
     out = build(take, rig={"loudspeakers": {"A": {"tracker": "A", "offset": [2, 0, 0]}}})
     assert np.allclose(pd.read_parquet(out / "labels.parquet").azimuth_deg, 45, atol=1e-3)
+
+
+def test_a_loudspeaker_moved_while_its_tracker_is_frozen(build):
+    take = Take(30, noise=1, loudspeakers=carried(11, 14))
+    take.freeze("A", 8, 18)
+    out = build(take)
+    assert take.errors_deg(out).max() < 1
+    assert kept_s(out) > 19
+
+
+def test_stray_readings_do_not_move_a_loudspeaker(build):
+    take = Take(30, noise=1)
+    take.shift("A", 20, 21, [0, 0.5, 0])
+    take.hide("A", 10, 20)
+    take.hide("A", 20.1, 99)
+    take.shift("B", 2, 8, [0, 0.15, 0])
+    assert take.errors_deg(build(take)).max() < 1
+
+
+def test_a_loudspeaker_tracker_that_wanders_a_little(build):
+    take = Take(30, noise=1)
+    rows = take.during("A", -9, 99)
+    take.log.loc[rows, "y"] += 0.007 * np.sin(take.log.time_s[rows])
+    errors_deg = take.errors_deg(build(take))
+    assert len(errors_deg) == 1200
+    assert errors_deg.max() < 0.5

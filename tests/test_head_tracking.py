@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import sixdof_data
-from lab import Take, kept_s, read_labels, reasons, standing, turning
+from lab import LOUDSPEAKERS_M, Take, kept_s, read_labels, reasons, standing, turning
 
 SEEDS = range(3)
 QUATERNION = ["qx", "qy", "qz", "qw"]
@@ -174,3 +174,75 @@ def test_a_long_fast_log_is_whole_across_its_chunks(build):
     out = build(take)
     assert take.errors_deg(out).max() < 0.25
     assert list(pd.read_parquet(out / "index.parquet").duration_s) == [60, 40]
+
+
+HEAD = "top left right"
+FIXED = {"loudspeakers": {name: {"position": place} for name, place in LOUDSPEAKERS_M.items()}}
+
+
+@pytest.mark.parametrize("hidden_s", [0, 0.2])
+def test_after_a_recentring_only_the_first_coordinates_are_kept(build, hidden_s):
+    take = Take(30, noise=1)
+    take.shift(HEAD, 10 + hidden_s / 2, 99, [0.3, 0, 0])
+    take.hide(HEAD, 10, 10 + hidden_s)
+    out = build(take, rig=FIXED)
+    assert take.errors_deg(out).max() < 1
+    assert kept_s(out) > 7.5
+
+
+@pytest.mark.parametrize("trackers", [HEAD, "left"])
+def test_a_change_as_the_take_begins_leaves_nothing_to_trust(build, trackers):
+    take = Take(30, noise=1, head=standing())
+    take.shift(trackers, -9, 3, [0.06, 0, 0])
+    with pytest.raises(sixdof_data.SixdofError, match="no part can be trusted"):
+        build(take, rig=FIXED)
+
+
+def test_the_last_tracker_coasts_before_it_vanishes(build):
+    take = Take(30, noise=1)
+    take.hide("left right", 10, 16)
+    take.shift("top", 13, 15, [0, 0.4, 0], ramp_s=2)
+    take.hide("top", 15, 17)
+    out = build(take)
+    assert take.errors_deg(out).max() < 1
+    assert kept_s(out) > 25
+
+
+def test_a_bare_corner_jumps_out_of_the_triangles_plane(build):
+    take = Take(30, noise=1, head=standing())
+    take.shift("top", 10, 15, [0.025, 0, 0])
+    out = build(take, drop=QUATERNION)
+    assert take.errors_deg(out).max() < 2
+    assert kept_s(out) > 24
+
+
+def stall(time_s):
+    return np.where(time_s.between(15, 15.1), 15.1 + (time_s - 15) / 1000, time_s)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("rate_hz", [40, 90])
+@pytest.mark.parametrize(
+    "stamp", [lambda time_s: time_s.round(2), lambda time_s: (time_s * 64).round() / 64, stall]
+)
+def test_poor_stamps_are_no_jumps(build, seed, rate_hz, stamp):
+    take = Take(30, seed, noise=1, rate_hz=rate_hz)
+    take.log["time_s"] = stamp(take.log.time_s)
+    out = build(take)
+    assert kept_s(out) > 29.5
+    assert np.quantile(take.errors_deg(out), 0.99) < (0.25 if stamp is stall else 300 / 64 / 2)  # half a tick
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_flicks_of_500_degrees_a_second_are_no_jumps(build, seed):
+    def flicking(time_s):
+        share = np.minimum(time_s % 2 / 0.3, 1)
+        yaw_deg = 80 * (time_s // 2 + share**3 * (10 - 15 * share + 6 * share**2))
+        return np.tile([0, 0, 1.5], (len(time_s), 1)), Rotation.from_euler(
+            "z", yaw_deg[:, None], degrees=True
+        )
+
+    take = Take(30, seed, head=flicking, noise=1, rate_hz=30, together=False)
+    out = build(take)
+    assert kept_s(out) > 29
+    assert take.errors_deg(out).max() < 1

@@ -43,10 +43,10 @@ def assign(scheme: Scheme, takes: Sequence[TakeFacts]) -> Scheme:
         return scheme.model_copy(update={"takes": _deal(map(_take_card, takes), fixed, SPLIT_SHARES)})
     members: dict[str, list[TakeFacts]] = defaultdict(list)
     for take in takes:
-        members[getattr(take, scheme.by)].append(take)
+        members[getattr(take, scheme.by).casefold()].append(take)  # Ann and ann are one person
     groups: dict[str, SplitName]
     if scheme.hold_out:
-        groups = {name: "test" if name in scheme.hold_out else "train" for name in members}
+        groups = {name: "test" if name in map(str.casefold, scheme.hold_out) else "train" for name in members}
     else:
         cards = [_Card(name, sum(take.duration_s for take in own), [()]) for name, own in members.items()]
         groups = _deal(
@@ -69,11 +69,12 @@ def _has_valid(scheme: Scheme) -> bool:
 
 def require_groups(scheme: Scheme, names: set[str]) -> None:
     """Refuse to hold out what is not there, or everything."""
-    if absent := sorted(set(scheme.hold_out) - names):
+    names, held = set(map(str.casefold, names)), set(map(str.casefold, scheme.hold_out))
+    if absent := sorted(held - names):
         raise SixdofError(
             f"There is no {scheme.by} {absent[0]!r} to hold out; there are {', '.join(sorted(names))}."
         )
-    if len(names) < 2 or names <= set(scheme.hold_out):
+    if len(names) < 2 or names <= held:
         raise SixdofError(
             f"Holding out by {scheme.by} would leave nothing to train on, as there is only "
             f"{', '.join(sorted(names)) or 'an empty dataset'}; add another {scheme.by}, or split by take."

@@ -21,6 +21,7 @@ MIN_STEP_S = 1e-3  # 0.3 degrees in a fast turn
 MAX_BLIND_S = 3.0  # how far past its first and last reading the clock is believed
 MAX_READINGS = 20_000_000
 _ANCHOR_SPACING_S = 10.0
+_MAX_SPARSE_DRIFT = 5e-4
 _FAR_S = 1e6
 
 
@@ -104,7 +105,13 @@ def fit_clock(audio_s: Floats, tracker_s: Floats, duration_s: float) -> Clock:
         doubts.append(
             Doubt(audio_s[pieces[-1][1] - 1], duration_s, "audio lost, or the last clock readings late")
         )
-    if len(audio_s) > 10:  # fewer were typed by hand, as an offset for the whole take
+    if len(audio_s) <= 10 and abs(drift) > _MAX_SPARSE_DRIFT and abs(drift) * np.ptp(audio_s) > 0.01:
+        raise SixdofError(
+            f"the clocks part by {abs(drift) * np.ptp(audio_s) * 1000:.0f} ms, more than drift explains, and "
+            "there are too few rows to show where audio was lost; add rows, or divide the take there."
+        )
+    # A few rows far apart were typed by hand, for the whole take.
+    if len(audio_s) > 10 or (len(audio_s) > 2 and np.ptp(audio_s) < 1):
         blind_s = max(MAX_BLIND_S, 2 * float(np.median(np.diff(audio_s))))
         if audio_s[0] > blind_s:
             doubts.append(Doubt(0, audio_s[0], "no clock readings"))
@@ -155,7 +162,7 @@ def _steady_pieces(audio_s: Floats, level_s: Floats) -> tuple[list[tuple[int, in
     floor_s = _floor(audio_s, level_s)
     late_s = level_s - floor_s
     usual_s = float(np.median(late_s))
-    step_s = max(MIN_STEP_S, 1.5 * usual_s)
+    step_s = max(MIN_STEP_S * min(max(100 / count, 1), 15), 1.5 * usual_s)  # few readings hide their jitter
     touching = np.flatnonzero(late_s <= 1e-9)  # these readings hold the floor down
     rise_s = np.diff(floor_s[touching])
     # The last few readings have none after them to show that they were only late.
@@ -171,6 +178,14 @@ def _steady_pieces(audio_s: Floats, level_s: Floats) -> tuple[list[tuple[int, in
         start = last + 1 + int((late_s[last + 1 : touching[step + 1] + 1] <= step_s).argmax())
     if count - start > 2 or not pieces:
         pieces.append((start, count))
+    if usual_s > 2 * MIN_STEP_S and count >= 400:  # smaller steps show in the promptest of every few readings
+        prompt = np.arange(0, count - 7, 8) + level_s[: count // 8 * 8].reshape(-1, 8).argmin(axis=1)
+        coarse, _ = _steady_pieces(audio_s[prompt], level_s[prompt])
+        for (_, stop), (start, _) in pairwise(coarse):
+            before, after = int(prompt[stop - 1]) + 1, int(prompt[start])
+            if any(a < before and after < b for a, b in pieces):
+                parts = (part for a, b in pieces for part in ((a, min(b, before)), (max(a, after), b)))
+                pieces = [(a, b) for a, b in parts if a < b]
     return pieces, step_s + 4 * usual_s
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from sixdof_data.takes.trackers import Readings
 from sixdof_data.tracking.resampling import MAX_GAP_S, polynomial_weights
 from sixdof_schemas.arrays import Floats, Ints, Mask, distance_to_nearest, fill, norm, within
-from sixdof_schemas.geometry import conjugate, multiply
+from sixdof_schemas.geometry import conjugate, multiply, unit
 
 LEVER_M = 0.5  # turns an angle into a length, so that one limit serves both: 1 cm is 1.15 degrees
 HOLD_S = 0.1  # shorter runs of one value come from polling faster than the device updates
 MAX_SPIKE_S = 0.4
 _JUMP_M = 0.02
 _JUMP_M_PER_S = 0.6  # a real change of speed between readings, which grows with their spacing
+_STAMP_ERROR_S = 0.02  # a coarse clock shifts readings along their path, which is no jump
 _NOISY_M = 1e-4
 
 
@@ -52,13 +53,40 @@ def find_jumps(readings: Readings) -> tuple[Ints, Floats]:
     rows = np.flatnonzero(sharp & (spacing_s <= MAX_GAP_S))
     around = rows[:, None] + np.arange(-2, 3)
     around = np.abs(len(velocity) - 1 - np.abs(len(velocity) - 1 - np.abs(around)))  # mirrored at the ends
-    excess = velocity[rows] - np.median(velocity[around], axis=1)
-    jumped = norm(excess) > limit[rows]
+    usual = np.median(velocity[around], axis=1)
+    excess = velocity[rows] - usual
+    slack = norm(usual) * _STAMP_ERROR_S / spacing_s[rows]
+    along = np.einsum("ni,ni->n", excess, unit(usual)).clip(-slack, slack)
+    jumped = norm(excess - along[:, None] * unit(usual)) > limit[rows]
     return rows[jumped] + 1, excess[jumped] * spacing_s[rows[jumped], None]
+
+
+def find_leaps(readings: Readings) -> tuple[Floats, Floats]:
+    """The times that end a gap in which the body went further than it could, and (n, 6) by how much."""
+    time_s, position_m = readings.time_s, readings.pose[:, :3]
+    after = np.flatnonzero(np.diff(time_s) > MAX_GAP_S) + 1
+    before, gap_s = after - 1, time_s[after] - time_s[after - 1]
+    early = np.searchsorted(time_s, time_s[before] - 0.1)
+    late = np.searchsorted(time_s, time_s[after] + 0.1) - 1
+    miss_m = position_m[after] - position_m[before]
+    for first, last in (early, before), (after, late):
+        share = gap_s / 2 / np.maximum(time_s[last] - time_s[first], 0.02)
+        miss_m -= (position_m[last] - position_m[first]) * share[:, None]
+    leapt = norm(miss_m) > 0.05 + 2 * gap_s**2  # 8 m/s², one way and then the other
+    return time_s[after[leapt]], np.pad(miss_m[leapt], ((0, 0), (0, 3)))
+
+
+def _drop_backlog(readings: Readings) -> Readings:
+    """A logger that stalls stamps its backlog all at once; only the last of those readings is on time."""
+    spacing_s = np.diff(readings.time_s)
+    if len(spacing_s) < 3 or not (bunched := spacing_s < 0.1 * np.quantile(spacing_s, 0.75)).any():
+        return readings
+    return readings[np.append(~bunched, True)]
 
 
 def remove_spikes(readings: Readings) -> tuple[Readings, Ints, Floats]:
     """Drop brief excursions. What remains, and its lasting jumps as `find_jumps` gives them."""
+    readings = _drop_backlog(readings)
     jumps, sizes_m = find_jumps(readings)
     for longest_s in (0, 0, MAX_GAP_S, MAX_SPIKE_S):  # shortest first, or the good readings between spikes go
         if not len(jumps):

@@ -16,7 +16,7 @@ _SAME_PLACE_M = 0.02  # a tracker that wakes up reads this much differently
 _MIN_STAY_S = 1.0
 _MAX_CREEP_M_S = 0.002
 _MAX_GLITCH_S = 0.75
-_MAX_VISIT_S = 5.0
+_MAX_VISIT_S = 30.0
 _CHUNK_S = 120.0
 
 
@@ -63,6 +63,18 @@ def _medians(readings: Readings, offset_m: Floats) -> Floats:
 def _find_stays(time_s: Floats, position_m: Floats) -> list[_Stay]:
     wobble_m = norm(np.diff(position_m, axis=0))
     still_m = float(np.clip(4 * np.median(wobble_m) if len(wobble_m) else 0, _STILL_M, 3 * _STILL_M))
+    stays = _stays_within(time_s, position_m, still_m)
+    if _bins_in(stays) < 0.9 * len(time_s):  # a tracker that wanders slowly needs more room
+        stays = max(stays, _stays_within(time_s, position_m, still_m + _STILL_M), key=_bins_in)
+    # A few readings are a survey only where there is nothing better; otherwise they are strays.
+    return [stay for stay in stays if time_s[stay.last] - time_s[stay.first] >= _MIN_STAY_S] or stays
+
+
+def _bins_in(stays: list[_Stay]) -> int:
+    return sum(stay.last - stay.first + 1 for stay in stays)
+
+
+def _stays_within(time_s: Floats, position_m: Floats, still_m: float) -> list[_Stay]:
     stays, first = [], 0
     while first < len(time_s):
         anchor_m = position_m[first]
@@ -96,6 +108,11 @@ def _is_beside_sleep(time_s: Floats, first: int, stop: int) -> bool:
 def _hold(time_s: Floats, position_m: Floats, at_s: Floats) -> Floats:
     result = np.full((len(at_s), 3), np.nan)
     stays = _find_stays(time_s, position_m)
+    fresh = norm(np.diff(position_m, axis=0, prepend=np.inf)) > 0
+    if any(stay.last - stay.first > 8 and fresh[stay.first : stay.last].mean() > 0.9 for stay in stays):
+        # This tracker is noisy at rest, so where it repeats itself it has frozen, and would miss a move.
+        time_s, position_m = time_s[fresh], position_m[fresh]
+        stays = stays if fresh.all() else _find_stays(time_s, position_m)
 
     def same(one: _Stay, other: _Stay) -> bool:
         return bool(norm(one.position_m - other.position_m) <= _SAME_PLACE_M)
