@@ -10,14 +10,16 @@ if TYPE_CHECKING:
     from sixdof_data.dataset.loader import load
     from sixdof_data.dataset.splits import split
     from sixdof_data.dataset.summary import info
+    from sixdof_data.simulation.sessions import simulate
 
-__all__ = ["SixdofError", "build_labels", "info", "load", "split"]
+__all__ = ["SixdofError", "build_labels", "info", "load", "simulate", "split"]
 
 # Imported on first use, so that `sixdof --help` and DataLoader workers start quickly.
 _HOMES = {
     "build_labels": "dataset.build",
     "info": "dataset.summary",
     "load": "dataset.loader",
+    "simulate": "simulation.sessions",
     "split": "dataset.splits",
 }
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import loky
 import psutil
+from threadpoolctl import threadpool_limits
 
 from sixdof_schemas.errors import SixdofError
 
@@ -31,7 +32,8 @@ def run_jobs(
     loky starts workers without running the caller's script again, so that needs no `__main__` guard.
     """
     if min(workers, len(jobs)) <= 1:
-        yield from ((job, work(job)) for job in jobs)
+        with threadpool_limits(1):  # as in a worker, so that results are the same to the bit
+            yield from ((job, work(job)) for job in jobs)
         return
     one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
     pool = loky.ProcessPoolExecutor(

@@ -13,8 +13,8 @@ import pytest
 
 import sixdof_data
 from lab import Take
-from sixdof_data.dataset.lock import writing
 from sixdof_data.dataset.shards import checksum
+from sixdof_schemas.lock import writing
 
 
 def contents(folder):

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import filelock
 import numpy as np
 import soundfile
 import soxr
@@ -20,6 +19,7 @@ from sixdof_schemas.atomic import atomic_output, write_text
 from sixdof_schemas.audibility import audible_samples
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import POOLS_FILE, Playback, Pools
+from sixdof_schemas.lock import writing
 from sixdof_schemas.names import plain_name
 from sixdof_schemas.raw import SPLIT_SHARES, SPLITS, SplitName
 
@@ -96,9 +96,8 @@ def open_library(folder: Path, raw: Path) -> Library:
         )
     if len(clips) > MAX_CLIPS:
         raise SixdofError(f"{folder} has over {MAX_CLIPS:,} clips; choose fewer.")
-    raw.mkdir(parents=True, exist_ok=True)
     path = raw / POOLS_FILE
-    with filelock.FileLock(raw / f".{POOLS_FILE}.lock"):
+    with writing(raw):
         try:
             stored = Pools.model_validate_json(path.read_bytes()).pools if path.exists() else {}
         except ValidationError:

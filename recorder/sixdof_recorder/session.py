@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
-import filelock
 
 from sixdof_recorder.capture import AudioCapture, TrackerCapture
 from sixdof_recorder.clips import Library
@@ -25,6 +24,7 @@ from sixdof_recorder.take_writer import start_take
 from sixdof_schemas.atomic import atomic_folder
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import Lab
+from sixdof_schemas.lock import writing
 from sixdof_schemas.raw import RAW_FORMAT, SESSION_FILE, TAKE_FILE, Session, Take
 
 _CUES = {
@@ -63,7 +63,7 @@ class Recorder:
         self, subject: str | None = None, takes: int | None = None, seconds: float | None = None
     ) -> list[Path]:
         """Record the plan's next takes. Gives those that were kept in spite of a fault."""
-        with self._lock():
+        with writing(self.folder):
             settings = self._settings(subject)
             steps = remaining_steps(self.lab.plan, settings.subject, self._finished())
             for note in self.library.notes():
@@ -83,16 +83,6 @@ class Recorder:
                 f"Next: {left[0]}; the same command goes on." if left else "The plan is complete."
             )
             return faulty
-
-    @contextmanager
-    def _lock(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.folder / ".lock").acquire(timeout=0)
-        except filelock.Timeout:
-            raise SixdofError(f"Another recorder is writing to {self.folder}; stop it first.") from None
-        with lock:
-            yield
 
     def _settings(self, subject: str | None) -> Session:
         """A session's settings describe all of its takes, so they cannot change once it has one."""

@@ -72,7 +72,7 @@ class TakeWriter:
 
     def __init__(self, folder: Path, sample_rate: int, channels: int, bits: int) -> None:
         self._form = sample_rate, channels, bits
-        self.samples = 0
+        self.sample_rate, self.bits, self.samples = sample_rate, bits, 0
         with ExitStack() as stack:
             names = [raw.AUDIO_FILE, *_LOGS]
             self._files = {

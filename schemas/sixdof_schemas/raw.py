@@ -105,6 +105,8 @@ class Rig(Settings):
     """Metres in the head frame, one row a channel."""
     head_radius_m: Annotated[float, Field(ge=0, le=0.3)] | None = None
     """A rigid sphere at the microphones' mean; 0 is an open array."""
+    head_centre_m: NearVector | None = None
+    """The sphere's centre in the head frame, where that is not the microphones' mean."""
     head: Head
     loudspeakers: Annotated[dict[Name, Loudspeaker], Field(min_length=1, max_length=256)]
     """The position in this table is the DCASE track index."""

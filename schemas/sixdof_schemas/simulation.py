@@ -2,11 +2,13 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from sixdof_schemas.lab import MAX_TAKE_S
 from sixdof_schemas.raw import Vector
 from sixdof_schemas.settings import Settings
 
+MAX_T60_S = 3
 TRUE_LABELS_FILE = "truth.csv"
 TRUE_POSES_FILE = "truth_pose.csv"
 TRUE_SCENE_FILE = "truth.toml"
@@ -28,6 +30,35 @@ class Imperfections(Settings):
     """Yaw, pitch, roll from the headband's frame to the head's."""
     distortion_m: Annotated[float, Field(ge=0, le=0.5)] = 0
     """How far outwards a tracker 2 m from the centre is misplaced; it grows with the distance cubed."""
+
+
+class Simulation(Settings):
+    """What `simulate` is asked for, beyond the rig and the plan."""
+
+    minutes: Annotated[float, Field(ge=1 / 60, le=600_000)]
+    seed: int
+    subjects: Annotated[int, Field(ge=1, le=26)] = 3
+    seconds: Annotated[float, Field(ge=1, le=MAX_TAKE_S)] | None = None
+    """The longest take."""
+    channels: list[Annotated[int, Field(ge=0)]] | None = None
+    loudspeakers: Annotated[int, Field(ge=1, le=26)] | None = None
+    head_radius_m: Annotated[float, Field(ge=0, le=0.15)] | None = None
+    reflections: Annotated[int, Field(ge=0, le=4)] = 1
+    """The order up to which reflections are traced."""
+    imperfections: Imperfections
+
+
+class PoseRow(BaseModel):
+    """A row of truth_pose.csv, or of a trajectory to replay: the head in the room, x front, y left, z up."""
+
+    time_s: float
+    x: float
+    y: float
+    z: float
+    qx: float
+    qy: float
+    qz: float
+    qw: float
 
 
 class TrueScene(Settings):

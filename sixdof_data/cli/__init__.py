@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sixdof_data.cli import dataset, demo, recording
+from sixdof_data.cli import dataset, demo, recording, simulation
 from sixdof_schemas.errors import SixdofError, describe_os_error
 
 
@@ -34,6 +34,7 @@ class _Commands(click.Group):
         recording.init,
         recording.devices,
         recording.record,
+        simulation.simulate,
         dataset.build_labels,
         dataset.split,
         dataset.info,

@@ -2,34 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 from sixdof_data.cli.display import count, duration, progress_bar, show_table
+from sixdof_data.cli.options import FOLDER, Subset, workers_option
 
 if TYPE_CHECKING:
     from sixdof_data.dataset.build import BuildReport
     from sixdof_data.dataset.splits import SplitReport
-
-FOLDER = click.Path(path_type=Path)
-workers_option = click.option(
-    "--workers", type=click.IntRange(1, 256), help="Processes to use.  [default: one a core, up to 8]"
-)
-
-
-class Subset(click.ParamType[str]):
-    name = "[stat|3DoF|6DoF]"
-
-    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
-        return self.name
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        from sixdof_schemas.raw import SUBSETS, spell_subset
-
-        if spell_subset(value) not in SUBSETS:
-            self.fail(f"{value!r} is not one of {', '.join(SUBSETS)}.", param, ctx)
-        return str(spell_subset(value))
 
 
 @click.command("build-labels")

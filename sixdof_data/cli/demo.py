@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from sixdof_data.cli.dataset import FOLDER, show_build, show_split
+from sixdof_data.cli.dataset import show_build, show_split
+from sixdof_data.cli.options import FOLDER
 from sixdof_schemas.errors import SixdofError
 
 _MARK = ".sixdof-demo"
@@ -21,14 +22,13 @@ def demo(folder: Path) -> None:
     """
     import sixdof_data
     from sixdof_data.dataset.picture import draw_overview
-    from sixdof_data.simulation.sessions import simulate
 
     raw, out, picture = folder / "raw", folder / "out", folder / "overview.png"
     if any(path.exists() for path in (raw, out, picture)) and not (folder / _MARK).exists():
         raise SixdofError(f"{folder} holds data that the demo did not write; name a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
-    simulate(raw, 9, 10)
+    sixdof_data.simulate(raw, minutes=1.5, subjects=1)
     click.echo(f"Simulated a wearer who sits, turns and walks: {raw}")
     show_build(sixdof_data.build_labels(raw, out), out)
     show_split(sixdof_data.split(out))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sixdof_data.cli.dataset import FOLDER
+from sixdof_data.cli.options import FOLDER
 from sixdof_schemas.errors import SixdofError
 
 if TYPE_CHECKING:

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.dataset.lock import writing
 from sixdof_data.dataset.records import TakeRecord, signature
 from sixdof_data.dataset.store import Store, require_ours_or_unused
 from sixdof_data.dataset.take_outputs import TakeJob, build_take, failed
 from sixdof_data.parallel import Progress, default_workers, run_jobs
 from sixdof_data.takes.session import TAKE_FILES, RawSession, find_sessions, find_takes, read_session
 from sixdof_schemas.errors import SixdofError, describe_os_error
+from sixdof_schemas.lock import writing
 
 MAX_FPS = 200
 _PUBLISH_EVERY_S = 10.0

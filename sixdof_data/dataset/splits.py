@@ -19,13 +19,13 @@ from sixdof_data.dataset.index import (
     select,
     take_keys,
 )
-from sixdof_data.dataset.lock import writing
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of, write_scheme
 from sixdof_data.dataset.selection import copy_selection
 from sixdof_data.parallel import Progress
 from sixdof_schemas.atomic import write_text
 from sixdof_schemas.built import CLIPS_FILE, SPLITS_FOLDER, Scheme
 from sixdof_schemas.errors import SixdofError, describe_os_error
+from sixdof_schemas.lock import writing
 
 if TYPE_CHECKING:
     import pandas as pd

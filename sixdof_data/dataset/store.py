@@ -26,13 +26,13 @@ from sixdof_data.dataset.index import (
     write_index,
     write_table,
 )
-from sixdof_data.dataset.lock import STATE_FOLDER
 from sixdof_data.dataset.records import RECORD_FILE, TAKE_LABELS_FILE, TakeRecord
 from sixdof_data.dataset.shards import checksum
 from sixdof_data.dataset.splits import follow_index
 from sixdof_schemas import built
 from sixdof_schemas.atomic import atomic_output, write_text
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.lock import STATE_FOLDER
 
 TABLES = (built.INDEX_FILE, built.LABELS_FILE, built.CLIPS_FILE, built.EXCLUDED_FILE)
 _FOLDERS = (built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER, "shards")

@@ -10,7 +10,7 @@ from sixdof_data.simulation.movement import MARGIN_S, Trajectory
 from sixdof_data.takes.session import read_session, read_take
 from sixdof_recorder.take_writer import READING, Readings
 from sixdof_schemas import simulation
-from sixdof_schemas.arrays import Floats, within
+from sixdof_schemas.arrays import Floats, norm, within
 from sixdof_schemas.atomic import atomic_output
 from sixdof_schemas.built import LabelRow
 from sixdof_schemas.columns import column_names
@@ -47,8 +47,11 @@ class Scene:
     ) -> "Scene":
         """Tracked loudspeakers go anywhere around the wearer; fixed ones stay where the rig has them."""
         count, worn = len(rig.loudspeakers), len(rig.head.trackers)
-        angle, radius_m, height_m = rng.uniform([0, 1.3, 0.4], [2 * np.pi, 2.2, 2.4], (count, 3)).T
+        angle, radius_m, height_m = rng.uniform([0, 1.3, 0.4], [2 * np.pi, 2.2, 2.4], (count + 100, 3)).T
         places_m = np.column_stack([radius_m * np.cos(angle), radius_m * np.sin(angle), height_m])
+        path_m = head(np.linspace(0, seconds, 1000)).position_m
+        in_the_way = norm(places_m[:, None] - path_m).min(axis=1) < 0.5  # of a replayed walk
+        places_m = places_m[np.argsort(in_the_way, kind="stable")[:count]]
         carried: dict[str, int] = {}
         screws_xyzw = unit(rng.standard_normal((worn + count, 4)))
         for track, one in enumerate(rig.loudspeakers.values()):
@@ -124,7 +127,7 @@ class Scene:
         _save(
             folder / simulation.TRUE_POSES_FILE,
             poses,
-            ["time_s", "x", "y", "z", "qx", "qy", "qz", "qw"],
+            column_names(simulation.PoseRow),
             "%.6f",
         )
         truth = simulation.TrueScene(

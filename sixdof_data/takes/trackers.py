@@ -95,7 +95,7 @@ class TrackerLog:
         wanted = {name.casefold(): position for position, name in enumerate(self._names)}
         tracker = np.array([wanted.get(name.casefold(), -1) for name in words], int)[word]
         usable = (tracker >= 0) & (block.truths("valid") if "valid" in block else True)
-        rows, tracker = _read_rows(block.select(usable), axes), tracker[usable]
+        rows, tracker = read_poses(block.select(usable), axes), tracker[usable]
         known = np.isfinite(rows[:, 1:4]).all(axis=1)
         for position, name in enumerate(self._names):
             self._file(name, rows[known & (tracker == position)])
@@ -132,7 +132,7 @@ def open_tracker_log(
         yield log
 
 
-def _read_rows(block: Block, axes: AxesName) -> Floats:
+def read_poses(block: Block, axes: AxesName) -> Floats:
     """(n, 8): time and pose. A row that holds no position has NaN there."""
     missing = [name for name in _QUATERNION if name not in block]
     if 0 < len(missing) < 4:

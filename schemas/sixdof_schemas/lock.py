@@ -1,4 +1,4 @@
-"""One writer at a time in a dataset."""
+"""One writer at a time in a folder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,14 +15,11 @@ STATE_FOLDER = ".sixdof"
 def writing(folder: Path) -> Iterator[None]:
     """The operating system releases the lock when its holder dies, so it is never stale."""
     (folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / STATE_FOLDER / "lock", timeout=1)
     try:
-        lock.acquire()
+        lock = filelock.FileLock(folder / STATE_FOLDER / "lock").acquire(timeout=1)
     except filelock.Timeout:
         raise SixdofError(
             f"Another sixdof command is writing to {folder}; wait for it, then run this again."
         ) from None
-    try:
+    with lock:
         yield
-    finally:
-        lock.release()

@@ -1,0 +1,51 @@
+"""18 channels at T60 0.30 s, beside pyroomacoustics computing 20 responses for each second of each event.
+
+The peer traces every reflection to an open array, and its time covers the responses alone: no convolution,
+noise or files. sixdof traces first-order reflections around a rigid sphere, adds a diffuse tail and noise,
+and writes whole takes. Both use every core.
+"""
+
+import numpy as np
+import pandas as pd
+import pyroomacoustics
+
+import sixdof_data
+from benchmarks.measure import command, remove, seconds, show
+from sixdof_recorder.plan import default_lab
+
+
+def one_response():
+    absorption, order = pyroomacoustics.inverse_sabine(0.3, [6, 5, 3])
+    room = pyroomacoustics.ShoeBox(
+        [6, 5, 3], 48_000, materials=pyroomacoustics.Material(absorption), max_order=order
+    )
+    room.add_source([4.4, 3.1, 1.2]).add_microphone_array(
+        np.add(default_lab().rig.microphones, [2.9, 2.6, 1.6]).T
+    )
+    room.compute_rir()
+
+
+def run(folder):
+    response_s = seconds(one_response, repeats=5)
+    raw = folder / "raw"
+    command("simulate", folder / "warm", "--minutes", 0.05)  # compiles and caches the kernels
+    for minutes in 1, 10, 30:
+        command_s, peak_mib = command("simulate", raw, "--minutes", minutes, "--t60", 0.3, "--seed", 7)
+        events = pd.concat(map(pd.read_csv, raw.glob("*/*/playback.csv")))
+        peer_s = 20 * (events.offset_s - events.onset_s).sum() * response_s
+        remove(raw)
+        python_s = seconds(sixdof_data.simulate, raw, minutes, 7, t60_s=0.3)
+        remove(raw)
+        figures = {
+            "command_s": command_s,
+            "python_s": python_s,
+            "peak_mib": peak_mib,
+            "ratio": peer_s / command_s,
+        }
+        show(
+            f"{minutes} min",
+            response_s=response_s,
+            peer_s=peer_s,
+            real_time=60 * minutes / command_s,
+            **figures,
+        )

@@ -1,0 +1,1 @@
+"""Sound around a head, and checking labels against it."""

@@ -1,0 +1,51 @@
+"""Options and value types that several commands share."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+FOLDER = click.Path(path_type=Path)
+workers_option = click.option(
+    "--workers", type=click.IntRange(1, 256), help="Processes to use.  [default: one a core, up to 8]"
+)
+
+
+class Subset(click.ParamType[str]):
+    name = "[stat|3DoF|6DoF]"
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return self.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        from sixdof_schemas.raw import SUBSETS, spell_subset
+
+        if spell_subset(value) not in SUBSETS:
+            self.fail(f"{value!r} is not one of {', '.join(SUBSETS)}.", param, ctx)
+        return str(spell_subset(value))
+
+
+class Numbers(click.ParamType[list[Any]]):
+    """Several numbers with commas between them."""
+
+    name = "N,N,..."
+
+    def __init__(self, kind: Callable[[str], float] = int) -> None:
+        self._kind = kind
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[Any]:
+        try:
+            return (
+                value
+                if isinstance(value, list)
+                else list(map(self._kind, re.split(r"[,\s]+", value.strip())))
+            )
+        except ValueError:
+            self.fail(f"{value!r} is not a list of numbers such as 0,4,8.", param, ctx)
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in options.items() if value is not None and value != ()}

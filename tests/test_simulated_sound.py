@@ -1,0 +1,144 @@
+"""The simulator's acoustics against independent computations."""
+
+import numpy as np
+import pyroomacoustics
+import pytest
+import scipy.signal
+from scipy.spatial.transform import Rotation
+from scipy.special import eval_legendre, spherical_jn, spherical_yn
+
+from sixdof_data.acoustics.sphere import Array, diffuse_covariance, response
+from sixdof_data.simulation.diffuse import STEP, DiffuseNoise
+from sixdof_data.simulation.movement import Trajectory
+from sixdof_data.simulation.render import hear_room
+from sixdof_data.simulation.room import Room
+from sixdof_data.simulation.scene import Scene
+from sixdof_recorder.plan import default_lab
+
+RATE = 48_000
+RIG = default_lab().rig
+OPEN = RIG.model_copy(update={"head_radius_m": 0})
+
+
+def moving(at_m=(0, 0, 1.6), yaw_deg=0, turn_deg_s=0, speed_m_s=0):
+    time_s = np.arange(-1, 4, 0.02)
+    quat = Rotation.from_euler("z", yaw_deg + turn_deg_s * time_s[:, None], degrees=True).as_quat()
+    return Trajectory(time_s, np.hstack([at_m + np.outer(time_s, [speed_m_s, 0, 0]), quat]))
+
+
+def listen(rig, head, source_m, signal, t60_s=0, order=1, tail=False):
+    scene, room = (
+        Scene(rig, head, np.array([source_m]), None, None, None),
+        Room.around(np.array([source_m]), t60_s, order),
+    )
+    padded = np.pad(signal, 4 * RATE).astype(np.float32)
+
+    def read(start, stop):
+        return padded[None, 4 * RATE + start : 4 * RATE + stop]
+
+    return np.hstack(list(hear_room(scene, room, read, len(signal), RATE, 0, tail=tail))), room
+
+
+def impulse(samples):
+    return np.arange(samples) == 500
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("source_m", [[1.4, 0.6, 0.7], [-0.3, -0.7, 2.1]])
+def test_each_arrival_matches_pyroomacoustics(order, source_m):
+    ours, room = listen(OPEN, moving((0.3, -0.2, 1.6), 40), source_m, impulse(4096), 0.3, order)
+    microphones_m = Rotation.from_euler("z", 40, degrees=True).apply(RIG.microphones) + np.array(
+        [0.3, -0.2, 1.6]
+    )
+    wall = pyroomacoustics.Material(1 - room.reflection**2)
+    pyroomacoustics.constants.set("rir_hpf_enable", False)
+    peer = pyroomacoustics.ShoeBox(room.size_m, RATE, materials=wall, max_order=order)
+    peer.add_source(source_m - room.corners_m[0]).add_microphone_array((microphones_m - room.corners_m[0]).T)
+    peer.compute_rir()
+    low_pass = scipy.signal.firwin(41, 14_000, fs=RATE)
+    for own, (theirs,), microphone_m in zip(ours, peer.rir, microphones_m - room.corners_m[0], strict=True):
+        theirs = np.pad(theirs, (500 - 40, 4096))[:4096]  # its interpolator adds 40 samples
+        own, theirs = (
+            scipy.signal.resample(np.convolve(one, low_pass, "same"), 4096 * 50) for one in (own, theirs)
+        )
+        assert np.linalg.norm(own - theirs) < 0.02 * np.linalg.norm(theirs)
+        for path_m in np.linalg.norm(peer.sources[0].images.T - microphone_m, axis=1):
+            near = slice(at := round((500 + path_m / 343 * RATE - 2) * 50), at + 200)
+            assert abs(own[near].argmax() - theirs[near].argmax()) / 50 <= 0.1
+            assert abs(20 * np.log10(own[near].max() / theirs[near].max())) <= 0.5
+
+
+def on_a_sphere(hertz, cosine, radius_m, distance_m):
+    """Rabinowitz's series for the surface, in the form of Duda and Martens (1998)."""
+    order, size = np.arange(45)[:, None], 2 * np.pi * hertz * radius_m / 343
+    ratio = distance_m / radius_m
+
+    def hankel(x, derivative):
+        return spherical_jn(order, x, derivative) + 1j * spherical_yn(order, x, derivative)
+
+    series = np.sum(
+        (2 * order + 1) * eval_legendre(order, cosine) * hankel(size * ratio, False) / hankel(size, True), 0
+    )
+    return np.conj(-ratio / size * np.exp(-1j * size * ratio) * series)
+
+
+@pytest.mark.parametrize("distance_m", [0.6, 1.37, 2.3])
+def test_the_sphere_matches_the_analytic_series(distance_m):
+    angles = np.radians(np.arange(36) * 10 + 0.13)
+    ring_m = 0.09 * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
+    rig = RIG.model_copy(update={"microphones": ring_m.tolist()})
+    heard, _ = listen(rig, moving(), [distance_m, 0, 1.6], impulse(2048))
+    hertz = np.fft.rfftfreq(2048, 1 / RATE)
+    band = (hertz > 100) & (hertz <= 8000)
+    at_centre = np.exp(-2j * np.pi * hertz[band] * (500 / RATE + distance_m / 343)) / distance_m
+    expected = np.array([on_a_sphere(hertz[band], cosine, 0.09, distance_m) for cosine in np.cos(angles)])
+    ratio = np.fft.rfft(heard)[:, band] / at_centre / expected
+    # Half of 1 dB and of 20 microseconds, so that the difference between any two is within them.
+    assert np.abs(20 * np.log10(np.abs(ratio))).max() < 0.5
+    assert np.abs(np.angle(ratio) / (2 * np.pi * hertz[band])).max() < 10e-6
+
+
+@pytest.mark.parametrize("t60_s", [0.12, 0.3, 0.41])
+@pytest.mark.parametrize("source_m", [[1.3, 0.2, 1.2], [-1.5, 1.5, 0.4], [0.3, -2, 2.4]])
+def test_reverberation_time(t60_s, source_m):
+    heard, _ = listen(RIG, moving(), source_m, impulse(RATE), t60_s, tail=True)
+    measured_s = [pyroomacoustics.experimental.measure_rt60(one, RATE, decay_db=30) for one in heard]
+    assert np.abs(np.divide(measured_s, t60_s) - 1).max() < 0.1
+
+
+@pytest.mark.parametrize("hertz", [500, 4000, 8000])
+@pytest.mark.parametrize(("rig", "t60_s"), [(OPEN, 0), (RIG, 0), (RIG, 0.3)])
+def test_a_tone_through_a_fast_turn_has_no_artefacts(hertz, rig, t60_s):
+    tone = np.sin(2 * np.pi * hertz / RATE * np.arange(2 * RATE))
+    heard, _ = listen(rig, moving(turn_deg_s=360, speed_m_s=0.3), [1.2, 1, 1.4], tone, t60_s, tail=True)
+    bins, power = scipy.signal.periodogram(heard[:, RATE // 2 : -1000].astype(float), RATE, ("kaiser", 14))
+    outside = np.abs(bins - hertz) > 60  # Doppler reaches 30 Hz
+    assert 10 * np.log10(power[:, outside].sum(axis=1) / power.sum(axis=1)).max() < -60
+
+
+def test_walking_towards_a_tone_raises_it():
+    heard, _ = listen(
+        OPEN, moving((-1, 0, 1.6), speed_m_s=1), [2, 0, 1.5], np.sin(np.arange(RATE) * 2 * np.pi / 12)
+    )
+    phase = np.unwrap(np.angle(scipy.signal.hilbert(heard[16])))[10_000:-10_000]
+    assert np.mean(np.diff(phase)) * RATE / (2 * np.pi) == pytest.approx(4000 * (1 + 1 / 343), abs=0.1)
+
+
+def test_diffuse_noise_has_the_textbook_coherence():
+    source = DiffuseNoise(np.random.default_rng(0), Array.of(OPEN), RATE, pink=True)
+    noise = np.hstack([source.read(40 * STEP) for _ in range(10)])
+    assert noise.var() == pytest.approx(1, rel=0.03)
+    for one, other, apart_m in (16, 17, 0.2), (0, 4, 0.09):
+        hertz, cross = scipy.signal.csd(noise[one], noise[other], RATE, nperseg=1024)
+        coherence = cross / scipy.signal.welch(noise[one], RATE, nperseg=1024)[1]
+        assert np.abs(coherence - np.sinc(2 * hertz * apart_m / 343))[2:200].max() < 0.12
+
+
+def test_the_spheres_coherence_is_the_mean_over_plane_waves():
+    array, hertz = Array.of(RIG), np.array([200.0, 1000, 3000])
+    directions = Rotation.random(20_000, rng=np.random.default_rng(0)).apply([1, 0, 0])
+    waves = [
+        response(hertz, directions @ array.directions[one], array.radii_m[one], 0.09, 0) for one in (0, 2, 17)
+    ]
+    expected = np.einsum("idf,jdf->fij", waves, np.conj(waves)) / len(directions)
+    assert np.allclose(diffuse_covariance(hertz, array)[:, [0, 2, 17]][..., [0, 2, 17]], expected, atol=0.03)
