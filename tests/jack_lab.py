@@ -58,6 +58,7 @@ def hurry():
     """The server and its wiring stand in for hardware, which a busy processor does not slow."""
     with suppress(PermissionError):
         os.nice(-19)
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(10))
 
 
 def start_sixdof(folder, env, *arguments, **options):

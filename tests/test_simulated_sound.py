@@ -111,7 +111,9 @@ def test_reverberation_time(t60_s, source_m):
 def test_a_tone_through_a_fast_turn_has_no_artefacts(hertz, rig, t60_s):
     tone = np.sin(2 * np.pi * hertz / RATE * np.arange(2 * RATE))
     heard, _ = listen(rig, moving(turn_deg_s=360, speed_m_s=0.3), [1.2, 1, 1.4], tone, t60_s, tail=True)
-    bins, power = scipy.signal.periodogram(heard[:, RATE // 2 : -1000].astype(float), RATE, ("kaiser", 14))
+    bins, power = scipy.signal.periodogram(
+        heard[:, RATE // 2 : -1000].astype(float), RATE, ("kaiser", 14), detrend=False
+    )
     outside = np.abs(bins - hertz) > 60  # Doppler reaches 30 Hz
     assert 10 * np.log10(power[:, outside].sum(axis=1) / power.sum(axis=1)).max() < -60
 

@@ -8,6 +8,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -106,6 +107,9 @@ class _AudioWork:
             self.heard.append(heard)
             self.stamps.append(stamp)
 
+        if sys.platform == "linux":  # the stream's threads inherit this
+            with suppress(PermissionError):
+                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(5))
         self.device.run(self.audio, exchange, running)
 
 
