@@ -6,17 +6,21 @@ from typing import TYPE_CHECKING, Any
 from sixdof_schemas.errors import SixdofError
 
 if TYPE_CHECKING:
+    from sixdof_data.checking.calibration import calibrate
+    from sixdof_data.checking.check import check
     from sixdof_data.dataset.build import build_labels
     from sixdof_data.dataset.loader import load
     from sixdof_data.dataset.splits import split
     from sixdof_data.dataset.summary import info
     from sixdof_data.simulation.sessions import simulate
 
-__all__ = ["SixdofError", "build_labels", "info", "load", "simulate", "split"]
+__all__ = ["SixdofError", "build_labels", "calibrate", "check", "info", "load", "simulate", "split"]
 
 # Imported on first use, so that `sixdof --help` and DataLoader workers start quickly.
 _HOMES = {
     "build_labels": "dataset.build",
+    "calibrate": "checking.calibration",
+    "check": "checking.check",
     "info": "dataset.summary",
     "load": "dataset.loader",
     "simulate": "simulation.sessions",

@@ -29,7 +29,8 @@ LAB = default_lab()
 
 
 def test_rehearsal_to_loader(sixdof):
-    sixdof("record", "--session", "s01", "--rehearse", "--takes", 3, "--seconds", 3)
+    recorded = sixdof("record", "--session", "s01", "--rehearse", "--takes", 3, "--seconds", 3)
+    assert "labels and sound agree" in recorded.stdout
     sixdof("build-labels", "raw", "out")
     sixdof("split")
     assert sixdof_data.load(split="train").windows(1)[0]["audio"].shape == (18, 48_000)
@@ -130,7 +131,9 @@ def test_the_plan_is_balanced_and_resumes():
 
 def test_pools_never_change_and_a_copy_shares_its_originals(tmp_path):
     write_rig(tmp_path)
-    before = {clip.name: clip.pool for clip in open_library(tmp_path / "clips", tmp_path / "raw").clips}
+    library = open_library(tmp_path / "clips", tmp_path / "raw")
+    library.keep_pools(tmp_path / "raw/s01")
+    before = {clip.name: clip.pool for clip in library.clips}
     assert Counter(before.values()) == {"train": 2, "valid": 2, "test": 2}
     (tmp_path / "clips/hiss/copy.FLAC").write_bytes((tmp_path / "clips/hiss/0.flac").read_bytes())
     (tmp_path / "clips/hiss/._0.flac").write_text("a Mac's resource fork")

@@ -126,7 +126,9 @@ def test_movement_by_subset(subject):
 
 @pytest.mark.parametrize("flaw", [{"latency_s": 0.03}, {"mounting_deg": (5, 0, 0)}, {"distortion_m": 0.2}])
 def test_flaws_reach_the_labels_only_when_asked_for(tmp_path, flaw):
-    sixdof_data.simulate(tmp_path / "raw", 0.1, subset="6DoF", channels=[0], **flaw)
+    sixdof_data.simulate(
+        tmp_path / "raw", 0.1, subset="6DoF", channels=[0], **flaw
+    )  # one channel cannot object
     sixdof_data.build_labels(tmp_path / "raw", tmp_path / "out")
     assert 0.5 < errors_deg(tmp_path / "raw", tmp_path / "out").max() < 12
 

@@ -19,7 +19,6 @@ from sixdof_schemas.atomic import atomic_output, write_text
 from sixdof_schemas.audibility import audible_samples
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import POOLS_FILE, Playback, Pools
-from sixdof_schemas.lock import writing
 from sixdof_schemas.names import plain_name
 from sixdof_schemas.raw import SPLIT_SHARES, SPLITS, SplitName
 
@@ -76,6 +75,12 @@ class Library:
         pools = {clip.pool for clip in self.clips}
         return next(name for name in (split, *SPLITS) if name in pools)
 
+    def keep_pools(self, session: Path) -> None:
+        """Store them with the session, for later ones to follow."""
+        stored = _read_pools(session / POOLS_FILE)
+        if (pools := stored | {clip.identity: clip.pool for clip in self.clips if clip.pool}) != stored:
+            write_text(session / POOLS_FILE, Pools(pools=pools).model_dump_json(indent=1))
+
     def notes(self) -> Iterator[str]:
         for split in SPLITS:
             present = {clips[0].class_name for clips in self.pool(split)}
@@ -84,7 +89,7 @@ class Library:
 
 
 def open_library(folder: Path, raw: Path) -> Library:
-    """The clips under `folder`. New ones are given a pool, which is stored in `raw` and never changes."""
+    """The clips under `folder`. Each keeps the pool that it has in any session in `raw`."""
     classes = (
         sorted(_visible(folder.iterdir()), key=lambda path: path.name.casefold()) if folder.is_dir() else []
     )
@@ -96,19 +101,30 @@ def open_library(folder: Path, raw: Path) -> Library:
         )
     if len(clips) > MAX_CLIPS:
         raise SixdofError(f"{folder} has over {MAX_CLIPS:,} clips; choose fewer.")
-    path = raw / POOLS_FILE
-    with writing(raw):
-        try:
-            stored = Pools.model_validate_json(path.read_bytes()).pools if path.exists() else {}
-        except ValidationError:
-            raise SixdofError(
-                f"{path} is damaged; restore it from a copy, or test clips may be trained on."
-            ) from None
-        pools = _deal(clips, stored, path)
-        if pools != stored:
-            write_text(path, Pools(pools=pools).model_dump_json(indent=1))
+    pools = _deal(clips, _stored_pools(raw), raw)
     names = list(dict.fromkeys(clip.class_name for clip in clips))
     return Library(names, [replace(clip, pool=pools[clip.identity]) for clip in clips])
+
+
+def _stored_pools(raw: Path) -> dict[str, SplitName]:
+    pools: dict[str, SplitName] = {}
+    for path in sorted(raw.glob(f"*/{POOLS_FILE}")):
+        for identity, pool in _read_pools(path).items():
+            if pools.setdefault(identity, pool) != pool:
+                raise SixdofError(
+                    f"{path} has a clip in {pool} that another session has in {pools[identity]}; "
+                    "keep sessions with different pools in different folders."
+                )
+    return pools
+
+
+def _read_pools(path: Path) -> dict[str, SplitName]:
+    try:
+        return Pools.model_validate_json(path.read_bytes()).pools if path.exists() else {}
+    except ValidationError:
+        raise SixdofError(
+            f"{path} is damaged; restore it from a copy, or test clips may be trained on."
+        ) from None
 
 
 def _visible(paths: Iterator[Path]) -> Iterator[Path]:
@@ -150,7 +166,7 @@ def _read(path: Path, sample_rate: int) -> Floats:
         return result
 
 
-def _deal(clips: Sequence[Clip], stored: dict[str, SplitName], path: Path) -> dict[str, SplitName]:
+def _deal(clips: Sequence[Clip], stored: dict[str, SplitName], raw: Path) -> dict[str, SplitName]:
     """In the order of their checksums, so that two labs with the same clips get the same pools."""
     pools = dict(stored)
     for clip in clips:
@@ -158,7 +174,7 @@ def _deal(clips: Sequence[Clip], stored: dict[str, SplitName], path: Path) -> di
             raise SixdofError(
                 f"{clip.name} is in a {clip.pool} folder, "
                 f"but the same sound is a {pools[clip.identity]} clip "
-                f"(here or in {path}); move it there, or remove it."
+                f"(here or in a session in {raw}); move it there, or remove it."
             )
     held: Counter[tuple[str, SplitName]] = Counter()
     for clip in sorted(clips, key=lambda clip: (clip.identity not in pools, clip.identity)):
@@ -175,6 +191,12 @@ def fade(sound: Floats, sample_rate: int) -> Floats:
     return result
 
 
+def write_wav(path: Path, sound: Floats, sample_rate: int) -> None:
+    encoded = io.BytesIO()  # so that a full disk is an OSError
+    soundfile.write(encoded, sound, sample_rate, "PCM_24", format="WAV")
+    path.write_bytes(encoded.getvalue())
+
+
 def stage(clip: Clip, session: Path, playback: Playback, sample_rate: int) -> tuple[str, int]:
     """Keep the clip in the session as it will be played. Gives its path there, and its samples."""
     recipe = repr((clip.identity, sample_rate, playback.level_db, playback.cap_db, playback.max_clip_s))
@@ -183,9 +205,7 @@ def stage(clip: Clip, session: Path, playback: Playback, sample_rate: int) -> tu
     if not (session / name).exists():
         sound = _prepare(clip, playback, sample_rate)
         with atomic_output(session / name, contested=True) as partial_path:
-            encoded = io.BytesIO()  # so that a full disk is an OSError
-            soundfile.write(encoded, sound, sample_rate, "PCM_24", format="WAV")
-            partial_path.write_bytes(encoded.getvalue())
+            write_wav(partial_path, sound, sample_rate)
     with _open(session / name) as file:
         return name, file.frames
 

@@ -20,6 +20,7 @@ from sixdof_recorder.preflight import preflight
 from sixdof_recorder.running_take import RunningTake
 from sixdof_recorder.schedule import Feeds, draw_schedule
 from sixdof_recorder.steamvr import SteamVR
+from sixdof_recorder.sweep import record_sweep
 from sixdof_recorder.take_writer import start_take
 from sixdof_schemas.atomic import atomic_folder
 from sixdof_schemas.errors import SixdofError
@@ -59,10 +60,8 @@ class Recorder:
     console: Console
     review: Callable[[Path], list[str]] = lambda folder: []  # a finished take's faults
 
-    def run(
-        self, subject: str | None = None, takes: int | None = None, seconds: float | None = None
-    ) -> list[Path]:
-        """Record the plan's next takes. Gives those that were kept in spite of a fault."""
+    def run(self, subject: str | None = None, takes: int | None = None, seconds: float | None = None) -> None:
+        """Record the plan's next takes."""
         with writing(self.folder):
             settings = self._settings(subject)
             steps = remaining_steps(self.lab.plan, settings.subject, self._finished())
@@ -71,18 +70,34 @@ class Recorder:
             self.console.say(
                 f"{self.folder}, subject {settings.subject}: takes left in the plan: {len(steps)}."
             )
-            faulty, room_s = [], None
+            room_s = None
             for step in steps[:takes]:
                 if step.t60_s != room_s:
                     self.console.wait(f"Set the room to T60 {step.t60_s:g} s.")
                     room_s = step.t60_s
                 step = replace(step, split=self.library.playable(step.split))
-                faulty += self._until_kept(settings, step, seconds or self.lab.plan.seconds)
+                self._until_kept(settings, step, seconds or self.lab.plan.seconds)
             left = remaining_steps(self.lab.plan, settings.subject, self._finished())
             self.console.say(
                 f"Next: {left[0]}; the same command goes on." if left else "The plan is complete."
             )
-            return faulty
+
+    def sweep(self, subject: str | None = None) -> Path:
+        with writing(self.folder):
+            settings = self._settings(subject)
+            self.console.wait(
+                "A sweep measures the room as it is now. Put the rig at its centre, and keep quiet."
+            )
+            device, _ = self.hardware.devices(
+                remaining_steps(self.lab.plan, settings.subject, [])[0], self.folder, 1
+            )
+            self._describe(settings)
+            return record_sweep(device, self.lab, self.folder)
+
+    def _describe(self, settings: Session) -> None:
+        self.library.keep_pools(self.folder)
+        if not any(self.folder.glob(f"[!.]*/{TAKE_FILE}")):
+            settings.write(self.folder / SESSION_FILE)
 
     def _settings(self, subject: str | None) -> Session:
         """A session's settings describe all of its takes, so they cannot change once it has one."""
@@ -114,7 +129,7 @@ class Recorder:
         names = (re.fullmatch(r"take-(\d+)", path.name, re.IGNORECASE) for path in self.folder.iterdir())
         return self.folder / f"take-{max((int(name[1]) for name in names if name), default=0) + 1:03d}"
 
-    def _until_kept(self, settings: Session, step: Step, seconds: float) -> list[Path]:
+    def _until_kept(self, settings: Session, step: Step, seconds: float) -> None:
         console = self.console
         while True:
             folder = self._next_folder()
@@ -136,7 +151,7 @@ class Recorder:
             for fault in faults:
                 console.alert(fault)
             if not console.interactive or click.confirm("Keep this take?", not faults, err=True):
-                return [folder] * bool(faults)
+                return
             take.model_copy(update={"rejected": True}).write(folder / TAKE_FILE)
             console.say(f"{folder.name} is marked as rejected; it stays on disk, and builds skip it.")
 
@@ -158,8 +173,7 @@ class Recorder:
             take = RunningTake(
                 sound, trackers, lab, begun, Feeds(cues, self.folder, loudspeakers), samples, measured, rng
             )
-            if not any(self.folder.glob(f"[!.]*/{TAKE_FILE}")):
-                settings.write(self.folder / SESSION_FILE)
+            self._describe(settings)
             with atomic_folder(folder) as partial:
                 start_take(partial, begun, audio.sample_rate, len(audio.inputs), audio.bits)
             with _ending_on_interrupt(take):

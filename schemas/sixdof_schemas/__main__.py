@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from sixdof_schemas import built, lab, raw, simulation
+from sixdof_schemas import built, faults, lab, raw, simulation
 from sixdof_schemas.atomic import write_text
 
 MODELS: dict[str, type[BaseModel]] = {
@@ -18,6 +18,8 @@ MODELS: dict[str, type[BaseModel]] = {
     "trackers-row": raw.TrackerRow,
     "playback-row": raw.PlaybackRow,
     "clock-row": raw.ClockRow,
+    "survey-row": raw.SurveyRow,
+    "findings": faults.Findings,
     "truth": simulation.TrueScene,
     "pose-row": simulation.PoseRow,
     "dataset": built.Description,

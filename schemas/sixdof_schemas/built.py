@@ -47,6 +47,10 @@ class IndexRow(Stored):
     """A path relative to the dataset."""
     planned_split: SplitName | None
     measured_snr_db: float | None
+    verified: bool = False
+    """Whether the take's sound was found to agree with its labels."""
+    sound_error_deg: float | None = None
+    """The median angle between the two."""
     sample_rate: int
     channels: int
     audio_type: AudioType

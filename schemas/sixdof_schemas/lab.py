@@ -128,7 +128,7 @@ class Lab(Versioned):
 
 
 class Pools(BaseModel, use_attribute_docstrings=True):
-    """clip-pools.json, beside the sessions: the only split in which each clip may be played."""
+    """A session's clip-pools.json: the only split in which each clip may be played."""
 
     pools: dict[str, SplitName] = {}
     """By the checksum of the clip's file."""

@@ -16,6 +16,7 @@ AUDIO_FILE = "audio.wav"
 TRACKERS_FILE = "trackers.csv"
 PLAYBACK_FILE = "playback.csv"
 CLOCK_FILE = "clock.csv"
+SWEEPS_FOLDER, PLAYED_FILE, HEARD_FILE = "sweeps", "played.wav", "heard.wav"
 
 SubsetName = Literal["stat", "3DoF", "6DoF"]
 SplitName = Literal["train", "valid", "test"]
@@ -152,6 +153,36 @@ class Session(Versioned):
         return self
 
 
+_Power = Annotated[int, Field(ge=0, le=4)]
+
+
+class Distortion(Settings):
+    """A polynomial that is added to tracked positions, in x front, y left, z up."""
+
+    low_m: Vector
+    high_m: Vector
+    """The surveyed box. Positions are taken from its centre, in halves of its longest side."""
+    powers: Annotated[list[tuple[_Power, _Power, _Power]], Field(min_length=1)]
+    coefficients_m: list[Vector]
+    error_before_m: float = 0
+    error_after_m: float = 0
+    """RMS, each point being left out of the fit in turn."""
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if len(self.powers) != len(self.coefficients_m) or not self.low_m < self.high_m:
+            raise ValueError("it is incomplete; fit it again with `sixdof calibrate --survey`")
+        return self
+
+
+class Reverberation(Settings):
+    """The room as one sweep measured it."""
+
+    sweep: str
+    octaves_hz: list[int]
+    t60_s: list[float]
+
+
 class Calibration(Versioned):
     """calibration.toml: corrections that the build applies to every take of the session."""
 
@@ -163,6 +194,10 @@ class Calibration(Versioned):
     """Yaw, pitch, roll from the rig's head frame to the true one."""
     offset_m: NearVector = (0, 0, 0)
     """The true head's origin in the rig's head frame."""
+    standard_errors: dict[str, float] = {}
+    """Of the values that the last fit could determine, in their units."""
+    distortion: Distortion | None = None
+    rooms: list[Reverberation] = []
 
 
 class Take(Settings):
@@ -210,6 +245,17 @@ class PlaybackRow(BaseModel, use_attribute_docstrings=True):
     class_: str = Field(alias="class")
     clip: str | None = None
     """A path relative to the session."""
+
+
+class SurveyRow(BaseModel):
+    """A surveyed point, as tracked and as it is; metres in the session's room axes."""
+
+    x: float
+    y: float
+    z: float
+    true_x: float
+    true_y: float
+    true_z: float
 
 
 class ClockRow(BaseModel, use_attribute_docstrings=True):

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sixdof_data.cli import dataset, demo, recording, simulation
+from sixdof_data.cli import checking, dataset, demo, recording, simulation
 from sixdof_schemas.errors import SixdofError, describe_os_error
 
 
@@ -35,6 +35,8 @@ class _Commands(click.Group):
         recording.devices,
         recording.record,
         simulation.simulate,
+        checking.check,
+        checking.calibrate,
         dataset.build_labels,
         dataset.split,
         dataset.info,

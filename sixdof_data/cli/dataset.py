@@ -1,6 +1,7 @@
 """build-labels, split and info."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -18,8 +19,9 @@ if TYPE_CHECKING:
 @click.argument("raw", type=FOLDER)
 @click.argument("out", type=FOLDER)
 @click.option("--fps", type=click.IntRange(1, 200), default=20, help="Label frames a second.")
+@click.option("--verify/--no-verify", default=True, help="Refuse a take whose sound contradicts its labels.")
 @workers_option
-def build_labels(raw: Path, out: Path, fps: int, workers: int | None) -> None:
+def build_labels(raw: Path, out: Path, fps: int, verify: bool, workers: int | None) -> None:
     """Turn raw takes into labels and shards.
 
     RAW is a session or a folder of sessions. A rerun builds only what changed.
@@ -32,7 +34,7 @@ def build_labels(raw: Path, out: Path, fps: int, workers: int | None) -> None:
 
     try:
         with progress_bar("Building") as progress:
-            report = build.build_labels(raw, out, fps, workers=workers, progress=progress)
+            report = build.build_labels(raw, out, fps, verify=verify, workers=workers, progress=progress)
     except build.BuildError as error:
         report = error.report
     show_build(report, out)
@@ -53,6 +55,8 @@ def show_build(report: "BuildReport", out: Path) -> None:
         click.echo(f"Left out, and listed in {out / 'excluded.csv'}:")
     for reason, seconds in report.excluded_s.items():
         click.echo(f"  {duration(seconds):>9}  {reason}")
+    for reason, takes in Counter(report.unverified.values()).items():
+        click.echo(f"{count(takes, 'take')} unverified: {reason}.")
     for note in report.notes:
         click.echo(f"Note: {note}.")
 
@@ -144,6 +148,7 @@ def info(dataset: Path) -> None:
         f"{count(takes, 'take')}, "
         f"labelled at {found.fps} fps. Subjects: {', '.join(found.subjects) or 'none'}."
     )
+    click.echo(f"Labels unverified against the sound: {count(found.unverified_takes, 'take')}.")
     for title, table, if_empty in (
         ("Conditions", found.conditions, "none"),
         ("Classes", found.classes, "none"),

@@ -97,6 +97,7 @@ def devices(rig: Path, assign: bool, seconds: float) -> None:
 )
 @click.option("--seconds", type=click.FloatRange(1, 4 * 3600), help="Of each take.  [default: the plan's]")
 @click.option("--rehearse", is_flag=True, help="Use simulated devices; by default, for three takes of 10 s.")
+@click.option("--sweep", is_flag=True, help="Record only a sweep, from which `calibrate` measures the T60.")
 @click.option("--raw", type=FOLDER, default="raw", metavar="DIR", help="The folder of sessions.")
 @rig_option
 def record(
@@ -105,6 +106,7 @@ def record(
     takes: int | None,
     seconds: float | None,
     rehearse: bool,
+    sweep: bool,
     raw: Path,
     rig: Path,
 ) -> None:
@@ -132,5 +134,17 @@ def record(
         library = open_library(clips, raw) if rig.exists() and clips.exists() else built_in_library()
     else:
         library = open_library(clips, raw)
-    faulty = Recorder(lab, raw / session, library, hardware, Console()).run(subject, takes, seconds)
-    sys.exit(int(bool(faulty)))
+    recorder = Recorder(lab, raw / session, library, hardware, Console(), _review)
+    if sweep:
+        click.echo(f"Recorded {recorder.sweep(subject)}; `sixdof calibrate {raw / session}` measures it.")
+    else:
+        recorder.run(subject, takes, seconds)
+
+
+def _review(take: Path) -> list[str]:
+    from sixdof_data.checking.check import check
+
+    verdict = check(take).verdicts[0]
+    if not verdict.faults:
+        click.echo(f"Checked: {verdict}.")
+    return list(map(str, verdict.faults))

@@ -34,6 +34,7 @@ class BuildReport:
     unchanged: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # the cause and the remedy
+    unverified: dict[str, str] = field(default_factory=dict)  # why the sound says nothing of the labels
     notes: list[str] = field(default_factory=list)
     recordings: int = 0
     duration_s: float = 0.0
@@ -63,6 +64,7 @@ def build_labels(
     out: str | os.PathLike[str],
     fps: int = 20,
     *,
+    verify: bool = True,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> BuildReport:
@@ -79,7 +81,16 @@ def build_labels(
         with writing(folder):
             store = Store(folder)
             try:
-                _build(store, raw_folder, sessions, int(fps), workers, progress or (lambda *_: None), report)
+                _build(
+                    store,
+                    raw_folder,
+                    sessions,
+                    int(fps),
+                    verify,
+                    workers,
+                    progress or (lambda *_: None),
+                    report,
+                )
             finally:
                 store.clear_work()
     except OSError as error:
@@ -102,6 +113,7 @@ def _build(
     raw: Path,
     sessions: list[Path],
     fps: int,
+    verify: bool,
     workers: int | None,
     progress: Progress,
     report: BuildReport,
@@ -114,7 +126,7 @@ def _build(
             f"{store.folder} holds {other.source} at {other.fps} fps, and a dataset has one rate; "
             f"use --fps {other.fps}, build all its sessions together, or name a new folder."
         )
-    plan = _plan(store, sessions, elsewhere, fps, report)
+    plan = _plan(store, sessions, elsewhere, fps, verify, report)
     dropped = store.published.keys() - plan.present - elsewhere.keys()
     report.dropped = sorted(_key(store.published[stem]) for stem in dropped)
     if names := sorted({record.session for record in elsewhere.values()}):
@@ -221,7 +233,12 @@ def _read_sessions(
 
 
 def _plan(
-    store: Store, sessions: list[Path], elsewhere: dict[str, TakeRecord], fps: int, report: BuildReport
+    store: Store,
+    sessions: list[Path],
+    elsewhere: dict[str, TakeRecord],
+    fps: int,
+    verify: bool,
+    report: BuildReport,
 ) -> _Plan:
     plan, release = _Plan(), version("sixdof")
     namesakes = {record.session.casefold(): record.source for record in elsewhere.values()}
@@ -240,7 +257,7 @@ def _plan(
             report.notes.append(f"{name}: the session has no takes")
         settings = "" if isinstance(session, str) else f"{session.settings!r} {session.calibration!r}"
         for take in takes:
-            inputs = signature(_files(take), release, str(fps), settings, source)
+            inputs = signature(_files(take), release, f"{fps} {verify}", settings, source)
             blank = TakeRecord(session=name, take=take.name, source=source, fps=fps, inputs=inputs)
             plan.present.add(blank.stem)
             waiting, published = store.ready.get(blank.stem), store.published.get(blank.stem)
@@ -254,7 +271,7 @@ def _plan(
             elif published and _is_current(published, blank, folder) and store.files_intact(published):
                 report.unchanged += [_key(blank)] * bool(published.recordings)
             else:
-                plan.jobs.append(TakeJob(session, take, blank, store.work / blank.stem))
+                plan.jobs.append(TakeJob(session, take, blank, store.work / blank.stem, verify))
     for stem in store.ready.keys() - plan.present:
         store.discard_ready(stem)
     return plan
@@ -273,6 +290,7 @@ def _total(records: Iterable[TakeRecord], report: BuildReport) -> None:
         report.recordings += len(record.recordings)
         report.duration_s += sum(row.duration_s for row in record.recordings)
         report.notes += [f"{_key(record)}: {note}" for note in record.notes]
+        report.unverified |= {_key(record): record.unverified} if record.unverified else {}
         for row in record.excluded:
             reason = row.kind
             report.excluded_s[reason] = report.excluded_s.get(reason, 0) + row.end_s - row.start_s

@@ -31,6 +31,7 @@ class TakeRecord(BaseModel):
     excluded: list[ExcludedRow] = []
     files: dict[str, tuple[int, int]] = {}  # path in the dataset: size, modification time in ns
     notes: list[str] = []
+    unverified: str | None = None  # why
     error: str | None = None
 
     @property

@@ -21,6 +21,7 @@ _ALIGNMENT_BYTES = 4096
 _COLUMNS = {
     "pose": "x, y, z (m), qx, qy, qz, qw: head to room, at the frame's centre",
     "motion": "velocity x, y, z (m/s), angular velocity x, y, z (rad/s): head axes, causal",
+    "heard": "seconds, track, azimuth_deg, elevation_deg: the sound's direction, in the build's spot check",
     "imu": "specific force x, y, z (m/s^2), angular velocity x, y, z (rad/s): head axes, causal",
 }
 

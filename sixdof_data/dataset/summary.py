@@ -18,6 +18,7 @@ from sixdof_schemas.raw import SPLITS, SUBSETS
 class Summary:
     fps: int
     subjects: list[str]
+    unverified_takes: int
     conditions: pd.DataFrame  # subset, snr_db, t60_s, takes, recordings, duration_s
     classes: pd.DataFrame  # class, name, events, frames, duration_s
     splits: pd.DataFrame  # scheme, split, takes, recordings, duration_s
@@ -48,6 +49,7 @@ def info(dataset: str | os.PathLike[str] = "out") -> Summary:
     return Summary(
         description.fps,
         sorted(set(index["subject"])),
+        take_keys(index[~index["verified"]]).nunique(),
         tally(index, ["subset", "snr_db", "t60_s"]),
         _count_classes(folder, description.classes, description.fps),
         tally(pd.concat(assigned or [index.assign(scheme="", split="")[:0]]), ["scheme", "split"]),

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as parquet
 
+from sixdof_data.acoustics.diagnosis import Diagnosis, spot_check
 from sixdof_data.dataset.index import arrow_schema
 from sixdof_data.dataset.records import TAKE_LABELS_FILE, TakeRecord, signature
 from sixdof_data.dataset.shards import Recording, write_shard
@@ -21,6 +22,7 @@ from sixdof_data.labels.take import MIN_ISLAND_S, LabelledTake, label_take
 from sixdof_data.takes.audio import open_audio, to_sample
 from sixdof_data.takes.session import RawSession, RawTake, find_file, read_take
 from sixdof_schemas import built, raw
+from sixdof_schemas.arrays import Floats
 from sixdof_schemas.atomic import flush_to_disk
 from sixdof_schemas.errors import SixdofError, describe_os_error
 from sixdof_schemas.geometry import continuous
@@ -36,6 +38,7 @@ class TakeJob:
     folder: Path
     blank: TakeRecord
     work: Path  # outputs go here, under the paths that they will have in the dataset
+    verify: bool
 
 
 def build_take(job: TakeJob) -> TakeRecord:
@@ -51,7 +54,8 @@ def build_take(job: TakeJob) -> TakeRecord:
             return left_out(job.blank, job.folder, "stopped as it began")
         job.work.mkdir()
         take = read_take(job.session, job.folder)
-        return _write_outputs(job, take, label_take(take, job.blank.fps, job.work))
+        labelled = label_take(take, job.blank.fps, job.work)
+        return _write_outputs(job, take, labelled, _verify(job, take, labelled))
     except SixdofError as error:
         return failed(job.blank, job.folder, str(error))
     except OSError as error:
@@ -60,6 +64,20 @@ def build_take(job: TakeJob) -> TakeRecord:
         return failed(
             job.blank, job.folder, f"{describe_os_error(error)}; put that right and run this again."
         )
+
+
+def _verify(job: TakeJob, take: RawTake, labelled: LabelledTake) -> Diagnosis:
+    if not job.verify:
+        return Diagnosis("--no-verify was given")
+    slow = labelled.fps < 20 and any(event.clip for event in take.events)  # too slow to follow a turn
+    found = spot_check(take, label_take(take, 20, job.work) if slow else labelled)
+    if found.contradicts:
+        remedies = "; ".join(dict.fromkeys(fault.remedy for fault in found.faults))
+        causes = f"{'; '.join(fault.cause for fault in found.faults)}. To put it right, {remedies}"
+        raise SixdofError(
+            f"{job.folder}: the sound contradicts the labels: {causes}. `sixdof check` shows more."
+        )
+    return found
 
 
 def left_out(blank: TakeRecord, folder: Path, reason: str) -> TakeRecord:
@@ -75,7 +93,7 @@ def failed(blank: TakeRecord, folder: Path, error: str) -> TakeRecord:
     return left_out(blank, folder, f"not built: {portable}").model_copy(update={"error": error})
 
 
-def _write_outputs(job: TakeJob, take: RawTake, labelled: LabelledTake) -> TakeRecord:
+def _write_outputs(job: TakeJob, take: RawTake, labelled: LabelledTake, sound: Diagnosis) -> TakeRecord:
     record, fps = job.blank.model_copy(deep=True), job.blank.fps
     record.notes, record.sides_m = labelled.notes, labelled.head.headband.sides_m.tolist()
     record.excluded = [
@@ -84,12 +102,12 @@ def _write_outputs(job: TakeJob, take: RawTake, labelled: LabelledTake) -> TakeR
         )
         for a, b, why in labelled.cuts
     ]
-    spans = list(labelled.recordings(fps))
+    spans = list(labelled.recordings())
     if not spans:
         reasons = "; ".join(dict.fromkeys(why for _, _, why in labelled.cuts))
         record.error = f"{job.folder}: no part can be trusted ({reasons}); repeat the take, or reject it."
         return record
-    record.classes = take.session.settings.classes
+    record.classes, record.unverified = take.session.settings.classes, sound.unverified
     record.clip_paths = sorted({use.clip for use in labelled.clips})
     record.clip_inputs = signature(job.session.folder / clip for clip in record.clip_paths)
 
@@ -100,7 +118,7 @@ def _write_outputs(job: TakeJob, take: RawTake, labelled: LabelledTake) -> TakeR
             groups.append([])
         groups[-1].append((first, stop))
     with ThreadPoolExecutor(_WRITERS) as writers:
-        shards = writers.map(partial(_write_group, job, take, labelled), groups)
+        shards = writers.map(partial(_write_group, job, take, labelled, sound), groups)
         _write_label_files(job, labelled, spans)
         record.recordings = [row for rows in shards for row in rows]
 
@@ -142,7 +160,9 @@ def _write_label_files(job: TakeJob, labelled: LabelledTake, spans: Sequence[tup
         flush_to_disk(path)
 
 
-def _recording(job: TakeJob, take: RawTake, labelled: LabelledTake, first: int, stop: int) -> Recording:
+def _recording(
+    job: TakeJob, take: RawTake, labelled: LabelledTake, heard: Floats, first: int, stop: int
+) -> Recording:
     name, head, fps = _name(job, first), labelled.head, job.blank.fps
     relative, _ = labelled.labels(first, stop)
     labels = np.empty(len(relative), stored_label_type(len(name)))
@@ -150,6 +170,9 @@ def _recording(job: TakeJob, take: RawTake, labelled: LabelledTake, first: int, 
     pose = head.T_room_head[first:stop].as_array()
     pose[:, 3:] = continuous(pose[:, 3:] * (-1 if pose[0, 6] < 0 else 1))
     series = {"pose": pose, "motion": head.motion[first:stop], "imu": head.imu[first:stop]}
+    series["heard"] = heard[(heard[:, 0] >= first / fps) & (heard[:, 0] < stop / fps)] - np.array(
+        [first / fps, 0, 0, 0]
+    )
     first_sample, stop_sample = (
         to_sample(int(frame), take.audio.sample_rate, fps) for frame in (first, stop)
     )
@@ -158,7 +181,7 @@ def _recording(job: TakeJob, take: RawTake, labelled: LabelledTake, first: int, 
 
 
 def _write_group(
-    job: TakeJob, take: RawTake, labelled: LabelledTake, spans: Sequence[tuple[int, int]]
+    job: TakeJob, take: RawTake, labelled: LabelledTake, sound: Diagnosis, spans: Sequence[tuple[int, int]]
 ) -> list[built.IndexRow]:
     session, condition, audio, fps = take.session.settings, take.settings, take.audio, job.blank.fps
     facts: dict[str, Any] = {"session": job.blank.session, "take": job.blank.take, "subject": session.subject}
@@ -172,7 +195,7 @@ def _write_group(
         head_radius_m=session.rig.head_radius_m,
         room_centre_m=tuple(labelled.room_centre_m),
     )
-    recordings = [_recording(job, take, labelled, *span) for span in spans]
+    recordings = [_recording(job, take, labelled, sound.directions(take), *span) for span in spans]
     folder = Path("shards", condition.subset, f"snr{condition.snr_db:g}", f"t60_{condition.t60_s:g}")
     unnamed = job.work / folder / recordings[0].name
     unnamed.parent.mkdir(parents=True, exist_ok=True)
@@ -189,6 +212,8 @@ def _write_group(
             shard=shard.as_posix(),
             planned_split=condition.split,
             measured_snr_db=condition.measured_snr_db,
+            verified=not sound.unverified,
+            sound_error_deg=sound.error_deg and round(sound.error_deg, 2),
             channels=audio.channels,
             audio_type=audio.dtype,
             samples=recording.stop_sample - recording.first_sample,

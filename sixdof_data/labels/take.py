@@ -34,6 +34,7 @@ class ClipUse:
 class LabelledTake:
     """Frames count from the take's start. Nothing in a frame under `cuts` may be used."""
 
+    fps: int
     head: HeadTrack
     active: Ints  # (labels, 3): frame, class, track; sorted
     source_room_m: Floats  # (labels, 3)
@@ -43,11 +44,21 @@ class LabelledTake:
     cuts: list[tuple[int, int, str]]  # first frame, stop frame, reason
     notes: list[str]
 
-    def recordings(self, fps: int) -> Iterator[tuple[int, int]]:
+    def loudspeaker_m(self, track: int, time_s: Floats) -> Floats:
+        """Where it stands when it next sounds, or last did."""
+        rows = np.flatnonzero(self.active[:, 2] == track)
+        if not len(rows):
+            return np.full((len(time_s), 3), np.nan)
+        result: Floats = self.source_room_m[
+            rows[np.searchsorted(self.active[rows, 0], time_s * self.fps - 1).clip(max=len(rows) - 1)]
+        ]
+        return result
+
+    def recordings(self) -> Iterator[tuple[int, int]]:
         """The first and the stop frame of each recording."""
         for start, stop in zip(*runs(self.kept), strict=True):
-            for first in range(start, stop, MAX_RECORDING_S * fps):
-                yield first, min(first + MAX_RECORDING_S * fps, int(stop))
+            for first in range(start, stop, MAX_RECORDING_S * self.fps):
+                yield first, min(first + MAX_RECORDING_S * self.fps, int(stop))
 
     def labels(self, first: int, stop: int) -> tuple[Labels, Labels]:
         """Head-relative and room-centred labels of these frames, counted from `first`."""
@@ -78,7 +89,13 @@ def label_take(take: RawTake, fps: int, scratch: Path | None = None) -> Labelled
 
     path = find_file(take.folder, TRACKERS_FILE)
     source_room_m = np.empty((len(active), 3))
-    with open_tracker_log(path, [*rig.head.trackers, *rig.loudspeaker_trackers], rig.axes, scratch) as log:
+    with open_tracker_log(
+        path,
+        [*rig.head.trackers, *rig.loudspeaker_trackers],
+        rig.axes,
+        take.session.calibration.distortion,
+        scratch,
+    ) as log:
         head = track_head(log, take.session, centre_s, end_s)
         doubts |= head.doubts
         for track, name in enumerate(rig.loudspeakers):
@@ -96,7 +113,7 @@ def label_take(take: RawTake, fps: int, scratch: Path | None = None) -> Labelled
         )
     kept, cuts = _cut(doubts, frames, fps)
     centre_m = built_vector(rig.room_centre, rig.axes)
-    return LabelledTake(head, active, source_room_m, centre_m, clips, kept, cuts, [*head.notes, *notes])
+    return LabelledTake(fps, head, active, source_room_m, centre_m, clips, kept, cuts, [*head.notes, *notes])
 
 
 def _activity(take: RawTake, fps: int, frames: int) -> tuple[Ints, list[ClipUse], list[str]]:

@@ -24,7 +24,7 @@ from sixdof_data.simulation.replay import Replay
 from sixdof_data.simulation.room import Room
 from sixdof_data.simulation.scene import Scene
 from sixdof_data.simulation.sounds import built_in_library
-from sixdof_recorder.clips import Clip, open_library
+from sixdof_recorder.clips import Clip, Library, open_library
 from sixdof_recorder.plan import Step, default_lab, endless_steps, seeded
 from sixdof_recorder.preflight import bytes_a_second
 from sixdof_recorder.schedule import Feeds, draw_schedule
@@ -141,7 +141,9 @@ def simulate(
             for path, subject in sessions.items()
         }
         workers = workers or (default_workers() if missing_s > _WORTH_WORKERS_S else 1)
-        _write(folder, described, missing, report.needed_bytes, workers, progress or (lambda *_: None))
+        _write(
+            folder, described, library, missing, report.needed_bytes, workers, progress or (lambda *_: None)
+        )
     return report
 
 
@@ -179,6 +181,7 @@ def _adapt(lab: Lab, plan: Plan, settings: Simulation, path: Path) -> Lab:
 def _write(
     folder: Path,
     sessions: dict[Path, Session],
+    library: Library,
     jobs: list[_Job],
     needed_bytes: int,
     workers: int,
@@ -195,6 +198,7 @@ def _write(
             for path, session in sessions.items():
                 for leftover in path.glob(f"clips/*/.*{PARTIAL_SUFFIX}"):
                     leftover.unlink()
+                library.keep_pools(path)
                 if not (path / SESSION_FILE).exists():
                     session.write(path / SESSION_FILE)
             progress(0, len(jobs))

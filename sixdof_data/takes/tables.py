@@ -100,7 +100,7 @@ def read_blocks(path: Path, row: type[BaseModel], *, log: bool = False) -> Itera
     A `log` is written by a program that may have been killed, so an unfinished last line is left out.
     """
     if not path.is_file():
-        raise SixdofError(f"{path} is missing; restore it, or set rejected = true in the take's take.toml.")
+        raise SixdofError(f"{path} is missing; restore it, or correct its name.")
     columns = columns_of(row)
     with path.open(encoding="utf-8-sig") as file:
         try:

@@ -10,11 +10,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from sixdof_data.takes.distortion import undistort
 from sixdof_data.takes.tables import Block, read_blocks
 from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import BUILT_FROM_RAW, Transform, change_axes
-from sixdof_schemas.raw import AxesName, TrackerRow
+from sixdof_schemas.raw import AxesName, Distortion, TrackerRow
 
 MAX_READINGS_A_SECOND = 10_000  # of one tracker
 _QUATERNION = ("qx", "qy", "qz", "qw")
@@ -89,13 +90,15 @@ class TrackerLog:
             problem = f"is missing (the file has {seen}); correct its name in session.toml"
         raise SixdofError(f"{self.path}: tracker {name!r} ({role}) {problem}.")
 
-    def add(self, block: Block, axes: AxesName) -> None:
+    def add(self, block: Block, axes: AxesName, distortion: Distortion | None) -> None:
         words, word = block.words("tracker")
         self.names_seen.update(words[:100] if len(self.names_seen) < 100 else ())
         wanted = {name.casefold(): position for position, name in enumerate(self._names)}
         tracker = np.array([wanted.get(name.casefold(), -1) for name in words], int)[word]
         usable = (tracker >= 0) & (block.truths("valid") if "valid" in block else True)
         rows, tracker = read_poses(block.select(usable), axes), tracker[usable]
+        if distortion:
+            rows[:, 1:4] = undistort(rows[:, 1:4], distortion)
         known = np.isfinite(rows[:, 1:4]).all(axis=1)
         for position, name in enumerate(self._names):
             self._file(name, rows[known & (tracker == position)])
@@ -122,13 +125,17 @@ class TrackerLog:
 
 @contextmanager
 def open_tracker_log(
-    path: Path, names: Sequence[str], axes: AxesName, scratch: Path | None = None
+    path: Path,
+    names: Sequence[str],
+    axes: AxesName,
+    distortion: Distortion | None,
+    scratch: Path | None = None,
 ) -> Iterator[TrackerLog]:
     """Read the named trackers. A long log spills into a temporary file in `scratch`."""
     with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(scratch) if scratch else None) as store:
         log = TrackerLog(path, names, store)
         for block in read_blocks(path, TrackerRow, log=True):
-            log.add(block, axes)
+            log.add(block, axes, distortion)
         yield log
 
 

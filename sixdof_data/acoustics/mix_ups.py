@@ -1,0 +1,86 @@
+"""Swapped trackers and loudspeakers, and mirrored axes: trying each against the sound."""
+
+from collections.abc import Iterator
+from itertools import combinations, permutations
+
+import numpy as np
+
+from sixdof_data.acoustics.listening import Heard
+from sixdof_data.acoustics.sphere import Array
+from sixdof_data.acoustics.steering import Steering
+from sixdof_data.labels.take import LabelledTake
+from sixdof_data.takes.session import RawTake
+from sixdof_data.tracking.head import head_from_body
+from sixdof_schemas.arrays import Floats
+from sixdof_schemas.faults import Fault
+from sixdof_schemas.geometry import triangle_posture, unit
+
+
+def find_mix_up(take: RawTake, labelled: LabelledTake, array: Array, heard: Heard) -> Iterator[Fault]:
+    """The one mix-up that best explains the sound, if any does."""
+    rig, centre_m = take.session.settings.rig, np.array(array.centre_m)
+    T_head_room, names = heard.head().inverse(), list(rig.loudspeakers)
+    source_head_m = T_head_room.apply(heard.source_room_m)
+    guesses: list[tuple[Fault, Floats]] = []
+    if len(sides_m := labelled.head.headband.sides_m):
+        corners_m, T_body_head = _triangle(sides_m), head_from_body(take.session)
+        for order in list(permutations(range(3)))[1:]:
+            moved = [
+                role
+                for role, at, now in zip(("top", "left", "right"), order, range(3), strict=True)
+                if at != now
+            ]
+            fix = ", ".join(
+                f'{role} = "{rig.head.trackers[at]}"'
+                for role, at in zip(("top", "left", "right"), order, strict=True)
+            )
+            T_head_true = T_body_head.inverse() @ triangle_posture(*corners_m[list(order)]) @ T_body_head
+            fault = Fault(
+                kind="swapped_head_trackers",
+                cause=f"the {' and '.join(moved)} head trackers are swapped",
+                remedy=f"write {fix} in session.toml",
+            )
+            guesses.append((fault, T_head_true.inverse().apply(source_head_m)))
+    for one, other in combinations(np.unique(labelled.active[:, 2])[:12].tolist(), 2):
+        source_room_m = heard.source_room_m.copy()
+        for logged, sounding in (one, other), (other, one):
+            source_room_m[heard.track == logged] = labelled.loudspeaker_m(
+                sounding, heard.time_s[heard.track == logged]
+            )
+        fault = Fault(
+            kind="swapped_loudspeakers",
+            cause=f"loudspeakers {names[one]} and {names[other]} are swapped",
+            remedy="exchange their trackers or positions in session.toml",
+        )
+        guesses.append(
+            (fault, T_head_room.apply(np.where(np.isnan(source_room_m), heard.source_room_m, source_room_m)))
+        )
+    for axis, way in (1, "left for right"), (0, "front for back"):
+        fault = Fault(
+            kind="mirrored",
+            cause=f"the sound is the labels' mirror image, {way}",
+            remedy="check axes in session.toml, and the channels' order",
+        )
+        guesses.append((fault, centre_m + (source_head_m - centre_m) * (1 - 2 * np.eye(3)[axis])))
+
+    steering = Steering(array, heard, 1500)  # wide peaks, so that some lag or tilt besides does not hide it
+
+    def misfit(source_m: Floats) -> float:
+        return float(np.average(1 - steering.fit(unit(source_m - centre_m)).score, weights=steering.trust))
+
+    floor = float(
+        np.average(1 - steering.locate(unit(source_head_m - centre_m))[1].score, weights=steering.trust)
+    )
+    fault, source_m = min(guesses, key=lambda guess: misfit(guess[1]))
+    if misfit(source_m) - floor < 0.25 * (misfit(source_head_m) - floor):
+        yield fault
+
+
+def _triangle(sides_m: Floats) -> Floats:
+    """The top, left and right corners in the triangle's own frame."""
+    to_left_m, to_right_m, base_m = sides_m
+    across_m = (to_right_m**2 - to_left_m**2) / (2 * base_m)
+    rise_m = np.sqrt(to_left_m**2 - (base_m / 2 - across_m) ** 2)
+    corners_m = np.array([[0, across_m, rise_m], [0, base_m / 2, 0], [0, -base_m / 2, 0]])
+    result: Floats = corners_m - corners_m.mean(axis=0)
+    return result

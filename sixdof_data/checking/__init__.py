@@ -1,0 +1,1 @@
+"""`check`, `calibrate`, and the report."""

@@ -1,0 +1,65 @@
+"""`check`: a take, a session, a folder of sessions, or a built dataset."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sixdof_data.parallel import Progress, default_workers, run_jobs
+from sixdof_data.takes.session import find_file, find_sessions, find_takes
+from sixdof_schemas.built import INDEX_FILE
+from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.faults import Findings, Verdict
+from sixdof_schemas.raw import TAKE_FILE
+
+_WORTH_WORKERS = 5  # jobs
+
+
+def check(
+    path: str | os.PathLike[str],
+    *,
+    report: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Findings:
+    """A verdict for each take, or for a dataset's tables and each shard. `report` names an HTML page."""
+    folder, verdicts = Path(path), list[Verdict]()
+    jobs: Sequence[Any]
+    work: Callable[[Any], tuple[Verdict, Any]]
+    if (folder / INDEX_FILE).exists() or (folder / "shards").is_dir():
+        from sixdof_data.checking.datasets import check_shard, plan_dataset_check
+
+        (jobs, verdicts), work = plan_dataset_check(folder, bool(report)), check_shard
+    else:
+        from sixdof_data.checking.takes import check_take
+
+        one_take = folder.is_dir() and find_file(folder, TAKE_FILE).exists()
+        jobs = (
+            [folder.resolve()]
+            if one_take
+            else [take for one in find_sessions(folder) for take in find_takes(one)]
+        )
+        work = partial(check_take, portrayed=bool(report))
+        if not jobs:
+            raise SixdofError(f"{folder} has no takes to check; record one first.")
+    page = None
+    if report:
+        from sixdof_data.checking.report import Page
+
+        page = Page(Path(report))
+    by_job = {}
+    with closing(
+        run_jobs(work, jobs, workers or (default_workers() if len(jobs) >= _WORTH_WORKERS else 1))
+    ) as results:
+        for job, (verdict, portrait) in results:
+            by_job[job] = verdict
+            if page and portrait:
+                page.add(verdict, portrait)
+            if progress:
+                progress(len(by_job), len(jobs))
+    findings = Findings(path=str(folder), verdicts=[*verdicts, *(by_job[job] for job in jobs)])
+    if page:
+        page.write(findings)
+    return findings

@@ -1,0 +1,149 @@
+"""Checking a built dataset: every shard's checksum, and that its tables and files agree."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from sixdof_data.checking.portrait import EXCERPT_S, Portrait, ear_channels, encode_excerpt, portray
+from sixdof_data.dataset.excluded import read_excluded
+from sixdof_data.dataset.index import inside, read_index, read_table
+from sixdof_data.dataset.schemes import read_schemes, splits_of
+from sixdof_data.dataset.shards import checksum
+from sixdof_data.labels.dcase import LABEL_TYPE, dcase_csv
+from sixdof_schemas import built
+from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.faults import Fault, Verdict
+
+_REBUILD = "copy it again, or rerun build-labels"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ShardJob:
+    folder: Path
+    rows: pd.DataFrame  # of the index
+    labels: dict[str, Any]  # by recording, from labels.parquet
+    portrayed: bool
+
+
+def _damaged(cause: str) -> Fault:
+    return Fault(kind="damaged", cause=cause, remedy=_REBUILD)
+
+
+def plan_dataset_check(folder: Path, portrayed: bool) -> tuple[list[ShardJob], list[Verdict]]:
+    """A job for each shard, and a verdict on the tables."""
+    index, _ = read_index(folder)
+    labels: dict[str, Any] = {}
+    try:
+        table = read_table(folder / built.LABELS_FILE)
+        names = table["recording"].combine_chunks().dictionary_encode()
+        which, values = names.indices.to_numpy(), np.empty(len(table), LABEL_TYPE)
+        for column in LABEL_TYPE.names or ():
+            values[column] = table[column].to_numpy()
+        parts = np.split(values[np.argsort(which, kind="stable")], np.cumsum(np.bincount(which))[:-1])
+        labels = dict.fromkeys(index["recording"], values[:0]) | dict(
+            zip(names.dictionary.to_pylist(), parts, strict=False)
+        )
+        faults = list(map(_damaged, _table_problems(folder, index, set(labels))))
+    except SixdofError as error:
+        faults = [_damaged(str(error).split(";")[0])]
+    jobs = [
+        ShardJob(folder, rows, {name: labels[name] for name in rows["recording"] if labels}, portrayed)
+        for _, rows in index.groupby("shard", sort=False)
+    ]
+    return jobs, [Verdict(name="tables", faults=faults)]
+
+
+def _table_problems(folder: Path, index: pd.DataFrame, labelled: set[str]) -> Iterator[str]:
+    read_excluded(folder)
+    clipped = set(read_table(folder / built.CLIPS_FILE, ["recording"])["recording"].to_pylist())
+    if index["recording"].duplicated().any():
+        yield f"{built.INDEX_FILE} names a recording twice"
+    if strays := (labelled | clipped) - set(index["recording"]):
+        yield f"the tables name {min(strays)}, which {built.INDEX_FILE} lacks"
+    for name, scheme in read_schemes(folder).items():
+        splits = splits_of(index, scheme)
+        if splits.isna().any():
+            yield f"the split scheme {name!r} lacks some takes"
+        known = set(index["recording"] + "," + splits)
+        for path in (folder / built.SPLITS_FOLDER / f"{Path(listed).name}.csv" for listed in scheme.lists):
+            if not path.is_file() or not known.issuperset(
+                path.read_text("utf-8", "replace").splitlines()[1:]
+            ):
+                yield f"{path} is missing, or disagrees with its scheme"
+
+
+def check_shard(job: ShardJob) -> tuple[Verdict, Portrait | None]:
+    first = job.rows.iloc[0]
+    path, name = inside(job.folder, first["shard"]), f"{first['session']}/{first['take']}"
+    if not path.is_file() or checksum(path) != first["shard_xxh128"]:
+        return Verdict(name=name, faults=[_damaged(f"{path} is missing, or fails its checksum")]), None
+    with h5py.File(path, "r", locking=False) as shard:
+        faults = [
+            _damaged(problem) for _, row in job.rows.iterrows() for problem in _problems(job, row, shard)
+        ]
+        portrait = _portray(name, job.rows, shard) if job.portrayed and not faults else None
+    error_deg = None if pd.isna(first["sound_error_deg"]) else first["sound_error_deg"]
+    unverified = None if first["verified"] else "its labels were not compared with its sound"
+    return Verdict(name=name, faults=faults, unverified=unverified, error_deg=error_deg), portrait
+
+
+def _problems(job: ShardJob, row: "pd.Series[Any]", shard: Any) -> Iterator[str]:
+    name = row["recording"]
+    group = shard.get(name)
+    if group is None or (group["audio"].shape, len(group["pose"]), group["audio"].id.get_offset()) != (
+        (row["channels"], row["samples"]),
+        row["frames"],
+        row["audio_offset"],
+    ):
+        yield f"{built.INDEX_FILE} and {row['shard']} disagree about {name}"
+        return
+    labels = group["labels"][:][list(LABEL_TYPE.names or ())].astype(LABEL_TYPE)
+    if name in job.labels and not np.array_equal(labels, job.labels[name]):
+        yield f"{built.LABELS_FILE} and {row['shard']} disagree about {name}"
+    relative, absolute = (
+        inside(job.folder, f"{kind}/{name}.csv") for kind in (built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER)
+    )
+    if not relative.is_file() or relative.read_bytes().split() != dcase_csv(labels).split():
+        yield f"{relative} is missing, or differs from the shard's labels"
+    if not absolute.is_file() or len(absolute.read_bytes().split()) != len(labels):
+        yield f"{absolute} is missing, or has another number of labels"
+
+
+def _portray(name: str, rows: pd.DataFrame, shard: Any) -> Portrait:
+    """The shard's recordings end to end, with a frame of nothing between them."""
+    groups, attributes = [shard[recording] for recording in rows["recording"]], shard.attrs
+    starts, fps, rate = (
+        np.cumsum([0, *(rows["frames"] + 1)]),
+        int(attributes["fps"]),
+        int(attributes["sample_rate"]),
+    )
+    pose, motion = (
+        np.vstack([np.pad(group[key][:], ((0, 1), (0, 0)), constant_values=np.nan) for group in groups])
+        for key in ("pose", "motion")
+    )
+    labels = np.concatenate(
+        [group["labels"][:][list(LABEL_TYPE.names or ())].astype(LABEL_TYPE) for group in groups]
+    )
+    labels["frame"] += np.repeat(starts[:-1], rows["label_rows"]).astype(np.int32)
+    acoustic = np.vstack(
+        [
+            group["heard"][:] + np.array([start / fps, 0, 0, 0])
+            for group, start in zip(groups, starts, strict=False)
+        ]
+    )
+    audio = groups[0]["audio"]
+    sound = np.array(
+        [
+            audio[channel, : EXCERPT_S * rate]
+            for channel in ear_channels(attributes.get("microphones_m"), len(audio))
+        ]
+    )
+    excerpt = encode_excerpt(sound, rate)
+    return portray(
+        name, attributes["subset"], list(attributes["classes"]), fps, pose, motion, labels, acoustic, excerpt
+    )
