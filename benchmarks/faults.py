@@ -1,7 +1,8 @@
 """How often `check` names a fault, and nothing else, and how often it finds one that is not there.
 
-100 simulated takes of 20 s cover every subset, SNR and T60, with a sphere and without. Each fault goes into 40
-of them; lag only into those with a moving wearer. SIXDOF_BENCHMARK_CLIPS names a folder of real clips for half.
+100 simulated takes of 20 s cover every subset, SNR and T60, with a sphere and without.
+Each fault goes into 40 of them; lag only into those with a moving wearer.
+SIXDOF_BENCHMARK_CLIPS names a folder of real clips for half of the takes.
 """
 
 import os

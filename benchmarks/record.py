@@ -2,7 +2,7 @@
 
 An independent client counts the server's periods into channel 17. Beside sixdof, on the same server,
 runs sounddevice's usual recipe: a callback puts blocks in a queue, and the main thread writes them.
-Both have the same stalls, and a 50 ms hold of the interpreter lock with each, as a garbage collection has.
+Both have the same stalls, and a 100 ms hold of the interpreter lock with each, as a garbage collection has.
 """
 
 import ctypes
@@ -18,8 +18,8 @@ import psutil
 import soundfile
 
 MINUTES = float(os.environ.get("SIXDOF_BENCHMARK_MINUTES", 45))
-PERIOD = 1024
-STALL_S, STALL_EVERY_S, HOLD_S = 2, 20, 0.05
+PERIOD = int(os.environ.get("SIXDOF_BENCHMARK_PERIOD", 4096))
+STALL_S, STALL_EVERY_S, HOLD_S = 2, 20, 0.1
 
 
 def stalling(write):
@@ -98,7 +98,7 @@ def run(folder):
     counter = read_counter(folder / "raw/s01/take-001/audio.wav")
     figures = {"core_share": np.ptp(cpu_s) / np.ptp(at_s), "mib_at_30_s": mib[0], "mib_at_end": mib[-1]}
     show("sixdof", minutes=len(counter) / 48_000 / 60, lost=count_lost(counter, PERIOD), **figures)
-    counter = read_counter(folder / "recipe.wav")[5 * 48 * PERIOD :]  # once it has been wired
+    counter = read_counter(folder / "recipe.wav")[60 * 4096 :]  # once it has been wired
     show("callback and queue", minutes=len(counter) / 48_000 / 60, lost=count_lost(counter, PERIOD))
 
 

@@ -83,7 +83,7 @@ def _scan(audio: AudioFile) -> Levels:
         sound -= sound.mean(axis=1, keepdims=True)
         sound = sound.reshape(audio.channels, -1, size)
         power = np.einsum("cbs,cbs->cb", sound, sound) / size
-        powers.append(power.mean(axis=0))
+        powers.append(np.sort(power, axis=0)[: max(audio.channels * 7 // 8, 1)].mean(axis=0))  # one may hiss
         if power.any():
             dead_s[dead_channels(power.mean(axis=1))] += block.shape[1] / audio.sample_rate
         extremes = np.stack([block.min(axis=1), block.max(axis=1)])

@@ -1,0 +1,143 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sabotage
+import sixdof_data
+from lab import SHARED, Take, needs_programs, needs_real_data
+
+pytestmark = pytest.mark.xdist_group("check")
+
+
+@pytest.fixture(scope="module")
+def raw(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("raw")
+    sixdof_data.simulate(folder, 0.75, seconds=15, subjects=1)
+    return folder
+
+
+@pytest.fixture
+def take(raw, tmp_path):
+    return sabotage.copy_take(next(raw.glob("*/take-003")), tmp_path / "s01")  # walking
+
+
+def test_clean_takes_pass(raw, sixdof):
+    findings = json.loads(sixdof("check", raw, "--json").stdout)
+    assert findings["ok"]
+    assert [verdict["error_deg"] < 2.5 for verdict in findings["verdicts"]] == [True] * 3
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("fault", sabotage.FAULTS)
+def test_each_fault_is_named(take, fault, seed):
+    expected = fault(take, np.random.default_rng(seed))
+    verdict = sixdof_data.check(take).verdicts[0]
+    assert sabotage.is_rightly_named(verdict, *expected), verdict
+
+
+def test_swapped_earpads_are_a_mirror_image(take):
+    with sabotage.editing(take / "audio.wav") as audio:
+        audio[:] = audio[:, [*range(8, 16), *range(8), 17, 16]]
+    assert sixdof_data.check(take).verdicts[0].faults[0].kind in ("mirrored", "swapped_channels")
+
+
+@needs_real_data
+def test_the_sample_passes_and_fails_with_its_trackers_swapped(tmp_path, sixdof):
+    assert "Nothing to repeat" in sixdof("check", SHARED / "sample/raw/walk").stdout
+    take = sabotage.copy_take(SHARED / "sample/raw/walk/take-001", tmp_path / "walk")
+    sabotage.swapped_head_trackers(take, None, ("left", "right"))
+    for command in ["check", "walk"], ["build-labels", "walk", "out"], ["calibrate", "walk"]:
+        assert 'left = "LHR-1EF70002"' in sixdof(*command, status=1).output
+
+
+@pytest.mark.parametrize("fps", [5, 20])
+def test_a_build_refuses_what_the_sound_contradicts(take, sixdof, fps):
+    sixdof("build-labels", "s01", "out", "--fps", fps)
+    assert sixdof_data.load().index.verified.all()
+    sabotage.swapped_loudspeakers(take, None)
+    assert (
+        "loudspeakers A and B are swapped"
+        in sixdof("build-labels", "s01", "out", "--fps", fps, status=1).stderr
+    )
+    assert len(sixdof_data.load()) == 0
+    assert "unverified" in sixdof("build-labels", "s01", "out", "--no-verify").stdout
+
+
+@pytest.mark.parametrize("lacking", ["names no clips", "does not place", "cannot be heard"])
+def test_a_take_without_evidence_is_built_as_unverified(take, sixdof, lacking):
+    sabotage.swapped_loudspeakers(take, None)
+    if lacking == "names no clips":
+        with sabotage.editing(take / "playback.csv") as events:
+            del events["clip"]
+    elif lacking == "does not place":
+        with sabotage.editing(take.parent / "session.toml") as session:
+            del session["rig"]["microphones"]
+    else:
+        with sabotage.editing(take / "audio.wav") as audio:
+            audio[:] = np.random.default_rng(0).normal(0, 300, audio.shape)
+    assert lacking in sixdof("build-labels", "s01", "out").stdout
+    assert not sixdof_data.load().index.verified.any()
+    assert "sound: 1 take" in sixdof("info").stdout
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+def change_a_label(path):
+    labels = pd.read_parquet(path)
+    labels.loc[3, "azimuth_deg"] += 1
+    labels.to_parquet(path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("shards/**/*.h5", flip_a_bit),
+        ("shards/**/*.h5", os.remove),
+        ("labels/*.csv", flip_a_bit),
+        ("labels_abs/*.csv", os.remove),
+        ("labels.parquet", change_a_label),
+        ("clips.parquet", os.remove),
+        ("splits/all.csv", flip_a_bit),
+    ],
+)
+def test_damage_to_a_dataset_is_named(tmp_path, build, sixdof, pattern, damage):
+    sixdof_data.split(build(Take(2)))
+    sixdof("check", "out")
+    damage(path := next((tmp_path / "out").glob(pattern)))
+    assert path.name in sixdof("check", "out", status=1).stdout
+
+
+@needs_programs("chromium")
+def test_the_report_in_a_browser(tmp_path, take, sixdof):
+    from playwright.sync_api import sync_playwright
+
+    markup = "<img src=x onerror=alert(1)>"
+    shutil.copytree(take, take.with_name(markup))
+    sabotage.clipping_channel(take.with_name(markup), np.random.default_rng(0))
+    sixdof("check", "s01", "--report", "session.html", status=1)
+    sixdof("build-labels", "s01", "out")
+    sixdof("check", "out", "--report", "dataset.html")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for name, headline in ("session", "Faults in 1 of 2."), ("dataset", "No faults found."):
+            page, requests = browser.new_page(offline=True, viewport={"width": 400, "height": 800}), []
+            page.on("request", lambda request, requests=requests: requests.append(request.url))
+            page.goto((tmp_path / f"{name}.html").as_uri())
+            assert page.inner_text(".headline") == headline
+            assert markup in page.inner_text("#verdicts")
+            assert page.evaluate("[...document.images].map(one => one.naturalWidth > 400)") == [True] * 5
+            while not page.evaluate(
+                "document.querySelector('audio').readyState || document.querySelector('audio').error"
+            ):
+                page.wait_for_timeout(50)
+            assert page.evaluate("document.querySelector('audio').duration") == 4
+            assert page.evaluate("document.documentElement.scrollWidth") <= 400
+            assert len([url for url in requests if not url.startswith("data:")]) == 1
