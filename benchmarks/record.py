@@ -39,10 +39,12 @@ def stalling(write):
 def record_with_sixdof():
     from fake_steamvr import FakeSteamVR
     from sixdof_data.cli import main
-    from sixdof_recorder.session import Hardware
+    from sixdof_recorder import session
     from sixdof_recorder.take_writer import TakeWriter
 
-    Hardware.trackers, TakeWriter.add_audio = FakeSteamVR(), stalling(TakeWriter.add_audio)
+    session.Hardware.trackers, TakeWriter.add_audio = FakeSteamVR(), stalling(TakeWriter.add_audio)
+    preflight = session.preflight  # the server makes one connection a period, so wait for the wiring
+    session.preflight = lambda *arguments: time.sleep(8) or preflight(*arguments)
     main(["record", "--session", "s01", "--takes", "1", "--seconds", str(MINUTES * 60)])
 
 

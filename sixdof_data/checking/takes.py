@@ -26,7 +26,7 @@ _REPEAT = "repeat the take"
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Levels:
-    power: Floats  # in each 10 ms, over the channels
+    power: Floats  # (channels, blocks of 10 ms)
     dead: list[int]
     clipping: list[int]
 
@@ -58,7 +58,8 @@ def check_take(folder: Path, portrayed: bool = False) -> tuple[Verdict, Portrait
                 "clipping_channel", levels.clipping, "clipping", f"lower the gain, and {_REPEAT}"
             )
         )
-    snr_db = _snr_db(take, labelled, levels.power)
+    working = np.delete(levels.power, [channel for fault in faults for channel in fault.channels], axis=0)
+    snr_db = _snr_db(take, labelled, working.mean(axis=0)) if len(working) else None
     if snr_db is not None and abs(snr_db - take.settings.snr_db) > _SNR_TOLERANCE_DB:
         cause = f"the SNR is {snr_db:.1f} dB, not the stated {take.settings.snr_db:g}"
         faults.append(
@@ -83,7 +84,7 @@ def _scan(audio: AudioFile) -> Levels:
         sound -= sound.mean(axis=1, keepdims=True)
         sound = sound.reshape(audio.channels, -1, size)
         power = np.einsum("cbs,cbs->cb", sound, sound) / size
-        powers.append(np.sort(power, axis=0)[: max(audio.channels * 7 // 8, 1)].mean(axis=0))  # one may hiss
+        powers.append(power)
         if power.any():
             dead_s[dead_channels(power.mean(axis=1))] += block.shape[1] / audio.sample_rate
         extremes = np.stack([block.min(axis=1), block.max(axis=1)])
@@ -95,14 +96,14 @@ def _scan(audio: AudioFile) -> Levels:
             ]
         )
     if not powers:
-        return Levels(np.empty(0), [], [])
+        return Levels(np.empty((audio.channels, 0)), [], [])
     # Sound reaches its very highest value once or twice. A flat top, at any level, does so often.
     highest = np.max(peaks, axis=0)
     flat = np.sum(np.array(at_peak) * (np.array(peaks) == highest), axis=0) >= _CLIPPED_SAMPLES
     loud = highest > 0.01 * (1 if audio.dtype == "float32" else np.iinfo(audio.dtype).max)
     dead = dead_s >= min(2, audio.duration_s / 2) if np.any(highest) else np.ones(audio.channels, bool)
     return Levels(
-        np.concatenate(powers),
+        np.hstack(powers),
         np.flatnonzero(dead).tolist(),
         np.flatnonzero((flat & loud).any(axis=0) & ~dead).tolist(),
     )
