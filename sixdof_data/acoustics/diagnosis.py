@@ -34,6 +34,8 @@ class Diagnosis:
     heard: Heard | None = None  # the clear windows, with the channels put right
     acoustic: Floats = field(default_factory=lambda: np.empty((0, 3)))  # unit vectors from the array's centre
 
+    late_s: float = 0.0  # by which sounds come after their logged times
+
     def directions(self, take: RawTake) -> Floats:
         """(windows, 4): seconds, track, and the sound's azimuth and elevation as a label would give them."""
         if self.heard is None:
@@ -85,7 +87,7 @@ def diagnose(
             )
         )
     if unplaced:
-        return Diagnosis(unplaced, faults=faults)
+        return Diagnosis(unplaced, faults=faults, late_s=late_s)
 
     labelled_toward = toward_source(array, heard)
     if thorough:
@@ -120,13 +122,13 @@ def diagnose(
             ]
         faults += causes
     contradicts = wrong_way or abs(late_s) > 2 * _LATE_S
-    return Diagnosis(None, bool(contradicts), faults, float(np.median(miss_deg)), heard, acoustic)
+    return Diagnosis(None, bool(contradicts), faults, float(np.median(miss_deg)), heard, acoustic, late_s)
 
 
 def _unheard_events(take: RawTake, heard: Heard) -> Iterator[Fault]:
     """By the clip's gain, which a steady tone has too."""
     numbers, names = np.unique(heard.event), list(take.session.settings.rig.loudspeakers)
-    gains = np.array([np.quantile(heard.gain[heard.event == number], 0.3) for number in numbers])
+    gains = np.array([np.quantile(heard.gain[heard.event == number], 0.1) for number in numbers])
     clear = np.array([heard.clear[heard.event == number].mean() for number in numbers])
     if not heard.clear.any() and len(numbers) >= 5:
         yield Fault(
@@ -135,7 +137,8 @@ def _unheard_events(take: RawTake, heard: Heard) -> Iterator[Fault]:
             remedy="check the loudspeakers and playback.csv, and repeat the take",
         )
     usual = np.median(heard.gain[heard.clear]) if heard.clear.any() else 0
-    for number in numbers[(gains < 0.3 * usual) & (clear < 0.15)]:
+    least = 0.4 if heard.spectra.shape[2] >= 8 else 0.15  # reflections can cancel a tone at a few microphones
+    for number in numbers[(gains < least * usual) & (clear < 0.3)]:
         event = take.events[number]
         class_name = take.session.settings.classes[event.class_index]
         yield Fault(

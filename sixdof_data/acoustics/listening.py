@@ -15,7 +15,7 @@ import scipy.fft
 import soundfile
 import soxr
 
-from sixdof_data.labels.activity import read_clip, sounding_s
+from sixdof_data.labels.activity import read_clip
 from sixdof_data.labels.take import LabelledTake
 from sixdof_data.takes.playback import Event
 from sixdof_data.takes.session import RawTake
@@ -136,12 +136,18 @@ def _choose_windows(take: RawTake, windows: int, events: int | None) -> Iterator
         numbers = [numbers[at] for at in np.linspace(0, len(numbers) - 1, events).round().astype(int)]
     for number in numbers:
         event = take.events[number]
-        spans_s = sounding_s(event, read_clip(take.session.folder / str(event.clip)), take.clock)
-        time_s = np.concatenate(
-            [np.empty(0), *(np.arange(a + min(WINDOW_S, b - a) / 2, b, WINDOW_S) for a, b in spans_s)]
-        )
-        if len(time_s) > (most := max(windows // len(numbers), 8)):
-            time_s = time_s[np.linspace(0, len(time_s) - 1, most).astype(int)]
+        clip = read_clip(take.session.folder / str(event.clip))
+        power = np.convolve(np.append(clip.power, 0), [0.5, 1, 0.5])[
+            1 : round((event.offset_s - event.onset_s) * 100)
+        ]
+        if not power.any():
+            continue
+        # The loudest moment of each stretch, so that no window is spent between a clock's ticks.
+        stretch = max(-(-len(power) // max(windows // len(numbers), 8)), round(WINDOW_S * 100))
+        loudest = np.pad(power, (0, -len(power) % stretch)).reshape(-1, stretch).argmax(axis=1)
+        loudest += np.arange(len(loudest)) * stretch
+        loudest = loudest[(power[loudest] > 0.01 * power.max()) & (np.diff(loudest, prepend=-9) > 1)]
+        time_s = event.onset_s + (loudest + 0.5) * clip.duration_s / len(clip.power)
         for batch in np.unique((time_s - event.onset_s) // _BATCH_S):
             yield number, time_s[(time_s - event.onset_s) // _BATCH_S == batch]
 

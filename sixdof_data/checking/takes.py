@@ -59,7 +59,7 @@ def check_take(folder: Path, portrayed: bool = False) -> tuple[Verdict, Portrait
             )
         )
     working = np.delete(levels.power, [channel for fault in faults for channel in fault.channels], axis=0)
-    snr_db = _snr_db(take, labelled, working.mean(axis=0)) if len(working) else None
+    snr_db = _snr_db(take, labelled, working.mean(axis=0), diagnosis.late_s) if len(working) else None
     if snr_db is not None and abs(snr_db - take.settings.snr_db) > _SNR_TOLERANCE_DB:
         cause = f"the SNR is {snr_db:.1f} dB, not the stated {take.settings.snr_db:g}"
         faults.append(
@@ -123,8 +123,9 @@ def _gaps(labelled: LabelledTake) -> Iterator[Fault]:
             )
 
 
-def _snr_db(take: RawTake, labelled: LabelledTake, power: Floats) -> float | None:
+def _snr_db(take: RawTake, labelled: LabelledTake, power: Floats, late_s: float) -> float | None:
     blocks_a_second = take.audio.sample_rate / block_size(take.audio.sample_rate)
+    power = np.roll(power, -round(late_s * blocks_a_second))
     frame = ((np.arange(len(power)) + 0.5) / blocks_a_second * FPS).astype(int)
     spans_s = np.array([(event.onset_s, event.offset_s) for event in take.events]).reshape(-1, 2)
     starts, stops = ((spans_s + take.session.calibration.playback_latency_s) * blocks_a_second).astype(int).T

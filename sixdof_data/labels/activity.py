@@ -22,6 +22,7 @@ class Clip:
     duration_s: float
     audible_s: Floats  # (n, 2) starts and ends
     identity: str  # the same for the same samples
+    power: Floats  # in each 10 ms
 
 
 def read_clip(path: Path) -> Clip:
@@ -31,7 +32,7 @@ def read_clip(path: Path) -> Clip:
     return _read_clip(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
-@lru_cache(maxsize=20_000)
+@lru_cache(maxsize=5000)
 def _read_clip(path: Path, _version: object) -> Clip:
     powers: list[Floats] = [np.empty(0)]
     identity, samples = xxhash.xxh3_64(), 0
@@ -50,7 +51,7 @@ def _read_clip(path: Path, _version: object) -> Clip:
             f"the clip {path} is not readable audio ({error.error_string}); restore it."
         ) from None
     audible_s = np.minimum(audible_spans_s(np.concatenate(powers), size / rate), samples / rate)
-    return Clip(samples / rate, audible_s, identity.hexdigest())
+    return Clip(samples / rate, audible_s, identity.hexdigest(), np.concatenate(powers, dtype=np.float32))
 
 
 def sounding_s(event: Event, clip: Clip | None, clock: Clock) -> Floats:
