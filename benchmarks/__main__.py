@@ -3,7 +3,15 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["accuracy", "build", "loader", "simulate"]  # and `record`, which takes 45 minutes
+NAMES = [
+    "accuracy",
+    "build",
+    "loader",
+    "simulate",
+    "calibrate",
+    "faults",
+    "exchange",
+]  # and `record`, which takes 45 minutes
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # some run on the tests' rigs
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""build-labels beside a plain copy, both flushed. The target is 2 s plus twice the copy."""
+"""build-labels beside a plain copy, both flushed, and `check`. The target is 2 s plus twice the copy."""
 
 import os
 
@@ -19,6 +19,7 @@ def run(folder):
         rerun_s, _ = command("build-labels", raw, out)
         remove(out)
         copy_s = (copy_s + plain_copy_s(raw, folder / "copy")) / 2
+        check_s, _ = command("check", raw)
         figures = {"python_s": python_s, "command_s": command_s, "peak_mib": peak_mib, "rerun_s": rerun_s}
-        show(f"{takes} x {minutes} min", copy_s=copy_s, target_s=2 + 2 * copy_s, **figures)
+        show(f"{takes} x {minutes} min", copy_s=copy_s, target_s=2 + 2 * copy_s, **figures, check_s=check_s)
         remove(raw)

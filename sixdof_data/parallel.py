@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import as_completed
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TypeVar
 
 import loky
@@ -24,13 +24,24 @@ def default_workers() -> int:
     return min(int(loky.cpu_count()), MAX_DEFAULT_WORKERS)
 
 
-def run_jobs(
-    work: Callable[[Job], Result], jobs: Sequence[Job], workers: int
-) -> Generator[tuple[Job, Result]]:
-    """Yield each job with its result, as it finishes. Closing the iterator stops the workers.
+def workers_for(size_bytes: float) -> int:
+    """For work that the disk limits. A little of it is done before worker processes would have started."""
+    return default_workers() if size_bytes > 400 << 20 else 1
 
-    loky starts workers without running the caller's script again, so that needs no `__main__` guard.
-    """
+
+def run_jobs(
+    work: Callable[[Job], Result], jobs: Sequence[Job], workers: int, progress: Progress | None = None
+) -> Generator[tuple[Job, Result]]:
+    """Yield each job with its result, as it finishes. Closing the iterator stops the workers."""
+    with closing(_run(work, jobs, workers)) as results:
+        for done, result in enumerate(results, 1):
+            yield result
+            if progress:
+                progress(done, len(jobs))
+
+
+def _run(work: Callable[[Job], Result], jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, Result]]:
+    """loky starts workers without running the caller's script again, so that needs no `__main__` guard."""
     if min(workers, len(jobs)) <= 1:
         with threadpool_limits(1):  # as in a worker, so that results are the same to the bit
             yield from ((job, work(job)) for job in jobs)

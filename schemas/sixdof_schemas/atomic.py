@@ -33,9 +33,13 @@ def atomic_output(path: Path, *, contested: bool = False) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def write_bytes(path: Path, *parts: bytes | memoryview) -> None:
+    with atomic_output(path) as partial, partial.open("wb") as file:
+        file.writelines(parts)
+
+
 def write_text(path: Path, text: str) -> None:
-    with atomic_output(path) as partial:
-        partial.write_bytes(text.encode())
+    write_bytes(path, text.encode())
 
 
 @contextmanager

@@ -38,15 +38,17 @@ class IndexRow(Stored):
     take: str
     subject: str
     subset: SubsetName
-    snr_db: float
-    t60_s: float
+    snr_db: float | None
+    t60_s: float | None
+    """Unknown, like the SNR, in an imported DCASE dataset."""
     start_s: float
     """Seconds into the take's audio.wav."""
     duration_s: float
     shard: str
     """A path relative to the dataset."""
     planned_split: SplitName | None
-    measured_snr_db: float | None
+    measured_snr_db: float | None = None
+    simulated: bool = False
     verified: bool = False
     """Whether the take's sound was found to agree with its labels."""
     sound_error_deg: float | None = None
@@ -116,17 +118,17 @@ class ShardAttributes(Stored):
     sample_rate: int
     fps: int
     classes: list[str]
-    loudspeakers: list[str]
+    loudspeakers: list[str] = []
     """By track index."""
-    microphones_m: list[Vector] | None
-    head_radius_m: float | None
-    room_centre_m: Vector
+    microphones_m: list[Vector] | None = None
+    head_radius_m: float | None = None
+    room_centre_m: Vector = (0, 0, 0)
     session: str
     take: str
     subject: str
     subset: SubsetName
-    snr_db: float
-    t60_s: float
+    snr_db: float | None
+    t60_s: float | None
 
 
 class Scheme(Stored):

@@ -20,6 +20,7 @@ BUILT_FROM_RAW: dict[AxesName, Floats] = {
     "unity": np.array([[0.0, 0, 1], [-1, 0, 0], [0, 1, 0]]),
 }
 SOUND_M_S = 343.0
+NOMINAL_CORNERS_M = np.array([[0, 0, 0.08], [0, 0.11, -0.04], [0, -0.11, -0.04]])  # top, left, right
 _CONJUGATE = np.array([-1.0, -1, -1, 1])
 
 

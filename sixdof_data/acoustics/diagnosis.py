@@ -9,7 +9,7 @@ from sixdof_data.acoustics.fitting import LAG, OFFSET, ROTATION, fit_correction,
 from sixdof_data.acoustics.listening import Heard, listen
 from sixdof_data.acoustics.mix_ups import find_mix_up
 from sixdof_data.acoustics.sphere import Array
-from sixdof_data.acoustics.steering import Steering, resolved_miss_deg
+from sixdof_data.acoustics.steering import Steering, resolved_miss_deg, with_best_sphere
 from sixdof_data.acoustics.wiring import repair_channels
 from sixdof_data.labels.take import LabelledTake
 from sixdof_data.takes.session import RawTake
@@ -91,6 +91,7 @@ def diagnose(
 
     labelled_toward = toward_source(array, heard)
     if thorough:
+        array = with_best_sphere(array, heard, labelled_toward)
         heard, wiring = repair_channels(array, heard, labelled_toward, dead)
         faults += wiring
     steering = Steering(array, heard)
@@ -109,6 +110,8 @@ def diagnose(
     wrong_way = worst_deg > _CONTRADICTION_DEG or np.quantile(sure_deg, 0.75, method="lower") > _WILD_DEG
     if thorough:
         causes = list(find_mix_up(take, labelled, array, heard)) if wrong_way else []
+        if causes:  # gains were judged at the wrong distances
+            faults = [fault for fault in faults if fault.kind != "unheard_event"]
         causes = causes or list(_miscalibration(array, heard, acoustic))
         if wrong_way and not causes:
             off_deg = max(worst_deg, np.quantile(miss_deg, 0.75))
@@ -137,7 +140,9 @@ def _unheard_events(take: RawTake, heard: Heard) -> Iterator[Fault]:
             remedy="check the loudspeakers and playback.csv, and repeat the take",
         )
     usual = np.median(heard.gain[heard.clear]) if heard.clear.any() else 0
-    least = 0.4 if heard.spectra.shape[2] >= 8 else 0.15  # reflections can cancel a tone at a few microphones
+    least = (
+        0.43 if heard.spectra.shape[2] >= 8 else 0.15
+    )  # reflections can cancel a tone at a few microphones
     for number in numbers[(gains < least * usual) & (clear < 0.3)]:
         event = take.events[number]
         class_name = take.session.settings.classes[event.class_index]

@@ -129,7 +129,9 @@ def _choose_windows(take: RawTake, windows: int, events: int | None) -> Iterator
     """An event's number, and the times on its log's clock of a batch of its windows."""
 
     def is_whole(event: Event) -> bool:
-        return not any(event.onset_s < at_s < event.offset_s for at_s, _ in take.clock.losses)
+        return not any(
+            event.onset_s - lost_s - 0.1 < at_s < event.offset_s for at_s, lost_s in take.clock.losses
+        )
 
     numbers = [number for number, event in enumerate(take.events) if event.clip and is_whole(event)]
     if events and len(numbers) > events:

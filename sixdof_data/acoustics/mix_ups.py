@@ -63,17 +63,15 @@ def find_mix_up(take: RawTake, labelled: LabelledTake, array: Array, heard: Hear
         )
         guesses.append((fault, centre_m + (source_head_m - centre_m) * (1 - 2 * np.eye(3)[axis])))
 
-    steering = Steering(array, heard, 1500)  # wide peaks, so that some lag or tilt besides does not hide it
-
-    def misfit(source_m: Floats) -> float:
-        return float(np.average(1 - steering.fit(unit(source_m - centre_m)).score, weights=steering.trust))
-
-    floor = float(
-        np.average(1 - steering.locate(unit(source_head_m - centre_m))[1].score, weights=steering.trust)
-    )
-    fault, source_m = min(guesses, key=lambda guess: misfit(guess[1]))
-    if misfit(source_m) - floor < 0.25 * (misfit(source_head_m) - floor):
-        yield fault
+    labelled_toward = unit(source_head_m - centre_m)
+    for highest_hz in np.inf, 1500:  # then with wide peaks, in case some lag or tilt hides it
+        steering = Steering(array, heard, highest_hz)
+        best = steering.locate(labelled_toward)[1].score
+        towards = [labelled_toward, *(unit(source_m - centre_m) for _, source_m in guesses)]
+        as_labelled, *misfits = (steering.trust @ (best - steering.fit(toward).score) for toward in towards)
+        if min(misfits) < 0.25 * as_labelled:
+            yield guesses[np.argmin(misfits)][0]
+            return
 
 
 def _triangle(sides_m: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """How well the phases that were heard fit a direction. Only phases count, so gains need not match."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -123,3 +123,17 @@ def resolved_miss_deg(labelled: Floats, acoustic: Floats, fit: Fit) -> Floats:
     resolved = np.sqrt(np.clip(10 * sharpness / (np.trace(fit.stiffness, axis1=1, axis2=2) + 1e-9), 0, 1))
     result: Floats = np.where(angle_deg > 45, angle_deg, angle_deg * resolved)
     return result
+
+
+def with_best_sphere(array: Array, heard: Heard, labelled: Floats) -> Array:
+    """A head's radius is only ever a guess, and one that is too large bends every direction."""
+    some = slice(None, None, len(heard) // 200 + 1)
+
+    def misfit(guess: Array) -> float:
+        steering = Steering(guess, heard[some])
+        return float(steering.trust @ (1 - steering.locate(labelled[some])[1].score)) * (
+            0.97 if guess == array else 1
+        )
+
+    guesses = dict.fromkeys(replace(array, sphere_m=array.sphere_m * factor) for factor in (1, 0.87, 1.15))
+    return min(guesses, key=misfit) if len(guesses) > 1 else array

@@ -1,7 +1,6 @@
 """`calibrate`: fitting a session's rig to its own recordings."""
 
 import os
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -25,6 +24,7 @@ from sixdof_data.acoustics.fitting import (
 from sixdof_data.acoustics.listening import Heard
 from sixdof_data.acoustics.reverberation import measure_t60_s
 from sixdof_data.acoustics.sphere import Array
+from sixdof_data.acoustics.steering import with_best_sphere
 from sixdof_data.checking.takes import FPS
 from sixdof_data.labels.take import label_take
 from sixdof_data.parallel import Progress, default_workers, run_jobs
@@ -150,12 +150,8 @@ def _listen(
     takes = [
         takes[at] for at in np.linspace(0, len(takes) - 1, min(len(takes), _MOST_TAKES)).round().astype(int)
     ]
-    work, found = partial(_diagnose, session, min(_WINDOWS // max(len(takes), 1), 3000)), {}
-    with closing(run_jobs(work, takes, workers or (default_workers() if len(takes) > 4 else 1))) as results:
-        for folder, diagnosis in results:
-            found[folder] = diagnosis
-            if progress:
-                progress(len(found), len(takes))
+    work = partial(_diagnose, session, min(_WINDOWS // max(len(takes), 1), 3000))
+    found = dict(run_jobs(work, takes, workers or (default_workers() if len(takes) > 4 else 1), progress))
     notes += [
         f"{folder.name} was not used: {found[folder].unverified}"
         for folder in takes
@@ -172,6 +168,7 @@ def _fit(
     heard, acoustic = Heard.join(parts), np.concatenate([one.acoustic for one in diagnoses])
     heard = replace(heard, event=heard.event * len(parts) + take)
     array, before = Array.of(session.settings.rig), session.calibration
+    array = with_best_sphere(array, heard, acoustic)
     found = fit_correction(
         array, heard, acoustic, np.unique(heard.track * len(parts) + take, return_inverse=True)[1]
     )

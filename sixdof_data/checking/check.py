@@ -51,14 +51,12 @@ def check(
         page = Page(Path(report))
     by_job = {}
     with closing(
-        run_jobs(work, jobs, workers or (default_workers() if len(jobs) >= _WORTH_WORKERS else 1))
+        run_jobs(work, jobs, workers or (default_workers() if len(jobs) >= _WORTH_WORKERS else 1), progress)
     ) as results:
         for job, (verdict, portrait) in results:
             by_job[job] = verdict
             if page and portrait:
                 page.add(verdict, portrait)
-            if progress:
-                progress(len(by_job), len(jobs))
     findings = Findings(path=str(folder), verdicts=[*verdicts, *(by_job[job] for job in jobs)])
     if page:
         page.write(findings)

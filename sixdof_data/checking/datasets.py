@@ -14,7 +14,8 @@ from sixdof_data.dataset.excluded import read_excluded
 from sixdof_data.dataset.index import inside, read_index, read_table
 from sixdof_data.dataset.schemes import read_schemes, splits_of
 from sixdof_data.dataset.shards import checksum
-from sixdof_data.labels.dcase import LABEL_TYPE, dcase_csv
+from sixdof_data.labels.dcase import dcase_csv
+from sixdof_data.labels.table import LABEL_COLUMNS, LABEL_TYPE
 from sixdof_schemas import built
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.faults import Fault, Verdict
@@ -42,7 +43,7 @@ def plan_dataset_check(folder: Path, portrayed: bool) -> tuple[list[ShardJob], l
         table = read_table(folder / built.LABELS_FILE)
         names = table["recording"].combine_chunks().dictionary_encode()
         which, values = names.indices.to_numpy(), np.empty(len(table), LABEL_TYPE)
-        for column in LABEL_TYPE.names or ():
+        for column in LABEL_COLUMNS:
             values[column] = table[column].to_numpy()
         parts = np.split(values[np.argsort(which, kind="stable")], np.cumsum(np.bincount(which))[:-1])
         labels = dict.fromkeys(index["recording"], values[:0]) | dict(
@@ -102,8 +103,8 @@ def _problems(job: ShardJob, row: "pd.Series[Any]", shard: Any) -> Iterator[str]
     ):
         yield f"{built.INDEX_FILE} and {row['shard']} disagree about {name}"
         return
-    labels = group["labels"][:][list(LABEL_TYPE.names or ())].astype(LABEL_TYPE)
-    if name in job.labels and not np.array_equal(labels, job.labels[name]):
+    labels = group["labels"][:][LABEL_COLUMNS].astype(LABEL_TYPE)
+    if name in job.labels and labels.tobytes() != job.labels[name].tobytes():
         yield f"{built.LABELS_FILE} and {row['shard']} disagree about {name}"
     relative, absolute = (
         inside(job.folder, f"{kind}/{name}.csv") for kind in (built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER)
@@ -126,9 +127,7 @@ def _portray(name: str, rows: pd.DataFrame, shard: Any) -> Portrait:
         np.vstack([np.pad(group[key][:], ((0, 1), (0, 0)), constant_values=np.nan) for group in groups])
         for key in ("pose", "motion")
     )
-    labels = np.concatenate(
-        [group["labels"][:][list(LABEL_TYPE.names or ())].astype(LABEL_TYPE) for group in groups]
-    )
+    labels = np.concatenate([group["labels"][:][LABEL_COLUMNS].astype(LABEL_TYPE) for group in groups])
     labels["frame"] += np.repeat(starts[:-1], rows["label_rows"]).astype(np.int32)
     acoustic = np.vstack(
         [

@@ -63,7 +63,7 @@ def portray(
     ]
     azimuth_deg, elevation_deg = labels["azimuth_deg"], labels["elevation_deg"]
     source_m = T_room_head[labels["frame"]].apply(
-        direction(azimuth_deg, elevation_deg) * labels["distance_m"][:, None]
+        direction(azimuth_deg, elevation_deg) * np.nan_to_num(labels["distance_m"], nan=1)[:, None]
     )
     shown = np.column_stack([(labels["frame"] + 0.5) / fps, labels["track"], azimuth_deg, elevation_deg])
     return Portrait(

@@ -3,16 +3,19 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 from sixdof_data.cli.display import count, duration, progress_bar, show_table
-from sixdof_data.cli.options import FOLDER, Subset, workers_option
+from sixdof_data.cli.options import FOLDER, filter_options, given, workers_option
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from sixdof_data.dataset.build import BuildReport
     from sixdof_data.dataset.splits import SplitReport
+    from sixdof_data.parallel import Progress
 
 
 @click.command("build-labels")
@@ -32,10 +35,19 @@ def build_labels(raw: Path, out: Path, fps: int, verify: bool, workers: int | No
     """
     from sixdof_data.dataset import build
 
+    run_build(
+        lambda progress: build.build_labels(raw, out, fps, verify=verify, workers=workers, progress=progress),
+        out,
+    )
+
+
+def run_build(work: "Callable[[Progress], BuildReport]", out: Path) -> None:
+    from sixdof_data.dataset.build import BuildError
+
     try:
         with progress_bar("Building") as progress:
-            report = build.build_labels(raw, out, fps, verify=verify, workers=workers, progress=progress)
-    except build.BuildError as error:
+            report = work(progress)
+    except BuildError as error:
         report = error.report
     show_build(report, out)
     takes_by_cause: dict[str, list[str]] = {}
@@ -63,11 +75,7 @@ def show_build(report: "BuildReport", out: Path) -> None:
 
 @click.command()
 @click.argument("dataset", type=FOLDER, default="out")
-@click.option(
-    "--subset", type=Subset(), multiple=True, help="List only this subset. Filters can be repeated."
-)
-@click.option("--snr", type=float, multiple=True, metavar="DB", help="List only this SNR.")
-@click.option("--t60", type=float, multiple=True, metavar="SECONDS", help="List only this T60.")
+@filter_options
 @click.option(
     "--by",
     type=click.Choice(["take", "subject", "session"], case_sensitive=False),
@@ -80,12 +88,10 @@ def show_build(report: "BuildReport", out: Path) -> None:
 @click.option("--to", type=FOLDER, metavar="DIR", help="Also copy the selection into this new dataset.")
 def split(
     dataset: Path,
-    subset: tuple[str, ...],
-    snr: tuple[float, ...],
-    t60: tuple[float, ...],
     by: Literal["take", "subject", "session"],
     hold_out: tuple[str, ...],
     to: Path | None,
+    **filters: Any,
 ) -> None:
     """Divide the takes into train, valid and test.
 
@@ -100,9 +106,8 @@ def split(
 
     if hold_out and by == "take":
         raise click.UsageError("--hold-out needs --by subject or --by session.")
-    filters = {"subset": subset or None, "snr_db": snr or None, "t60_s": t60 or None}
     with progress_bar("Copying") as progress:
-        report = splits.split(dataset, by=by, hold_out=hold_out, to=to, progress=progress, **filters)
+        report = splits.split(dataset, by=by, hold_out=hold_out, to=to, progress=progress, **given(**filters))
     show_split(report)
     if to:
         click.echo(f"Copied the selection to {to}.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -49,3 +49,21 @@ class Numbers(click.ParamType[list[Any]]):
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user set."""
     return {name: value for name, value in options.items() if value is not None and value != ()}
+
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+scheme_option = click.option(
+    "--scheme", metavar="NAME", help="The splits to use, such as subject.  [default: take]"
+)
+
+
+def filter_options(command: Command) -> Command:
+    for option in (
+        click.option("--t60", "t60_s", type=float, multiple=True, metavar="SECONDS", help="Only this T60."),
+        click.option("--snr", "snr_db", type=float, multiple=True, metavar="DB", help="Only this SNR."),
+        click.option(
+            "--subset", type=Subset(), multiple=True, help="Only this subset. Filters can be repeated."
+        ),
+    ):
+        command = option(command)
+    return command

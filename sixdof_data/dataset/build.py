@@ -4,24 +4,23 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
+from sixdof_data.dataset.raw_takes import TakeJob, build_take, failed
 from sixdof_data.dataset.records import TakeRecord, signature
 from sixdof_data.dataset.store import Store, require_ours_or_unused
-from sixdof_data.dataset.take_outputs import TakeJob, build_take, failed
-from sixdof_data.parallel import Progress, default_workers, run_jobs
+from sixdof_data.parallel import Progress, run_jobs, workers_for
 from sixdof_data.takes.session import TAKE_FILES, RawSession, find_sessions, find_takes, read_session
 from sixdof_schemas.errors import SixdofError, describe_os_error
 from sixdof_schemas.lock import writing
 
 MAX_FPS = 200
 _PUBLISH_EVERY_S = 10.0
-_WORTH_WORKERS_BYTES = 400 << 20  # less is done before worker processes would have started
 _TAKE_OVERHEAD_BYTES = 30 << 20
 _RESHAPED_M = 0.008
 
@@ -74,23 +73,22 @@ def build_labels(
     """
     if fps != int(fps) or not 1 <= fps <= MAX_FPS:
         raise SixdofError(f"fps is {fps}; give a whole number from 1 to {MAX_FPS}.")
-    raw_folder, folder, report = Path(raw), Path(out), BuildReport()
+    sessions = find_sessions(Path(raw))
+    with building(Path(out)) as (store, report):
+        _build(store, Path(raw), sessions, int(fps), verify, workers, progress or (lambda *_: None), report)
+    return report
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[tuple[Store, BuildReport]]:
+    """Sole use of a dataset. Afterwards the report has its totals, and is raised if any take failed."""
+    report = BuildReport()
     try:
-        sessions = find_sessions(raw_folder)
         require_ours_or_unused(folder)
         with writing(folder):
             store = Store(folder)
             try:
-                _build(
-                    store,
-                    raw_folder,
-                    sessions,
-                    int(fps),
-                    verify,
-                    workers,
-                    progress or (lambda *_: None),
-                    report,
-                )
+                yield store, report
             finally:
                 store.clear_work()
     except OSError as error:
@@ -98,14 +96,20 @@ def build_labels(
             f"The build of {folder} stopped: {describe_os_error(error)}. Put that right and run the same "
             "command; finished takes are kept."
         ) from None
+    report.built.sort()
+    report.failed = dict(sorted(report.failed.items()))
     _total(store.published.values(), report)
     if report.failed:
         raise BuildError(report)
-    return report
 
 
-def _key(record: TakeRecord) -> str:
-    return f"{record.session}/{record.take}"
+def finish(store: Store, record: TakeRecord, report: BuildReport) -> None:
+    if record.error:
+        report.failed[record.key] = record.error
+    elif record.recordings:
+        report.built.append(record.key)
+    if record != store.published.get(record.stem) or record.files:
+        store.accept(record)
 
 
 def _build(
@@ -128,22 +132,14 @@ def _build(
         )
     plan = _plan(store, sessions, elsewhere, fps, verify, report)
     dropped = store.published.keys() - plan.present - elsewhere.keys()
-    report.dropped = sorted(_key(store.published[stem]) for stem in dropped)
+    report.dropped = sorted(store.published[stem].key for stem in dropped)
     if names := sorted({record.session for record in elsewhere.values()}):
         report.notes.append(f"Kept from earlier builds of other folders: {', '.join(names)}")
     if not store.published:
         store.publish(fps)  # from here on there is a readable dataset
 
-    def finish(record: TakeRecord) -> None:
-        if record.error:
-            report.failed[_key(record)] = record.error
-        elif record.recordings:
-            report.built.append(_key(record))
-        if record != store.published.get(record.stem) or record.files:
-            store.accept(record)
-
     for record in plan.refused:
-        finish(record)
+        finish(store, record, report)
     # A new rate or class list replaces the old one in a single step, at the end.
     classes = {job.blank.stem: job.session.settings.classes for job in plan.jobs}
     classes |= {stem: record.classes for stem, record in store.ready.items()}
@@ -157,12 +153,12 @@ def _build(
         for job in plan.jobs
     }
     done, total = 0, sum(sizes.values())
-    workers = workers or (default_workers() if total > _WORTH_WORKERS_BYTES else 1)
+    workers = workers or workers_for(total)
     due_s = time.monotonic() + _PUBLISH_EVERY_S
     progress(done, total)
     with closing(run_jobs(build_take, sorted(plan.jobs, key=lambda job: -sizes[job]), workers)) as results:
         for job, record in results:
-            finish(record)
+            finish(store, record, report)
             done += sizes[job]
             progress(done, total)
             if not at_once and done < total and (started_s := time.monotonic()) > due_s:
@@ -170,8 +166,6 @@ def _build(
                 due_s = time.monotonic() + max(_PUBLISH_EVERY_S, 20 * (time.monotonic() - started_s))
     if store.ready or dropped or not store.tables_intact():
         store.publish(fps, dropped)
-    report.built.sort()
-    report.failed = dict(sorted(report.failed.items()))
 
 
 def _files(take_folder: Path) -> list[Path]:
@@ -262,14 +256,14 @@ def _plan(
             plan.present.add(blank.stem)
             waiting, published = store.ready.get(blank.stem), store.published.get(blank.stem)
             if waiting and _is_current(waiting, blank, folder):
-                report.built += [_key(blank)] * bool(waiting.recordings)
+                report.built += [blank.key] * bool(waiting.recordings)
                 continue
             if waiting:
                 store.discard_ready(blank.stem)
             if isinstance(session, str):
                 plan.refused.append(failed(blank, take, session))
             elif published and _is_current(published, blank, folder) and store.files_intact(published):
-                report.unchanged += [_key(blank)] * bool(published.recordings)
+                report.unchanged += [blank.key] * bool(published.recordings)
             else:
                 plan.jobs.append(TakeJob(session, take, blank, store.work / blank.stem, verify))
     for stem in store.ready.keys() - plan.present:
@@ -286,11 +280,11 @@ def _is_current(record: TakeRecord, blank: TakeRecord, session_folder: Path) -> 
 
 def _total(records: Iterable[TakeRecord], report: BuildReport) -> None:
     previous: TakeRecord | None = None
-    for record in sorted(records, key=_key):
+    for record in sorted(records, key=lambda record: record.key):
         report.recordings += len(record.recordings)
         report.duration_s += sum(row.duration_s for row in record.recordings)
-        report.notes += [f"{_key(record)}: {note}" for note in record.notes]
-        report.unverified |= {_key(record): record.unverified} if record.unverified else {}
+        report.notes += [f"{record.key}: {note}" for note in record.notes]
+        report.unverified |= {record.key: record.unverified} if record.unverified else {}
         for row in record.excluded:
             reason = row.kind
             report.excluded_s[reason] = report.excluded_s.get(reason, 0) + row.end_s - row.start_s
@@ -299,7 +293,7 @@ def _total(records: Iterable[TakeRecord], report: BuildReport) -> None:
                 change_m = np.abs(np.subtract(record.sides_m, previous.sides_m)).max()
                 if change_m > _RESHAPED_M:
                     report.notes.append(
-                        f"{_key(record)}: the headband's shape differs by {change_m * 1000:.0f} mm from "
+                        f"{record.key}: the headband's shape differs by {change_m * 1000:.0f} mm from "
                         f"{previous.take}; if a tracker slipped, this take's head frame is tilted"
                     )
             previous = record

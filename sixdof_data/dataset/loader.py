@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from sixdof_data.dataset.index import clean_filters, inside, read_index, require_known_values, select
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of
 from sixdof_data.dataset.targets import TARGETS, padded_labels
-from sixdof_data.labels.dcase import stored_label_type
+from sixdof_data.labels.table import stored_label_type
 from sixdof_data.takes.audio import to_sample
 from sixdof_schemas.built import Description
 from sixdof_schemas.errors import SixdofError

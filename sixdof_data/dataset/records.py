@@ -35,6 +35,10 @@ class TakeRecord(BaseModel):
     error: str | None = None
 
     @property
+    def key(self) -> str:
+        return f"{self.session}/{self.take}"
+
+    @property
     def stem(self) -> str:
         return take_stem(self.session, self.take)
 

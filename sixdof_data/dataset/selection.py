@@ -33,11 +33,6 @@ def copy_selection(
     folder: Path, selected: "pd.DataFrame", destination: Path, progress: Progress | None
 ) -> Iterator[Path]:
     """Yield the finished copy, under a temporary name, for the caller to add its splits to."""
-    names = pa.array(selected["recording"].tolist(), pa.string())
-
-    def only_selected(table: Any) -> Any:
-        return table.filter(pc.is_in(table["recording"], names))
-
     checksums = dict(zip(selected["shard"], selected["shard_xxh128"], strict=True))
     folders = built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER
     files = [*(f"{labels}/{name}.csv" for labels in folders for name in selected["recording"]), *checksums]
@@ -51,10 +46,19 @@ def copy_selection(
             done += (copy / name).stat().st_size
             if progress:
                 progress(done, total)
-        for name in built.LABELS_FILE, built.CLIPS_FILE:
-            write_table(copy / name, only_selected(read_table(folder / name)))
-        takes = set(take_keys(selected))
-        write_excluded(copy, (row for row in read_excluded(folder) if f"{row.session}/{row.take}" in takes))
-        index, description = read_index_table(folder)
-        write_index(copy, only_selected(index), description)
+        copy_tables(folder, selected, copy)
         yield copy
+
+
+def copy_tables(folder: Path, selected: "pd.DataFrame", copy: Path) -> None:
+    names = pa.array(selected["recording"].tolist(), pa.string())
+
+    def only_selected(table: Any) -> Any:
+        return table.filter(pc.is_in(table["recording"], names))
+
+    for name in built.LABELS_FILE, built.CLIPS_FILE:
+        write_table(copy / name, only_selected(read_table(folder / name)))
+    takes = set(take_keys(selected))
+    write_excluded(copy, (row for row in read_excluded(folder) if f"{row.session}/{row.take}" in takes))
+    index, description = read_index_table(folder)
+    write_index(copy, only_selected(index), description)

@@ -78,16 +78,32 @@ def split(
             selected = select(index, chosen).assign(split=splits_of(index, scheme))
             if to is not None:
                 with copy_selection(folder, selected, Path(to), progress) as copy:
-                    for other, stored in read_schemes(folder).items():
-                        lists: dict[str, Filters] = {_list_name({}, other): {}}
-                        lists |= {listed: chosen} if other == name else {}
-                        _update(copy, other, stored.model_copy(update={"lists": lists}), selected)
-            shared, known = _shared_clips(folder, selected)
+                    copy_schemes(folder, copy, selected, {name: {listed: chosen}})
+            shared, known = shared_clips(folder, selected)
     except OSError as error:
         raise SixdofError(
             f"Splitting {folder} stopped: {describe_os_error(error)}; put that right."
         ) from None
     return SplitReport(name, folder / SPLITS_FOLDER / f"{listed}.csv", selected, shared, known)
+
+
+def copy_schemes(
+    folder: Path, copy: Path, selected: "pd.DataFrame", lists: dict[str, dict[str, Filters]]
+) -> None:
+    """The selection's assignments, and no trace of what it leaves out.
+
+    `lists` adds to each scheme's full list.
+    """
+    takes = set(take_keys(selected))
+    for name, scheme in read_schemes(folder).items():
+        groups = set(selected[scheme.by].str.casefold())
+        if name in lists or groups.issuperset(map(str.casefold, scheme.hold_out)):
+            kept = {
+                "takes": {key: split for key, split in scheme.takes.items() if key in takes},
+                "groups": {group: split for group, split in scheme.groups.items() if group in groups},
+                "lists": {_list_name({}, name): {}, **lists.get(name, {})},
+            }
+            _write(copy, name, scheme.model_copy(update=kept), selected)
 
 
 def follow_index(folder: Path) -> None:
@@ -100,16 +116,20 @@ def follow_index(folder: Path) -> None:
 
 def _update(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> Scheme:
     takes = index.assign(key=take_keys(index)).groupby("key")
-    facts = takes[["session", "subject", "subset", "snr_db", "t60_s"]].first()
+    facts = takes[["session", "subject", "subset", "snr_db", "t60_s"]].first().fillna(-999)
     facts["duration_s"] = takes["duration_s"].sum()
     facts["planned"] = takes["planned_split"].first().fillna("")
     scheme = assign(scheme, [TakeFacts(*row) for row in facts.itertuples()])
+    _write(folder, name, scheme, index)
+    return scheme
+
+
+def _write(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> None:
     write_scheme(folder, name, scheme)
     rows = index.assign(split=splits_of(index, scheme))
     for listed, filters in scheme.lists.items():
         text = select(rows, filters)[["recording", "split"]].to_csv(index=False, lineterminator="\n")
         write_text(folder / SPLITS_FOLDER / f"{Path(listed).name}.csv", text)
-    return scheme
 
 
 def _file_name(text: str, identity: object) -> str:
@@ -128,7 +148,7 @@ def _list_name(filters: Filters, scheme: str) -> str:
     return _file_name("_".join(parts), parts)
 
 
-def _shared_clips(folder: Path, selected: "pd.DataFrame") -> tuple[dict[tuple[str, str], list[str]], bool]:
+def shared_clips(folder: Path, selected: "pd.DataFrame") -> tuple[dict[tuple[str, str], list[str]], bool]:
     clips = read_table(folder / CLIPS_FILE).to_pandas().merge(selected[["recording", "session", "split"]])
     paths = (clips["session"] + "/" + clips["clip"]).groupby(clips["clip_id"]).min()
     heard = {name: set(clips.loc[clips["split"] == name, "clip_id"]) for name in ("train", "valid", "test")}

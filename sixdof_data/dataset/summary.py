@@ -27,7 +27,7 @@ class Summary:
 
 def tally(index: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """Takes, recordings and seconds for each combination of `columns`."""
-    groups = index.assign(key=take_keys(index)).groupby(columns, as_index=False)
+    groups = index.assign(key=take_keys(index)).groupby(columns, as_index=False, dropna=False)
     table = groups.agg(takes=("key", "nunique"), recordings=("key", "size"), duration_s=("duration_s", "sum"))
     rank = {"subset": SUBSETS.index, "split": SPLITS.index}
     return table.sort_values(

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sixdof_data.labels.dcase import Labels
+from sixdof_data.labels.table import Labels
 from sixdof_schemas.arrays import Ints
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import direction

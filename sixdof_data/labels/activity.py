@@ -10,7 +10,7 @@ import xxhash
 
 from sixdof_data.takes.clock import Clock
 from sixdof_data.takes.playback import Event
-from sixdof_schemas.arrays import Floats, Ints
+from sixdof_schemas.arrays import Floats
 from sixdof_schemas.audibility import audible_spans_s, block_power, block_size
 from sixdof_schemas.errors import SixdofError
 
@@ -67,13 +67,3 @@ def sounding_s(event: Event, clip: Clip | None, clock: Clock) -> Floats:
     spans_s = np.minimum(spans_s, event.offset_s)
     result: Floats = spans_s[spans_s[:, 1] > spans_s[:, 0]]
     return result
-
-
-def active_frames(spans_s: Floats, fps: int, frames: int) -> Ints:
-    """Frames whose centre is in a span, onset included and offset not; a shorter span gets one frame."""
-    starts, stops = np.ceil(np.round(spans_s * fps - 0.5, 6)).astype(int).T
-    brief = stops <= starts
-    starts = np.where(brief, np.floor(spans_s.mean(axis=1) * fps).astype(int), starts)
-    stops = np.where(brief, starts + 1, stops)
-    ranges = map(np.arange, starts.clip(0, frames), stops.clip(0, frames))
-    return np.concatenate([np.empty(0, int), *ranges])

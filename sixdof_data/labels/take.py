@@ -1,13 +1,12 @@
 """Labelling one take: every frame's labels, and which frames can be trusted."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.labels.activity import active_frames, read_clip, sounding_s
-from sixdof_data.labels.dcase import LABEL_TYPE, Labels
+from sixdof_data.labels.activity import read_clip, sounding_s
+from sixdof_data.labels.table import Labels, active_frames, make_labels
 from sixdof_data.takes.session import RawTake, find_file
 from sixdof_data.takes.trackers import open_tracker_log
 from sixdof_data.tracking.head import HeadTrack, track_head
@@ -17,7 +16,6 @@ from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import built_vector, spherical
 from sixdof_schemas.raw import PLAYBACK_FILE, TRACKERS_FILE
 
-MAX_RECORDING_S = 60
 MIN_ISLAND_S = 0.5
 MAX_DISTANCE_M = 100
 MAX_LABELS = 20_000_000
@@ -54,22 +52,15 @@ class LabelledTake:
         ]
         return result
 
-    def recordings(self) -> Iterator[tuple[int, int]]:
-        """The first and the stop frame of each recording."""
-        for start, stop in zip(*runs(self.kept), strict=True):
-            for first in range(start, stop, MAX_RECORDING_S * self.fps):
-                yield first, min(first + MAX_RECORDING_S * self.fps, int(stop))
-
     def labels(self, first: int, stop: int) -> tuple[Labels, Labels]:
         """Head-relative and room-centred labels of these frames, counted from `first`."""
         rows = slice(*np.searchsorted(self.active[:, 0], [first, stop]))
         active, source_room_m = self.active[rows], self.source_room_m[rows]
         source_head_m = self.head.T_room_head[active[:, 0]].inverse().apply(source_room_m)
-        relative, absolute = np.empty((2, len(active)), LABEL_TYPE)
-        for labels, source_m in (relative, source_head_m), (absolute, source_room_m - self.room_centre_m):
-            columns = [*(active - [first, 0, 0]).T, *spherical(source_m).T]
-            for name, column in zip(LABEL_TYPE.names or (), columns, strict=True):
-                labels[name] = column
+        relative, absolute = (
+            make_labels(*(active - [first, 0, 0]).T, *spherical(source_m).T)
+            for source_m in (source_head_m, source_room_m - self.room_centre_m)
+        )
         return relative, absolute
 
 
@@ -111,7 +102,7 @@ def label_take(take: RawTake, fps: int, scratch: Path | None = None) -> Labelled
             f"{path}: a loudspeaker is over {MAX_DISTANCE_M} m from the head; "
             "give positions in metres, here and in session.toml."
         )
-    kept, cuts = _cut(doubts, frames, fps)
+    kept, cuts = cut_out(doubts, frames, fps)
     centre_m = built_vector(rig.room_centre, rig.axes)
     return LabelledTake(fps, head, active, source_room_m, centre_m, clips, kept, cuts, [*head.notes, *notes])
 
@@ -140,7 +131,7 @@ def _activity(take: RawTake, fps: int, frames: int) -> tuple[Ints, list[ClipUse]
     return active, uses, [f"the clip {clip} is silent, so it has no labels" for clip in sorted(silent)]
 
 
-def _cut(doubts: dict[str, Mask], frames: int, fps: int) -> tuple[Mask, list[tuple[int, int, str]]]:
+def cut_out(doubts: dict[str, Mask], frames: int, fps: int) -> tuple[Mask, list[tuple[int, int, str]]]:
     """The frames to keep, and the others by the first reason that applies."""
     kept = np.ones(frames, bool)
     cuts: list[tuple[int, int, str]] = []

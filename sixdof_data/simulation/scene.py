@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.labels.activity import active_frames, read_clip, sounding_s
+from sixdof_data.labels.activity import read_clip, sounding_s
+from sixdof_data.labels.table import active_frames
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
 from sixdof_data.takes.session import read_session, read_take
 from sixdof_recorder.take_writer import READING, Readings
@@ -16,6 +17,7 @@ from sixdof_schemas.built import LabelRow
 from sixdof_schemas.columns import column_names
 from sixdof_schemas.geometry import (
     BUILT_FROM_RAW,
+    NOMINAL_CORNERS_M,
     Transform,
     built_vector,
     change_axes,
@@ -28,7 +30,6 @@ from sixdof_schemas.simulation import Imperfections
 
 TRUTH_FPS = 20
 _POSE_RATE_HZ = 50
-_CORNERS_M = np.array([[0, 0, 0.08], [0, 0.11, -0.04], [0, -0.11, -0.04]])  # top, left, right
 _TRACKING_OK, _OUT_OF_RANGE = 200, 201
 
 
@@ -73,7 +74,7 @@ class Scene:
         rig, flaws, worn = self.rig, self.imperfections, len(self.rig.head.trackers)
         T_body_head = stated_head(rig) @ Transform.from_euler([0, 0, 0], flaws.mounting_deg)
         T_room_body = self.head(time_s - flaws.latency_s) @ T_body_head.inverse()
-        mounts = [Transform(_CORNERS_M[one], self.screws_xyzw[one]) for one in range(worn)]
+        mounts = [Transform(NOMINAL_CORNERS_M[one], self.screws_xyzw[one]) for one in range(worn)]
         poses = [(T_room_body @ mount if worn > 1 else T_room_body).as_array() for mount in mounts]
         carriers = [one.tracker for one in rig.loudspeakers.values()]
         for track in map(carriers.index, rig.loudspeaker_trackers):

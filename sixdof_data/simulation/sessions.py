@@ -4,7 +4,6 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 from math import ceil
@@ -202,9 +201,7 @@ def _write(
                 if not (path / SESSION_FILE).exists():
                     session.write(path / SESSION_FILE)
             progress(0, len(jobs))
-            with closing(run_jobs(_simulate_take, jobs, workers)) as results:
-                for done, _ in enumerate(results, 1):
-                    progress(done, len(jobs))
+            list(run_jobs(_simulate_take, jobs, workers, progress))
     except OSError as error:
         raise SixdofError(
             f"Simulating into {folder} stopped: {describe_os_error(error)}. Put that right and run the same "

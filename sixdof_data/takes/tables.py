@@ -120,6 +120,10 @@ def read_blocks(path: Path, row: type[BaseModel], *, log: bool = False) -> Itera
             raise SixdofError(f"{path} is not UTF-8 text; save it as CSV UTF-8.") from None
 
 
+def column_key(title: str) -> str:
+    return re.sub(r"[\s-]+", "_", title.lstrip("#\ufeff").strip().lower())
+
+
 def _find_header(path: Path, file: io.TextIOBase, columns: Sequence[Column]) -> tuple[str, list[str], int]:
     """The separator, the column names, and the number of the line after the header."""
     required = [column.name for column in columns if column.required]
@@ -128,7 +132,7 @@ def _find_header(path: Path, file: io.TextIOBase, columns: Sequence[Column]) -> 
         text = file.readline(MAX_LINE_BYTES)
         for separator in ",;\t|":
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-            header = [re.sub(r"[\s-]+", "_", cell.lstrip("#\ufeff").strip().lower()) for cell in cells]
+            header = list(map(column_key, cells))
             absent = [name for name in required if name not in header]
             if not absent:
                 for column in columns:

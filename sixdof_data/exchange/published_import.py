@@ -1,0 +1,206 @@
+"""The published 6DoF SELD Dataset, with its splits and conditions."""
+
+import csv
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sixdof_data.dataset.build import BuildReport
+from sixdof_data.dataset.take_outputs import Content
+from sixdof_data.exchange import published_layout as layout
+from sixdof_data.exchange.dcase_import import read_class_names
+from sixdof_data.exchange.importing import Item, checked, class_names, import_items, whole_frames
+from sixdof_data.exchange.published_conventions import (
+    SIGNS,
+    UNITS_M,
+    Conventions,
+    Sample,
+    establish,
+    read_tracker,
+)
+from sixdof_data.labels.dcase import read_dcase
+from sixdof_data.labels.table import Labels, labels_between, make_labels
+from sixdof_data.labels.take import cut_out
+from sixdof_data.parallel import Progress
+from sixdof_data.takes.audio import open_audio
+from sixdof_data.takes.trackers import Readings
+from sixdof_data.tracking.headband import Headband
+from sixdof_data.tracking.motion import estimate_motion
+from sixdof_data.tracking.resampling import smooth
+from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.geometry import Transform, direction, spherical, triangle_posture
+from sixdof_schemas.raw import SPLITS, AxesName
+
+_SAMPLES = 24
+_PAPER_CLASSES = 12
+
+
+@dataclass(frozen=True, slots=True)
+class _Files:
+    audio: Path
+    relative: Path
+    absolute: Path
+    trackers: list[Path]
+
+
+def import_6dof(
+    source: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    fps: int | None = None,
+    distance_unit: str | None = None,
+    azimuth: str | None = None,
+    tracker_rate_hz: float | None = None,
+    tracker_columns: Sequence[int] | None = None,
+    tracker_axes: AxesName | None = None,
+    classes: Sequence[str] = (),
+    workers: int | None = None,
+    progress: Progress | None = None,
+    announce: Callable[[str], None] | None = None,
+) -> BuildReport:
+    """What is not stated is established from the files, or asked for. `announce` gets the conclusion."""
+    folder = Path(source)
+    found = [files for split in SPLITS for files in _find(folder / split)]
+    if not found:
+        raise SixdofError(
+            f"{folder} has no train/{layout.AUDIO}/room…wav; name the folder that holds train, "
+            "valid and test."
+        )
+    samples, problem = [], ""
+    for at in np.unique(np.linspace(0, len(found) - 1, _SAMPLES).astype(int)):
+        try:
+            samples.append(_sample(found[at]))
+        except (SixdofError, OSError) as error:
+            problem = str(error)
+    if not samples:
+        raise SixdofError(problem)
+    try:
+        conventions = establish(
+            samples, fps, distance_unit, azimuth, tracker_rate_hz, tracker_columns, tracker_axes
+        )
+    except SixdofError as error:
+        raise SixdofError(f"{folder}: {error}") from None
+    if announce:
+        announce(str(conventions))
+    count = max(_PAPER_CLASSES, *(int(one.relative["class"].max(initial=0)) + 1 for one in samples))
+    names, rooms = class_names(classes or read_class_names(folder), count), _stated_t60_s(folder)
+    items = []
+    for files in found:
+        match = layout.NAME.fullmatch(files.audio.stem)
+        room, action, snr, _, subject, _ = match.groups() if match else ()
+        split = files.audio.parents[1].name
+        facts = {
+            "subject": subject,
+            "subset": layout.ACTIONS[int(action)],
+            "snr_db": abs(float(snr)),  # its README has -6, -10 and -20 where its paper has 6, 10 and 20
+            "t60_s": rooms.get(files.audio.stem, layout.ROOM_T60_S.get(int(room))),
+            "planned_split": split,
+            "classes": names,
+            "room_centre_m": conventions.room_centre_m,
+        }
+        paths = [files.audio, files.relative, files.absolute, *files.trackers]
+        items.append(Item(split, files.audio.stem, paths, partial(_read, files, conventions, facts)))
+    return import_items(
+        folder, Path(out), items, conventions.fps, repr((conventions, names)), workers, progress
+    )
+
+
+def _find(split: Path) -> list[_Files]:
+    trackers: dict[tuple[str, str], Path] = {}
+    for path in (split / layout.TRACKERS).rglob("*.csv"):
+        trackers[path.stem[:-1].rstrip("_-. "), path.stem[-1].upper()] = path
+    found = []
+    for audio in sorted((split / layout.AUDIO).glob("[!.]*.[wW][aA][vV]")):
+        if not layout.NAME.fullmatch(stem := audio.stem):
+            raise SixdofError(
+                f"{audio} is not named room1_action1_snr-6_s2_sbja_recid1.wav, or so; rename or remove it."
+            )
+        corners = [
+            trackers.get((stem, letter), split / layout.TRACKERS / f"{stem}_{letter}.csv")
+            for letter in layout.CORNERS
+        ]
+        found.append(
+            _Files(
+                audio,
+                split / layout.RELATIVE / f"{stem}.csv",
+                split / layout.ABSOLUTE / f"{stem}.csv",
+                corners,
+            )
+        )
+    return found
+
+
+def _stated_t60_s(folder: Path) -> dict[str, float]:
+    """sixdof's own export lists them, since it may have other rooms."""
+    with (
+        suppress(OSError, KeyError, TypeError, ValueError, csv.Error),
+        (folder / layout.INFO_FILE).open(encoding="utf-8-sig") as file,
+    ):
+        return {row["name"]: float(row["t60_s"]) for row in csv.DictReader(file)}
+    return {}
+
+
+def _sample(files: _Files) -> Sample:
+    tables = [read_tracker(path) for path in files.trackers]
+    rows, columns = np.min([values.shape for values, _ in tables], axis=0)
+    if rows < 3 or columns < 3:
+        raise SixdofError(
+            f"{files.trackers[0]} or its fellows have almost no rows or columns; copy them again."
+        )
+    absolute = read_dcase(files.absolute, "polar-m") if files.absolute.exists() else None
+    trackers = np.stack([values[:rows, :columns] for values, _ in tables])
+    duration_s = max(open_audio(files.audio).duration_s, 1e-3)
+    return Sample(duration_s, read_dcase(files.relative, "polar-m"), absolute, trackers, tables[0][1])
+
+
+def _read(files: _Files, conventions: Conventions, facts: dict[str, Any]) -> Content:
+    sample, audio, fps = _sample(files), open_audio(files.audio), conventions.fps
+    frames = whole_frames(audio, fps)
+    if sample.trackers.shape[2] <= max(conventions.tracker_columns):
+        raise SixdofError(f"{files.trackers[0]} has fewer columns than the others; copy it again.")
+    corners_m = conventions.corners_m(sample.trackers)
+    # Two more rows at each end, so that the first and last frames' centres are covered.
+    corners_m = np.pad(corners_m, ((0, 0), (2, 2), (0, 0)), "reflect", reflect_type="odd")
+    time_s = conventions.tracker_start_s + (np.arange(corners_m.shape[1]) - 2) / conventions.tracker_rate_hz
+    tracked = (np.isfinite(corners_m).all(axis=2) & corners_m.any(axis=2)).all(axis=0)
+    head = Readings(time_s[tracked], triangle_posture(*corners_m[:, tracked]).as_array())
+    centre_s = (np.arange(frames) + 0.5) / fps
+    pose = smooth(head, centre_s)
+    identity = Transform.from_euler([0, 0, 0], [0, 0, 0])
+    motion = estimate_motion([head], Headband.one_body(), identity, centre_s, centre_s + 0.5 / fps)
+    kept, cuts = cut_out({"head tracking lost": np.isnan(pose[:, 0] + motion.velocity[:, 0])}, frames, fps)
+
+    def converted(labels: Labels, path: Path, sign: int) -> Labels:
+        labels = checked(labels, path, frames, fps, len(facts["classes"]))
+        labels["azimuth_deg"] *= sign
+        labels["distance_m"] *= UNITS_M[conventions.distance_unit]
+        return labels
+
+    relative = converted(sample.relative, files.relative, SIGNS[conventions.azimuth])
+    if sample.absolute is not None and len(sample.absolute) == len(relative):
+        absolute = converted(sample.absolute, files.absolute, conventions.absolute_sign)
+    else:
+        toward_m = (
+            direction(relative["azimuth_deg"], relative["elevation_deg"])
+            * np.nan_to_num(relative["distance_m"], nan=1)[:, None]
+        )
+        source_m = Transform.from_array(pose[relative["frame"].clip(max=frames - 1)]).apply(toward_m)
+        absolute = make_labels(
+            relative["frame"],
+            relative["class"],
+            relative["track"],
+            *spherical(source_m - np.array(conventions.room_centre_m)).T,
+        )
+
+    def both(first: int, stop: int) -> tuple[Labels, Labels]:
+        return labels_between(relative, first, stop), labels_between(absolute, first, stop)
+
+    return Content(
+        audio, facts, {"pose": pose, "motion": motion.velocity, "imu": motion.imu}, both, kept, cuts
+    )

@@ -1,0 +1,16 @@
+"""The names and folders of the published 6DoF SELD Dataset (Yasuda et al., doi 10.5281/zenodo.10473531)."""
+
+import re
+
+from sixdof_schemas.raw import SUBSETS
+
+ROOM_T60_S = {1: 0.12, 2: 0.30, 3: 0.41}
+ACTIONS = dict(enumerate(SUBSETS, 1))
+NAME = re.compile(
+    r"room(\d+)_action([123])_snr(-?[\d.]+)_s(\d+)_sbj([A-Za-z0-9-]+)_recid(\w+)", re.IGNORECASE
+)
+AUDIO, TRACKERS = "audio", "head_tracker"
+RELATIVE, ABSOLUTE = "metadata/metadata_rel", "metadata/metadata_abs"
+CORNERS = "TLR"
+INFO_FILE = "recinfo.csv"
+LABEL_HEADER = b"timeframe,class,track,azimuth,elevation,distance\n"

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from lab import SHARED, needs_real_data
+from sixdof_data import SixdofError, read_dcase
+from sixdof_data.labels.table import LABEL_COLUMNS
+from sixdof_schemas.built import LabelRow
+from sixdof_schemas.columns import column_names
+
+
+def read(tmp_path, text, *arguments):
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    return np.array(read_dcase(tmp_path / "a.csv", *arguments).tolist())
+
+
+def test_the_table_has_the_stored_columns():
+    assert ["recording", *LABEL_COLUMNS] == column_names(LabelRow)
+
+
+@pytest.mark.parametrize(
+    ("text", "track", "distance_m"),
+    [
+        ("3,1,2,90,-45\n", 2, np.nan),
+        ("3,1,2,90,-45,150\n", 2, 1.5),
+        ("3,1,2,90,-45,1.5\n", 2, 1.5),
+        ("3,1,0,0.0,0.5,-0.5\n", 0, np.nan),
+        ("3,1,0,0.0,0.5,-0.5,1.5\n", 0, 1.5),
+        ("3,1,0,0,0.5,-0.5,0\n", 0, np.nan),
+        ("3,1,90,-45,150\n", 0, 1.5),
+        ("3,1,90,-45\n", 0, np.nan),
+        (
+            "sound_event_recording,start_time,end_time,ele,azi,dist\nb,0.31,0.42,-45,90,1.5\na,9,9.1,0,0,1\n",
+            0,
+            1.5,
+        ),
+        (
+            "\ufeffMy "
+            "labels\r\n\r\nFrame;Class;Track;Azimuth;Elevation;Distance\r\n3;1;2;90;−45;1,5\r\n;;;;;\r\n",
+            2,
+            1.5,
+        ),
+        ("3\t1\t2\t-270\t-45\t150", 2, 1.5),
+    ],
+)
+def test_every_dialect(tmp_path, text, track, distance_m):
+    assert np.allclose(read(tmp_path, text)[0], [3, 1, track, 90, -45, distance_m], equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "dialects"),
+    [
+        ("0,1,0,30,20\n", ["polar", "trackless-cm"]),
+        ("0,1,0,0,0,1\n", ["polar-m", "xyz"]),
+        ("0,1,0,30,5,20\n", ["polar-cm", "polar-m"]),
+    ],
+)
+def test_a_file_that_fits_two_dialects_is_asked_about(tmp_path, text, dialects):
+    with pytest.raises(SixdofError, match=r"more than one.*--dialect: {} .*or {} ".format(*dialects)):
+        read(tmp_path, text)
+    assert not np.array_equal(*(read(tmp_path, text, dialect) for dialect in dialects), equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("0,1,0,90,-5\n1,1,0,nan,-5\n", "line 2: 'nan'"),
+        ("0,1,0,90,-5\n1,1,0,90\n", "line 2: 4 values"),
+        ("0.5,1,0,90,-5\n", "label 1"),
+        ("0,1,0,400,500\n", "fits no"),
+        ("hello\n", "no rows"),
+    ],
+)
+def test_broken_files(tmp_path, text, said):
+    with pytest.raises(SixdofError, match=said):
+        read(tmp_path, text)
+    assert not read(tmp_path, "").size
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("name", "skip", "unit_m"), [("starss23_fold4_room23_mix001", 1, 0.01), ("spatialscaper_seed-001", 0, 1)]
+)
+def test_real_files(name, skip, unit_m):
+    path = SHARED / f"data/labels/{name}.csv"
+    expected = [list(map(float, line.split(","))) for line in path.read_text().splitlines()[skip:]]
+    assert np.allclose(read_dcase(path).tolist(), np.multiply(expected, [1, 1, 1, 1, 1, unit_m]))
