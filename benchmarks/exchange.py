@@ -1,6 +1,6 @@
 """Each import and export beside a plain copy of the larger side, both flushed.
 
-The DCASE export also runs beside a loop of soundfile and `resample_poly` over the raw WAVs, which writes no labels.
+The DCASE export also runs beside a loop of soundfile and `resample_poly` over the raw WAVs.
 """
 
 import os

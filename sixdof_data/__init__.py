@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sixdof_data.exchange.release import export_release
     from sixdof_data.exchange.take_import import import_take
     from sixdof_data.labels.dcase import read_dcase
+    from sixdof_data.scores.evaluation import evaluate
     from sixdof_data.simulation.sessions import simulate
 
 # Imported on first use, so that `sixdof --help` and DataLoader workers start quickly.
@@ -26,6 +27,7 @@ _HOMES = {
     "build_labels": "dataset.build",
     "calibrate": "checking.calibration",
     "check": "checking.check",
+    "evaluate": "scores.evaluation",
     "export_6dof": "exchange.published_export",
     "export_dcase": "exchange.dcase_export",
     "export_release": "exchange.release",
@@ -43,6 +45,7 @@ __all__ = [
     "build_labels",
     "calibrate",
     "check",
+    "evaluate",
     "export_6dof",
     "export_dcase",
     "export_release",

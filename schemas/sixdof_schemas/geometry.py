@@ -4,14 +4,18 @@ Quaternions are xyzw. `T_a_b` maps coordinates in b into a. SciPy converts other
 products are plain array arithmetic, which is several times as fast and lets NaN mean "unknown".
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.raw import AxesName, Rig
+
+if TYPE_CHECKING:  # scoring uses this module, and need not wait for pydantic
+    from sixdof_schemas.raw import AxesName, Rig
 
 # Each row is front, left or up in the named axes.
 BUILT_FROM_RAW: dict[AxesName, Floats] = {
@@ -75,14 +79,12 @@ class Transform:
     quat_xyzw: Floats
 
     @staticmethod
-    def from_array(pose: Floats) -> "Transform":
+    def from_array(pose: Floats) -> Transform:
         """From (..., 7), whose quaternion part may have any length."""
         return Transform(pose[..., :3], unit(pose[..., 3:]))
 
     @staticmethod
-    def from_euler(
-        position_m: Sequence[float] | Floats, rotation_deg: Sequence[float] | Floats
-    ) -> "Transform":
+    def from_euler(position_m: Sequence[float] | Floats, rotation_deg: Sequence[float] | Floats) -> Transform:
         """From yaw, pitch, roll: right-handed turns about z, then the new y, then the new x."""
         half_rad = np.radians(rotation_deg)[..., None] / 2
         turns = np.concatenate([np.sin(half_rad) * np.eye(3)[::-1], np.cos(half_rad)], axis=-1)
@@ -95,14 +97,14 @@ class Transform:
     def apply(self, points_m: Floats) -> Floats:
         return rotate(self.quat_xyzw, points_m) + self.position_m
 
-    def inverse(self) -> "Transform":
+    def inverse(self) -> Transform:
         back_xyzw = conjugate(self.quat_xyzw)
         return Transform(-rotate(back_xyzw, self.position_m), back_xyzw)
 
-    def __matmul__(self, other: "Transform") -> "Transform":
+    def __matmul__(self, other: Transform) -> Transform:
         return Transform(self.apply(other.position_m), multiply(self.quat_xyzw, other.quat_xyzw))
 
-    def __getitem__(self, index: Any) -> "Transform":
+    def __getitem__(self, index: Any) -> Transform:
         return Transform(self.position_m[index], self.quat_xyzw[index])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sixdof_data.cli import checking, dataset, demo, exchange, recording, simulation
+from sixdof_data.cli import checking, dataset, demo, exchange, recording, scoring, simulation
 from sixdof_schemas.errors import SixdofError, describe_os_error
 
 
@@ -40,6 +40,8 @@ class _Commands(click.Group):
         dataset.build_labels,
         dataset.split,
         dataset.info,
+        scoring.features,
+        scoring.evaluate,
         exchange.import_,
         exchange.export,
     ],

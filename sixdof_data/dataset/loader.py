@@ -4,33 +4,38 @@ Arrays are read at the byte offsets in the index, and no file stays open between
 handle to break at a fork or to pickle for a spawn, and no limit on the number of shards.
 """
 
-import io
 import operator
 import os
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from sixdof_data.dataset.index import clean_filters, inside, read_index, require_known_values, select
+from sixdof_data.dataset.mirror import mirror_channels, mirror_item, same_array
+from sixdof_data.dataset.reading import Place, open_shard, read_audio, read_labels, read_series
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of
 from sixdof_data.dataset.targets import TARGETS, padded_labels
-from sixdof_data.labels.table import stored_label_type
+from sixdof_data.labels.table import LABEL_COLUMNS, LABEL_TYPE, Labels
 from sixdof_data.takes.audio import to_sample
+from sixdof_schemas.arrays import Floats
 from sixdof_schemas.built import Description
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.raw import SPLITS
 from sixdof_schemas.settings import suggest
 
+if TYPE_CHECKING:
+    from sixdof_data.dataset.feature_store import FeatureStore, Normalisation
+    from sixdof_data.features import Features
+    from sixdof_data.parallel import Progress
+
 Item = dict[str, Any]
 Targets = Literal["multi_accdoa", "adpit"]
-_FULL_SCALE = {"int16": np.float32(2.0**-15), "int32": np.float32(2.0**-31)}
 
 
 def load(
@@ -56,7 +61,7 @@ def load(
         for name in set(wanted) - set(SPLITS):
             raise SixdofError(f"There is no split {name!r}; {suggest(name, SPLITS)}")
         index = index[index["split"].isin(wanted)]
-    return Dataset(folder, index.reset_index(drop=True), description, slots)
+    return Dataset(folder, index.reset_index(drop=True), description, slots, scheme or DEFAULT_SCHEME)
 
 
 def _splits(folder: Path, index: pd.DataFrame, name: str) -> "pd.Series[str]":
@@ -71,113 +76,52 @@ def _splits(folder: Path, index: pd.DataFrame, name: str) -> "pd.Series[str]":
     return splits
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
-    """The columns of the index that reading needs."""
-
-    recording: str
-    shard: str
-    shard_bytes: int
-    sample_rate: int
-    channels: int
-    audio_type: str
-    samples: int
-    frames: int
-    label_rows: int
-    audio_offset: int
-    pose_offset: int
-    motion_offset: int
-    imu_offset: int
-    labels_offset: int
-
-
+@dataclass(frozen=True, slots=True, eq=False)
 class _Reader:
     """Reads stretches of recordings. It holds plain values only, so it pickles."""
 
-    def __init__(self, dataset: "Dataset", channels: Sequence[int] | None, targets: Targets | None) -> None:
-        if targets is not None and targets not in TARGETS:
-            raise SixdofError(f"There are no targets {targets!r}; {suggest(str(targets), TARGETS)}")
-        self.places = dataset._places
-        self._folder, self._fps, self._slots = dataset.folder, dataset.fps, dataset._slots
-        self._classes, self._targets = len(dataset.classes), targets
-        self._channels = None if channels is None else [operator.index(channel) for channel in channels]
+    folder: Path
+    fps: int
+    slots: int
+    classes: int
+    channels: list[int] | None
+    targets: Targets | None
+    features: "FeatureStore | None" = None
+    mirrored: bool = False
 
-    def require_channels(self, places: Sequence[_Place]) -> None:
-        if self._channels is not None and places:
-            fewest = min(places, key=lambda place: place.channels)
-            if not self._channels or not 0 <= min(self._channels) <= max(self._channels) < fewest.channels:
-                raise SixdofError(
-                    f"channels is {self._channels}, but {fewest.recording} has channels 0 to "
-                    f"{fewest.channels - 1}; choose from those."
+    def read(self, place: Place, first: int, frames: int, samples: int) -> Item:
+        channels = range(place.channels) if self.channels is None else self.channels
+        with open_shard(self.folder, place) as file:
+            item, labels = read_series(file, place, first, frames), read_labels(file, place, first, frames)
+            if self.features:
+                item["features"] = self.features.read(
+                    file, place, channels, first / self.fps, frames / self.fps
                 )
-
-    def read(self, place: _Place, first: int, frames: int, samples: int) -> Item:
-        path = f"{self._folder}{os.sep}{place.shard}"  # pathlib would cost a twentieth of the read
-        try:
-            with io.FileIO(path) as file:
-                if file.seek(0, 2) != place.shard_bytes:
-                    raise SixdofError(
-                        f"{path} is not the size that it was built; copy it again, or rebuild it."
-                    )
-                item = {
-                    "audio": self._audio(file, place, to_sample(first, place.sample_rate, self._fps), samples)
-                }
-                for name, offset, width in (
-                    ("pose", place.pose_offset, 7),
-                    ("motion", place.motion_offset, 6),
-                    ("imu", place.imu_offset, 6),
-                ):
-                    item[name] = _read_into(
-                        file, offset + first * width * 4, np.empty((frames, width), np.float32)
-                    )
-                labels = np.empty(place.label_rows, stored_label_type(len(place.recording)))
-                _read_into(file, place.labels_offset, labels.view(np.uint8))
-        except FileNotFoundError:
-            raise SixdofError(
-                f"{path} is missing; if the dataset was rebuilt, load it again, "
-                "and otherwise rerun build-labels."
-            ) from None
-        low = bisect_left(labels["frame"], first)
-        labels = labels[low : bisect_left(labels["frame"], first + frames, low)]
-        frame = labels["frame"] - first
-        item["labels"] = padded_labels(labels, frame, frames, self._slots)
-        if self._targets:
-            item["target"] = TARGETS[self._targets](labels, frame, frames, self._classes)
-        return {**item, "recording": place.recording, "start_s": first / self._fps}
-
-    def _audio(self, file: io.FileIO, place: _Place, start: int, samples: int) -> NDArray[np.float32]:
-        channels = range(place.channels) if self._channels is None else self._channels
-        audio = np.empty((len(channels), samples), np.float32)
-        present = min(samples, place.samples - start)  # one short at most, where frames are not whole samples
-        audio[:, present:] = 0
-        stored = np.empty(present, place.audio_type)
-        for row, channel in zip(audio[:, :present], channels, strict=True):
-            offset = place.audio_offset + (channel * place.samples + start) * stored.itemsize
-            if place.audio_type == "float32":
-                _read_into(file, offset, row)
             else:
-                row[:] = _read_into(file, offset, stored)  # two passes beat NumPy's buffered mixed multiply
-                row *= _FULL_SCALE[place.audio_type]
-        return audio
-
-
-def _read_into(file: io.FileIO, offset: int, array: NDArray[Any]) -> NDArray[Any]:
-    file.seek(offset)
-    if file.readinto(array.data) != array.nbytes:
-        raise SixdofError(f"{file.name} ends early; copy it again, or rebuild it.")
-    return array
+                item["audio"] = read_audio(
+                    file, place, channels, to_sample(first, place.sample_rate, self.fps), samples
+                )
+        if self.mirrored:
+            mirror_item(item, labels)
+        frame = labels["frame"] - first
+        item["labels"] = padded_labels(labels, frame, frames, self.slots)
+        if self.targets:
+            item["target"] = TARGETS[self.targets](labels, frame, frames, self.classes)
+        return {**item, "recording": place.recording, "start_s": first / self.fps}
 
 
 class Dataset:
     """Whole recordings, by position or by name. `index` has one row for each."""
 
-    def __init__(self, folder: Path, index: pd.DataFrame, description: Description, slots: int) -> None:
-        self.folder, self.index = folder, index
+    def __init__(
+        self, folder: Path, index: pd.DataFrame, description: Description, slots: int, scheme: str
+    ) -> None:
+        self.folder, self.index, self.scheme = folder, index, scheme
         self.fps, self.classes = description.fps, description.classes
         self._slots = slots
         for shard in set(index["shard"].tolist()):
             inside(folder, shard)
-        self._places = list(map(_Place, *(index[field.name].tolist() for field in fields(_Place))))
+        self._places = list(map(Place, *(index[field.name].tolist() for field in fields(Place))))
         self._by_name = {place.recording: place for place in self._places}
 
     def __len__(self) -> int:
@@ -194,8 +138,30 @@ class Dataset:
             f"<sixdof dataset {self.folder}: {len(self)} recordings, {self.index['duration_s'].sum():.0f} s>"
         )
 
+    @cached_property
+    def microphones_m(self) -> Floats | None:
+        """(channels, 3) in the head frame; None if no session states them. Raises if sessions differ."""
+        from sixdof_data.dataset.shards import read_microphones_m
+
+        found = [
+            read_microphones_m(self.folder / shard)
+            for shard in self.index.groupby("session")["shard"].first()
+        ]
+        if not all(same_array(one, found[0]) for one in found):
+            raise SixdofError(
+                f"{self.folder} holds more than one microphone array; choose with load(session=...)."
+            )
+        return found[0] if found else None
+
     def recording(
-        self, recording: int | str, channels: Sequence[int] | None = None, targets: Targets | None = None
+        self,
+        recording: int | str,
+        channels: Sequence[int] | None = None,
+        targets: Targets | None = None,
+        *,
+        features: "Features | str | None" = None,
+        normalise: "bool | Normalisation" = False,
+        cache: bool = False,
     ) -> Item:
         """One whole recording, with the keys of a window."""
         if isinstance(recording, str) and recording not in self._by_name:
@@ -203,9 +169,9 @@ class Dataset:
                 f"{self.folder} has no recording {recording!r} under these filters; see its index."
             )
         place = self._by_name[recording] if isinstance(recording, str) else self._places[recording]
-        reader = _Reader(self, channels, targets)
-        reader.require_channels([place])
-        return reader.read(place, 0, place.frames, place.samples)
+        return self._reader([place], channels, targets, features, normalise, cache).read(
+            place, 0, place.frames, place.samples
+        )
 
     def windows(
         self,
@@ -214,10 +180,16 @@ class Dataset:
         *,
         hop_s: float | None = None,
         targets: Targets | None = None,
+        features: "Features | str | None" = None,
+        normalise: "bool | Normalisation" = False,
+        cache: bool = False,
+        mirror: bool = False,
     ) -> "Windows":
-        """Windows of one shape, `hop_s` apart (by default, end to end). None is padded or crosses a cut."""
-        reader = _Reader(self, channels, targets)
-        reader.require_channels(self._places)
+        """Windows of one shape, `hop_s` apart (by default, end to end). None is padded or crosses a cut.
+
+        With `features` a window has those in place of audio. `mirror` appends every window's mirror image.
+        """
+        readers = [self._reader(self._places, channels, targets, features, normalise, cache)]
         frames, hop = (
             self._frames("seconds", seconds),
             self._frames("hop_s", seconds if hop_s is None else hop_s),
@@ -234,7 +206,88 @@ class Dataset:
                 f"No recording lasts {seconds:g} s; ask for at most {longest / self.fps:g} seconds."
             )
         samples = to_sample(frames, self._places[0].sample_rate, self.fps) if self._places else 0
-        return Windows(reader, frames, hop, samples)
+        if store := readers[0].features:
+            store.require_whole_hops(frames / self.fps, hop / self.fps)
+        if mirror and self._places:
+            readers.append(
+                replace(readers[0], channels=mirror_channels(self.microphones_m, channels), mirrored=True)
+            )
+        return Windows(readers, self._places, frames, hop, samples)
+
+    def labels_and_motion(self) -> Iterator[tuple[Labels, Floats]]:
+        """Of each whole recording, without reading its audio."""
+        for place in self._places:
+            with open_shard(self.folder, place) as file:
+                labels = read_labels(file, place, 0, place.frames)[LABEL_COLUMNS].astype(LABEL_TYPE)
+                yield labels, read_series(file, place, 0, place.frames)["motion"]
+
+    def cache_features(
+        self,
+        features: "Features | str" = "salsa_lite",
+        channels: Sequence[int] | None = None,
+        *,
+        mirror: bool = False,
+        workers: int | None = None,
+        progress: "Progress | None" = None,
+    ) -> int:
+        """Compute now, in parallel, what `cache=True` would on first use.
+
+        Gives how many files were missing.
+        """
+        from sixdof_data.dataset.feature_store import FeatureStore
+
+        self._require_channels(self._places, channels)
+        sides = [channels, *([mirror_channels(self.microphones_m, channels)] if mirror else [])]
+        return FeatureStore.of(self.folder, features, True).fill(self._places, sides, workers, progress)
+
+    def normalisation(
+        self,
+        features: "Features | str" = "salsa_lite",
+        channels: Sequence[int] | None = None,
+        *,
+        cache: bool = False,
+    ) -> "Normalisation":
+        """Fitted on the whole training split of this scheme, whatever this selection holds."""
+        from sixdof_data.dataset.feature_store import FeatureStore
+
+        training = load(self.folder, split="train", scheme=self.scheme)._places
+        self._require_channels(training, channels)
+        return FeatureStore.of(self.folder, features, cache).fit(training, channels)
+
+    def _reader(
+        self,
+        places: Sequence[Place],
+        channels: Sequence[int] | None,
+        targets: Targets | None,
+        features: "Features | str | None",
+        normalise: "bool | Normalisation",
+        cache: bool,
+    ) -> _Reader:
+        if targets is not None and targets not in TARGETS:
+            raise SixdofError(f"There are no targets {targets!r}; {suggest(str(targets), TARGETS)}")
+        chosen, store = self._require_channels(places, channels), None
+        if features:
+            from sixdof_data.dataset.feature_store import FeatureStore
+
+            fitted = (
+                self.normalisation(features, chosen, cache=cache) if normalise is True else normalise or None
+            )
+            store = FeatureStore.of(self.folder, features, cache, fitted)
+        elif normalise or cache:
+            raise SixdofError("normalise and cache apply to features; add features='salsa_lite'.")
+        return _Reader(self.folder, self.fps, self._slots, len(self.classes), chosen, targets, store)
+
+    def _require_channels(self, places: Sequence[Place], channels: Sequence[int] | None) -> list[int] | None:
+        if channels is None:
+            return None
+        chosen = [operator.index(channel) for channel in channels]
+        fewest = min(places, key=lambda place: place.channels, default=None)
+        if fewest and not (chosen and 0 <= min(chosen) <= max(chosen) < fewest.channels):
+            raise SixdofError(
+                f"channels is {chosen}, but {fewest.recording} has channels 0 to {fewest.channels - 1}; "
+                "choose from those."
+            )
+        return chosen
 
     def _frames(self, name: str, seconds: float) -> int:
         frames = seconds * self.fps
@@ -248,19 +301,28 @@ class Dataset:
 class Windows:
     """A sequence of windows, which torch's DataLoader takes as it is."""
 
-    def __init__(self, reader: _Reader, frames: int, hop: int, samples: int) -> None:
-        self._reader, self._frames, self._hop, self._samples = reader, frames, hop, samples
-        counts = [max((place.frames - frames) // hop + 1, 0) for place in reader.places]
-        self._firsts = list(accumulate(counts, initial=0))
+    def __init__(
+        self, readers: list[_Reader], places: list[Place], frames: int, hop: int, samples: int
+    ) -> None:
+        self._readers, self._places, self._frames, self._hop, self._samples = (
+            readers,
+            places,
+            frames,
+            hop,
+            samples,
+        )
+        self._firsts = list(
+            accumulate((max((place.frames - frames) // hop + 1, 0) for place in places), initial=0)
+        )
 
     def __len__(self) -> int:
-        return self._firsts[-1]
+        return self._firsts[-1] * len(self._readers)
 
     def __getitem__(self, position: int) -> Item:
-        position = range(len(self))[operator.index(position)]
+        side, position = divmod(range(len(self))[operator.index(position)], self._firsts[-1])
         recording = bisect_right(self._firsts, position) - 1
         first = (position - self._firsts[recording]) * self._hop
-        return self._reader.read(self._reader.places[recording], first, self._frames, self._samples)
+        return self._readers[side].read(self._places[recording], first, self._frames, self._samples)
 
     def __iter__(self) -> Iterator[Item]:
         return map(self.__getitem__, range(len(self)))

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from sixdof_data.takes.audio import AudioFile
 from sixdof_schemas.built import ShardAttributes
+from sixdof_schemas.errors import SixdofError
 
 _BLOCK_BYTES = 6 << 20
 _ALIGNMENT_BYTES = 4096
@@ -131,3 +132,11 @@ def _copy_audio(file: io.BufferedWriter, offset: int, recording: Recording, audi
         for channel, values in enumerate(audio.read(start, start + count, buffer[:, :count])):
             file.seek(offset + (channel * samples + at) * width)
             file.write(values.data)
+
+
+def read_microphones_m(path: Path) -> NDArray[Any] | None:
+    try:
+        with h5py.File(path, "r", locking=False) as shard:
+            return np.array(shard.attrs["microphones_m"]) if "microphones_m" in shard.attrs else None
+    except (OSError, KeyError, RuntimeError):
+        raise SixdofError(f"{path} is missing or damaged; copy it again, or rebuild it.") from None

@@ -12,6 +12,7 @@ import soxr
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME
 from sixdof_data.exchange.dcase_import import CLASSES_FILE
 from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, open_recording, write_all
+from sixdof_data.features.kinds import default_channels
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.table import LABEL_TYPE, Labels, active_frames, in_order, make_labels
 from sixdof_data.parallel import Progress
@@ -24,7 +25,6 @@ from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import Transform, direction, spherical
 
 RATE, FPS = 24_000, 10
-PAPER_CHANNELS = (0, 4, 8, 12)
 _TRAIN_FOLD, _TEST_FOLD = 3, 4  # as both baselines have them
 
 
@@ -49,7 +49,7 @@ def export_dcase(
         )
     data, notes = choose(Path(dataset), scheme, filters)
     fewest = int(data.index["channels"].min())
-    channels = list(channels or (range(4) if fewest == 4 else PAPER_CHANNELS))
+    channels = list(channels or default_channels(fewest))
     if len(channels) != 4 or not 0 <= min(channels) <= max(channels) < fewest:
         raise SixdofError(
             f"The baselines take four channels; choose them from 0 to {fewest - 1} with --channels."

@@ -1,0 +1,114 @@
+"""features and evaluate."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sixdof_data.cli.display import count, progress_bar
+from sixdof_data.cli.options import FOLDER, Numbers, filter_options, given, scheme_option, workers_option
+from sixdof_schemas.errors import SixdofError
+
+_KINDS = ["class", "subset", "snr", "t60", "subject", "speed"]
+
+
+@click.command()
+@click.argument("source", type=click.Path(exists=True, path_type=Path))
+@click.argument("destination", type=FOLDER, required=False)
+@click.option("--kind", type=click.Choice(["salsa_lite", "mel_gcc"]), default="salsa_lite")
+@click.option("--channels", type=Numbers(), help="[default: 0,4,8,12 of 13 or more; otherwise all]")
+@click.option("--spatial-hz", type=float, help="SALSA-Lite's upper frequency.")
+@click.option("--mirror", is_flag=True, help="Cache the mirror images too.")
+@workers_option
+def features(
+    source: Path,
+    destination: Path | None,
+    kind: str,
+    channels: list[int] | None,
+    spatial_hz: float | None,
+    mirror: bool,
+    workers: int | None,
+) -> None:
+    """Cache a dataset's features beside its shards, or save an audio file's.
+
+    \b
+    sixdof features out/
+    sixdof features mics.wav mics.npy --kind mel_gcc
+    """
+    from sixdof_data.features import MelGcc, SalsaLite, files
+
+    if source.is_dir() == bool(destination) or (spatial_hz and kind != "salsa_lite"):
+        raise click.UsageError(
+            "Give a dataset alone, or an audio file and a .npy file; --spatial-hz is for salsa_lite."
+        )
+    settings = SalsaLite(**given(spatial_hz=spatial_hz)) if kind == "salsa_lite" else MelGcc()
+    if destination:
+        click.echo(
+            f"Wrote {destination}: float32 {files.write_features(source, destination, settings, channels)}."
+        )
+        return
+    from sixdof_data.dataset.loader import load
+    from sixdof_data.features.kinds import default_channels
+
+    data = load(source)
+    channels = channels or default_channels(min(data.index["channels"], default=1))
+    with progress_bar("Caching") as progress:
+        made = data.cache_features(settings, channels, mirror=mirror, workers=workers, progress=progress)
+    click.echo(
+        f"Cached {count(made, 'file')}; read them with windows(channels={channels}, features={settings}, "
+        "cache=True)."
+    )
+
+
+@click.command()
+@click.argument("reference", type=FOLDER)
+@click.argument("predictions", type=FOLDER, nargs=-1, required=True)
+@click.option(
+    "--metrics", type=click.Choice(["dcase2023", "dcase2024"], case_sensitive=False), default="dcase2023"
+)
+@click.option("--fps", type=click.IntRange(1, 1000), help="Of the labels.  [default: the dataset's, or 10]")
+@click.option(
+    "--classes", type=click.IntRange(1), metavar="N", help="[default: the dataset's; 13 with --as-official]"
+)
+@click.option("--as-official", is_flag=True, help="Reproduce the official scorers, faults included.")
+@click.option("--intervals", is_flag=True, help="Add 95% jackknife intervals.")
+@click.option(
+    "--by", type=click.Choice(_KINDS), multiple=True, help="Add rows to the table, and choose the plot's."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one object with every breakdown.")
+@click.option("--plot", type=FOLDER, metavar="FILE.png")
+@click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", help="Of a dataset.")
+@scheme_option
+@filter_options
+@click.option("--dialect", help="Of the predictions, where they fit more than one.")
+@click.option("--reference-dialect")
+def evaluate(
+    reference: Path,
+    predictions: tuple[Path, ...],
+    by: tuple[str, ...],
+    as_json: bool,
+    plot: Path | None,
+    **options: Any,
+) -> None:
+    """Score predictions against a dataset's test split, or a folder of CSV files.
+
+    Several folders of predictions give a mean and a standard error.
+
+    \b
+    sixdof evaluate out/ predicted/ --by subset --by speed
+    sixdof evaluate metadata/ predicted/ --metrics dcase2024 --as-official --json
+    sixdof evaluate out/ seed0/ seed1/ seed2/ --plot scores.png
+    """
+    from sixdof_data.scores import display, evaluation
+
+    result = evaluation.evaluate(reference, predictions, **given(**options))
+    if absent := [kind for kind in by if f"by_{kind}" not in result]:
+        raise SixdofError(
+            f"{reference} does not say each file's {absent[0]}; score against a built dataset that does."
+        )
+    if plot:
+        display.plot(result, by or [kind for kind in _KINDS if f"by_{kind}" in result], plot)
+    for note in result["notes"]:
+        click.echo(f"Note: {note}.", err=True)
+    click.echo(json.dumps(result, indent=1) if as_json else display.table(result, by))

@@ -1,0 +1,48 @@
+"""The left-right mirror image of a window: the one augmentation that a head-worn array allows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sixdof_data.labels.table import Labels
+from sixdof_schemas.arrays import Floats, norm
+from sixdof_schemas.errors import SixdofError
+
+SAME_PLACE_M = 0.003
+_POLAR, _AXIAL = [1, -1, 1], [-1, 1, -1]  # a rotation's axis flips the other way
+_SIGNS = {
+    name: np.array(signs, np.float32)
+    for name, signs in {
+        "motion": _POLAR + _AXIAL,
+        "imu": _POLAR + _AXIAL,
+        "pose": [*_POLAR, *_AXIAL, 1],
+    }.items()
+}
+
+
+def same_array(one_m: Floats | None, other_m: Floats | None) -> bool:
+    if one_m is None or other_m is None:
+        return one_m is other_m
+    return one_m.shape == other_m.shape and bool(norm(one_m - other_m).max() <= SAME_PLACE_M)
+
+
+def mirror_channels(microphones_m: Floats | None, channels: Sequence[int] | None) -> list[int]:
+    """For each channel, the one at its mirror image."""
+    if microphones_m is None:
+        raise SixdofError("Mirroring needs the microphones' places; list them in session.toml and rebuild.")
+    chosen = list(range(len(microphones_m)) if channels is None else channels)
+    apart_m = norm((microphones_m[chosen] * _POLAR)[:, None] - microphones_m)
+    if (miss_m := apart_m.min(axis=1)).max() > SAME_PLACE_M:
+        raise SixdofError(
+            f"The array is not symmetric: no microphone is within {miss_m.max() * 1000:.0f} mm of channel "
+            f"{chosen[miss_m.argmax()]}'s mirror image. Choose other channels, or do not mirror."
+        )
+    return [int(channel) for channel in apart_m.argmin(axis=1)]
+
+
+def mirror_item(item: dict[str, Any], labels: Labels) -> None:
+    """In place. The room is mirrored with the head; the audio was read from the mirrored channels."""
+    labels["azimuth_deg"] *= -1
+    for name, signs in _SIGNS.items():
+        item[name] *= signs

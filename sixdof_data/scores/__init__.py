@@ -1,0 +1,1 @@
+"""DCASE's SELD scores."""

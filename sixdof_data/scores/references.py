@@ -1,0 +1,71 @@
+"""What predictions are scored against: a folder of CSV files, or a dataset's split."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sixdof_data.labels.dcase import read_dcase_files
+from sixdof_data.labels.table import Labels
+from sixdof_schemas.arrays import Floats, norm
+from sixdof_schemas.errors import SixdofError
+
+CONDITIONS = {"subset": "subset", "snr": "snr_db", "t60": "t60_s", "subject": "subject"}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reference:
+    names: list[str]
+    labels: list[Labels]
+    fps: int
+    classes: list[str]  # empty if they are not named
+    conditions: dict[str, list[Any]] = field(default_factory=dict)  # by file
+    speeds_deg_s: list[Floats] = field(default_factory=list)  # of the head, by file and frame
+    others: frozenset[str] = frozenset()  # recordings of the dataset that are not scored
+    notes: tuple[str, ...] = ()
+
+
+def csv_files(folder: Path) -> dict[str, Path]:
+    """By stem, at any depth."""
+    if not folder.is_dir():
+        raise SixdofError(f"{folder} is not a folder; name one of CSV files.")
+    found: dict[str, Path] = {}
+    for path in sorted(folder.rglob("[!.]*.[cC][sS][vV]")):
+        if (other := found.setdefault(path.stem, path)) != path:
+            raise SixdofError(f"{other} and {path} have one name; name the folder of one of them.")
+    return found
+
+
+def read_folder(folder: Path, fps: int, dialect: str | None) -> Reference:
+    if not (paths := csv_files(folder)):
+        raise SixdofError(f"{folder} has no CSV files and is no dataset; name the reference labels.")
+    labels, classes = read_dcase_files(list(paths.values()), dialect, fps, option="--reference-dialect")
+    return Reference(list(paths), labels, fps, classes)
+
+
+def read_dataset(folder: Path, split: str, scheme: str | None, filters: dict[str, Any]) -> Reference:
+    from sixdof_data.dataset.loader import load
+    from sixdof_data.dataset.schemes import read_schemes
+
+    divided = bool(scheme or read_schemes(folder))
+    data = load(folder, split=split if divided else None, scheme=scheme, **filters)
+    if not len(data):
+        raise SixdofError(
+            f"{folder} has no {split} recording that matches; `sixdof info` shows what it holds."
+        )
+    labels, motions = zip(*data.labels_and_motion(), strict=True)
+    return Reference(
+        data.index["recording"].tolist(),
+        list(labels),
+        data.fps,
+        data.classes,
+        {
+            name: data.index[column].tolist()
+            for name, column in CONDITIONS.items()
+            if data.index[column].notna().all()
+        },
+        [np.degrees(norm(motion[:, 3:])) for motion in motions],
+        frozenset(load(folder).index["recording"]),
+        () if divided else (f"{folder} has no splits, so all of it is scored",),
+    )
