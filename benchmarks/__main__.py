@@ -11,6 +11,9 @@ NAMES = [
     "calibrate",
     "faults",
     "exchange",
+    "features",
+    "scores",
+    "models",
 ]  # and `record`, which takes 45 minutes
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # some run on the tests' rigs
 

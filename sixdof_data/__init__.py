@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from sixdof_data.exchange.release import export_release
     from sixdof_data.exchange.take_import import import_take
     from sixdof_data.labels.dcase import read_dcase
+    from sixdof_data.models.prediction import predict
+    from sixdof_data.models.training import train
     from sixdof_data.scores.evaluation import evaluate
     from sixdof_data.simulation.sessions import simulate
 
@@ -36,6 +38,8 @@ _HOMES = {
     "import_take": "exchange.take_import",
     "info": "dataset.summary",
     "load": "dataset.loader",
+    "predict": "models.prediction",
+    "train": "models.training",
     "read_dcase": "labels.dcase",
     "simulate": "simulation.sessions",
     "split": "dataset.splits",
@@ -54,9 +58,11 @@ __all__ = [
     "import_take",
     "info",
     "load",
+    "predict",
     "read_dcase",
     "simulate",
     "split",
+    "train",
 ]
 
 

@@ -139,6 +139,9 @@ class AudioCapture:
     def now(self) -> int:
         return self.heard.count
 
+    def has_heard(self, samples: int) -> bool:
+        return self.now >= samples
+
     def mute(self) -> None:
         self._muted.value = 1
 
@@ -197,7 +200,9 @@ class TrackerCapture:
         return readings[readings["time_s"] > time.perf_counter() - seconds]
 
 
-def wait_for(condition: Callable[[], bool], *captures: AudioCapture | TrackerCapture) -> None:
+def wait_for(
+    condition: Callable[[], bool], *captures: AudioCapture | TrackerCapture, every_s: float = 0.02
+) -> None:
     """Until every device has started and `condition` holds. Raises if one stops."""
     while not (all([capture.check() for capture in captures]) and condition()):  # noqa: C419
-        time.sleep(0.02)
+        time.sleep(every_s)

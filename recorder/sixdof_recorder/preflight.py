@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -67,11 +68,11 @@ def preflight(
         if audio.loopback:
             block[:, audio.loopback.output - 1] = code.read(at, at + len(block))
         probes.append(block[:length, outputs].sum(axis=1))
-        wait_for(lambda: sound.now > at - 5 * rate, sound, trackers)  # noqa: B023
+        wait_for(partial(sound.has_heard, at - 5 * rate), sound, trackers)
         sound.play(at, block)
     stop = at + len(block)
     for at in range(start - rate // 3, stop, rate):
-        wait_for(lambda: sound.now >= min(at + rate, stop), sound, trackers)  # noqa: B023
+        wait_for(partial(sound.has_heard, min(at + rate, stop)), sound, trackers)
         parts.append(full_scale(sound.microphones(at, min(at + rate, stop))))
     ambient, heard = np.split(np.concatenate(parts), [rate // 3])
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from sixdof_schemas import built, faults, lab, raw, simulation
+from sixdof_schemas import built, faults, lab, raw, run, simulation
 from sixdof_schemas.atomic import write_text
 
 MODELS: dict[str, type[BaseModel]] = {
@@ -20,6 +20,7 @@ MODELS: dict[str, type[BaseModel]] = {
     "clock-row": raw.ClockRow,
     "survey-row": raw.SurveyRow,
     "findings": faults.Findings,
+    "run": run.Run,
     "truth": simulation.TrueScene,
     "pose-row": simulation.PoseRow,
     "dataset": built.Description,

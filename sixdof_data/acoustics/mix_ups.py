@@ -23,7 +23,7 @@ def find_mix_up(take: RawTake, labelled: LabelledTake, array: Array, heard: Hear
     source_head_m = T_head_room.apply(heard.source_room_m)
     guesses: list[tuple[Fault, Floats]] = []
     if len(sides_m := labelled.head.headband.sides_m):
-        corners_m, T_body_head = _triangle(sides_m), head_from_body(take.session)
+        corners_m, T_body_head = _triangle(sides_m), head_from_body(rig, take.session.calibration)
         for order in list(permutations(range(3)))[1:]:
             moved = [
                 role

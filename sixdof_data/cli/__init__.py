@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sixdof_data.cli import checking, dataset, demo, exchange, recording, scoring, simulation
+from sixdof_data.cli import checking, dataset, demo, exchange, models, recording, scoring, simulation
 from sixdof_schemas.errors import SixdofError, describe_os_error
 
 
@@ -41,7 +41,11 @@ class _Commands(click.Group):
         dataset.split,
         dataset.info,
         scoring.features,
+        models.train,
+        models.predict,
         scoring.evaluate,
+        models.listen,
+        models.experiments,
         exchange.import_,
         exchange.export,
     ],

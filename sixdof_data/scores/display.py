@@ -43,6 +43,10 @@ def table(result: dict[str, Any], kinds: Sequence[str]) -> str:
         ["", *(STYLES[name][0] for name in names)],
         *([title, *(cell(scores, name) for name in names)] for title, scores in rows),
     ]
+    return align(lines)
+
+
+def align(lines: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines

@@ -21,6 +21,7 @@ from sixdof_schemas.arrays import (
 )
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import Transform, rotate, stated_head
+from sixdof_schemas.raw import Calibration, Rig
 
 _MARGIN_S = 10.0  # a dispute is judged by how it begins and ends, so a chunk sees well past its own frames
 _READINGS_A_CHUNK = 40_000
@@ -38,9 +39,8 @@ class HeadTrack:
     notes: list[str]
 
 
-def head_from_body(session: RawSession) -> Transform:
+def head_from_body(rig: Rig, calibration: Calibration) -> Transform:
     """T_body_head: the rig's stated rotation and offset, then the calibration's."""
-    rig, calibration = session.settings.rig, session.calibration
     return stated_head(rig) @ Transform.from_euler(calibration.offset_m, calibration.rotation_deg)
 
 
@@ -53,7 +53,7 @@ def track_head(log: TrackerLog, session: RawSession, centre_s: Floats, end_s: Fl
     source = _Source(log, head.trackers, shown_s)
     holds = [find_holds(source.read(name, *span_s) for span_s in source.spans_s()) for name in source.names]
     headband = _fit_headband(source, holds)
-    T_body_head = head_from_body(session)
+    T_body_head = head_from_body(session.settings.rig, session.calibration)
 
     pose, motion, imu = (np.empty((len(shown_s), width)) for width in (7, 6, 6))
     evidence = Evidence(shown_s, len(source.names) if headband.oriented else 1)

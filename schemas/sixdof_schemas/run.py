@@ -1,0 +1,74 @@
+"""run.json: everything about a trained model but its weights."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from sixdof_schemas.raw import Vector
+from sixdof_schemas.settings import Settings
+
+RUN_FORMAT = 1
+RUN_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "run.json", "weights.safetensors", "checkpoint.safetensors"
+ModelName = Literal["baseline", "senet", "concat", "mmtm"]
+
+
+class Training(Settings):
+    """What `train` is asked for."""
+
+    model: ModelName = "mmtm"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    epochs: Annotated[int, Field(ge=1, le=100_000)] = 40
+    batch: Annotated[int, Field(ge=1, le=4096)] = 16
+    """Windows a step, in each process."""
+    seconds: Annotated[float, Field(gt=0, le=60)] = 2.5
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.003
+    anneal: bool = True
+    """Warm the learning rate up, then lower it to nothing."""
+    mirror: bool = True
+    """Where the array allows."""
+    spatial_hz: Annotated[float, Field(gt=0)] = 2000
+    channels: list[int] | None = None
+    share: Annotated[float, Field(gt=0, le=1)] = 1
+    """Of the training takes."""
+    scheme: str = "take"
+    filters: dict[str, list[Any]] = {}
+
+
+PAPER_TRAINING = {
+    "epochs": 100,
+    "learning_rate": 0.01,
+    "anneal": False,
+    "mirror": False,
+    "seconds": 5,
+    "batch": 128,
+    "spatial_hz": 2000,
+}
+
+
+class Carry(BaseModel, frozen=True, use_attribute_docstrings=True):
+    """How estimates are carried through the head's motion; chosen on the validation split."""
+
+    memory_s: float = 0
+    """How long an estimate lasts; 0 is not at all."""
+    lag_s: float = 0
+    """By which the network trails a turn."""
+    doubt_rad_s: float = 1
+    """A frame at this turning speed counts half."""
+
+
+class Run(BaseModel, use_attribute_docstrings=True):
+    format: int = RUN_FORMAT
+    training: Training
+    features: dict[str, Any]
+    """The fields of `SalsaLite`. Their normalisation is among the weights."""
+    classes: Annotated[list[str], Field(min_length=1, max_length=10_000)]
+    fps: Annotated[int, Field(ge=1, le=200)]
+    sample_rate: int
+    channels: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1, max_length=128)]
+    array_channels: int
+    microphones_m: list[Vector] | None
+    """Of `channels`."""
+    data: str
+    """A checksum of the training and validation recordings."""
+    carry: Carry | None = None
+    """Set when training has finished."""

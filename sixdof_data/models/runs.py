@@ -1,0 +1,118 @@
+"""A run's folder: a trained model with all that it needs, in formats that cannot execute."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from pydantic import ValidationError
+
+from sixdof_data.dataset.mirror import same_array
+from sixdof_data.features import SalsaLite
+from sixdof_data.models.network import Network
+from sixdof_schemas.arrays import Floats
+from sixdof_schemas.atomic import write_bytes
+from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.run import RUN_FILE, RUN_FORMAT, WEIGHTS_FILE, Carry, Run
+
+
+def best_device() -> torch.device:
+    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+
+
+def make_network(run: Run) -> Network:
+    features = SalsaLite(**run.features)
+    hops = 1 / (run.fps * features.hop_s)
+    if abs(hops - round(hops)) > 1e-6 or hops < 0.9:
+        raise SixdofError(
+            f"A label frame at {run.fps} fps is no whole number of {features.hop_s:g} s hops; build at 10, "
+            "20 or 40 fps."
+        )
+    return Network(
+        run.training.model, features.planes(len(run.channels)), features.bands, round(hops), len(run.classes)
+    )
+
+
+def read_run(folder: Path) -> Run:
+    path = folder / RUN_FILE
+    if not path.is_file():
+        raise SixdofError(f"{path} is missing; name a folder that `sixdof train` wrote.")
+    try:
+        run = Run.model_validate_json(path.read_bytes())
+        SalsaLite(**run.features)
+    except (ValidationError, TypeError):
+        raise SixdofError(
+            f"{path} is damaged, or from a later sixdof; restore it, or upgrade sixdof."
+        ) from None
+    if run.format > RUN_FORMAT:
+        raise SixdofError(f"{path} is from a later sixdof; upgrade sixdof.")
+    return run
+
+
+def save_tensors(path: Path, tensors: Mapping[str, torch.Tensor], notes: Any = None) -> None:
+    plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    write_bytes(path, safetensors.torch.save(plain, {"notes": json.dumps(notes)}))
+
+
+def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name).clone() for name in list(file.keys())}, json.loads(
+                file.metadata()["notes"]
+            )
+    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        raise SixdofError(f"{path} is missing or damaged; restore it, or train again.") from None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Model:
+    folder: Path
+    run: Run
+    network: Network
+
+    @staticmethod
+    def load(folder: Path) -> "Model":
+        run = read_run(folder)
+        network = make_network(run)
+        try:
+            network.load_state_dict(load_tensors(folder / WEIGHTS_FILE)[0])
+        except RuntimeError:
+            raise SixdofError(
+                f"{folder / WEIGHTS_FILE} is not of the model in {RUN_FILE}; restore both from one run."
+            ) from None
+        return Model(folder, run, network.eval())
+
+    @property
+    def features(self) -> SalsaLite:
+        return SalsaLite(**self.run.features)
+
+    def carry(self, wanted: bool) -> Carry | None:
+        if wanted and self.run.carry is None:
+            raise SixdofError(
+                f"{self.folder} has not finished training, which carrying needs; run `sixdof train` again."
+            )
+        return self.run.carry if wanted else None
+
+    def require_array(self, source: object, microphones_m: Any, channels: int, sample_rate: int) -> None:
+        """A model that hears through other microphones gives plausible, wrong directions."""
+        run = self.run
+        theirs: Floats | None = None
+        if microphones_m is not None and channels > max(run.channels):
+            theirs = np.array(microphones_m)[run.channels]
+        ours = None if run.microphones_m is None else np.array(run.microphones_m)
+        if not same_array(ours, theirs) or (ours is None and channels != run.array_channels):
+            raise SixdofError(
+                f"{source} has another microphone array than {self.folder} was trained on, "
+                "or does not state its own "
+                f"(compare channels {run.channels} with {RUN_FILE}); train a model for this array."
+            )
+        if sample_rate != run.sample_rate:
+            raise SixdofError(
+                f"{source} is at {sample_rate} Hz, and {self.folder} was trained at {run.sample_rate}; "
+                "train a model for this rate."
+            )

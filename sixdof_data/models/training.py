@@ -1,0 +1,318 @@
+"""`train`: fitting a model to a dataset's training split."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+from pydantic import ValidationError
+from torch import distributed
+from torch.utils.data import DataLoader
+
+from sixdof_data.dataset.index import clean_filters, take_keys
+from sixdof_data.dataset.loader import Dataset, Windows, load
+from sixdof_data.dataset.mirror import mirror_channels
+from sixdof_data.features.kinds import SalsaLite, default_channels
+from sixdof_data.models.network import Network, adpit_loss
+from sixdof_data.models.prediction import choose_carry
+from sixdof_data.models.runs import Model, best_device, load_tensors, make_network, read_run, save_tensors
+from sixdof_data.parallel import Progress
+from sixdof_schemas.atomic import atomic_output, write_text
+from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.lock import STATE_FOLDER, writing
+from sixdof_schemas.run import CHECKPOINT_FILE, PAPER_TRAINING, RUN_FILE, WEIGHTS_FILE, Run, Training
+from sixdof_schemas.settings import explain
+
+_WARM_UP = 0.05  # of all steps
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Epoch:
+    epoch: int
+    train_loss: float
+    valid_loss: float
+
+
+def train(
+    dataset: PathLike,
+    run: PathLike,
+    model: str = "mmtm",
+    *,
+    preset: str | None = None,
+    cache: bool = True,
+    progress: Progress | None = None,
+    announce: Callable[[Epoch], None] | None = None,
+    **options: Any,
+) -> list[Epoch]:
+    """Train into the folder `run`, or go on there.
+
+    `options` are `Training`'s fields, and filters of the index.
+    """
+    own = {name: options.pop(name) for name in options.keys() & Training.model_fields.keys()}
+    if preset not in (None, "paper"):
+        raise SixdofError(f"There is no preset {preset!r}; the one preset is paper.")
+    try:
+        settings = Training.model_validate(
+            {"model": model, **(PAPER_TRAINING if preset else {}), **own, "filters": clean_filters(options)}
+        )
+    except ValidationError as error:
+        raise SixdofError(f"Cannot train: {explain(error)}.") from None
+    folder, (training, validation) = Path(run), _choose_data(Path(dataset), settings)
+    described = _describe(training, validation, settings)
+    features, channels = SalsaLite(**described.features), described.channels
+    mirror, cache = (
+        settings.mirror and _is_symmetric(training, channels),
+        cache and os.access(training.folder, os.W_OK),
+    )
+    reading: dict[str, Any] = {"targets": "multi_accdoa", "features": features, "cache": cache}
+    seconds = min(settings.seconds, *(data.index["duration_s"].max() for data in (training, validation)))
+    windows = (
+        training.windows(seconds, channels, mirror=mirror, **reading),
+        validation.windows(seconds, channels, **reading),
+    )
+    with _processes() as (rank, processes), ExitStack() as stack:
+        if rank == 0:
+            stack.enter_context(writing(folder))
+            if _begin(folder, described).carry:
+                return [Epoch(**epoch) for epoch in load_tensors(folder / CHECKPOINT_FILE)[1]]
+        elif (folder / RUN_FILE).exists() and read_run(folder).carry:
+            return []
+        torch.manual_seed(settings.seed)
+        network = make_network(described)
+        fitted = training.normalisation(features, channels, cache=cache)
+        network.mean.copy_(torch.from_numpy(fitted.mean))
+        network.scale.copy_(torch.from_numpy(fitted.scale))
+        trainer = Trainer(network, settings, *windows, mirror, rank, processes)
+        history = trainer.resume(folder / CHECKPOINT_FILE)
+        while len(history) < settings.epochs:
+            train_loss = trainer.fit_epoch(len(history), progress if rank == 0 else None)
+            history.append(Epoch(len(history) + 1, train_loss, trainer.validate() if rank == 0 else math.nan))
+            if rank == 0:
+                _keep_epoch(folder, trainer, history)
+                if announce:
+                    announce(history[-1])
+        if rank == 0:
+            _draw_curves(folder / "curves.png", history)
+            carry = choose_carry(Model.load(folder), validation, cache)
+            write_text(
+                folder / RUN_FILE, described.model_copy(update={"carry": carry}).model_dump_json(indent=1)
+            )
+    return history if rank == 0 else []
+
+
+def _choose_data(folder: Path, settings: Training) -> tuple[Dataset, Dataset]:
+    training, validation = (
+        load(folder, split=split, scheme=settings.scheme, **settings.filters) for split in ("train", "valid")
+    )
+    if not len(training) or not len(validation):
+        raise SixdofError(
+            f"{folder} needs both train and valid recordings under these filters; "
+            "`sixdof info` shows what it holds."
+        )
+    if settings.share < 1:  # the same share of each subset's takes
+        keys = take_keys(training.index)
+        rank = (
+            keys.map(lambda key: xxhash.xxh3_64_hexdigest(key.encode()))
+            .groupby(training.index["subset"])
+            .rank(method="dense")
+        )
+        kept = rank <= np.ceil(rank.groupby(training.index["subset"]).transform("max") * settings.share)
+        training = load(folder, scheme=settings.scheme, recording=training.index["recording"][kept])
+    return training, validation
+
+
+def _describe(training: Dataset, validation: Dataset, settings: Training) -> Run:
+    both = load(training.folder, recording=[*training.index["recording"], *validation.index["recording"]])
+    index, microphones_m = both.index, both.microphones_m
+    channels = settings.channels or default_channels(int(index["channels"].min()))
+    both.windows(1 / both.fps, channels)  # names a missing channel, or mixed rates
+    return Run(
+        training=settings,
+        features=asdict(SalsaLite(spatial_hz=settings.spatial_hz)),
+        classes=both.classes,
+        fps=both.fps,
+        sample_rate=index["sample_rate"].iloc[0],
+        channels=channels,
+        array_channels=index["channels"].min(),
+        microphones_m=None if microphones_m is None else microphones_m[channels].tolist(),
+        data=xxhash.xxh3_128_hexdigest(
+            " ".join([*training.index["recording"], *index["shard_xxh128"]]).encode()
+        ),
+    )
+
+
+def _is_symmetric(data: Dataset, channels: list[int]) -> bool:
+    try:
+        return bool(mirror_channels(data.microphones_m, channels))
+    except SixdofError:
+        return False
+
+
+@contextmanager
+def _processes() -> Iterator[tuple[int, int]]:
+    """This process's rank, and how many `torchrun` started."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield 0, 1
+        return
+    if (device := best_device()).type == "cuda":
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield distributed.get_rank(), distributed.get_world_size()
+    finally:
+        distributed.destroy_process_group()
+
+
+def _begin(folder: Path, run: Run) -> Run:
+    if not (folder / RUN_FILE).exists():
+        if any(not path.name.startswith(".") and path.name != STATE_FOLDER for path in folder.iterdir()):
+            raise SixdofError(f"{folder} holds files that are no run; name a new folder.")
+        write_text(folder / RUN_FILE, run.model_dump_json(indent=1))
+    stored = read_run(folder)
+    ours, theirs = ({**one.training.model_dump(), "data": one.data} for one in (run, stored))
+    if different := [name for name in ours if ours[name] != theirs[name]]:
+        raise SixdofError(
+            f"{folder} was begun with other {' and '.join(different)}; repeat its settings to go on, "
+            "or name a new folder."
+        )
+    return stored
+
+
+class Trainer:
+    """An epoch's randomness follows from the seed and its number alone, so a resumed run is the same run."""
+
+    def __init__(
+        self,
+        network: Network,
+        settings: Training,
+        training: Windows,
+        validation: Windows,
+        mirror: bool,
+        rank: int = 0,
+        processes: int = 1,
+    ) -> None:
+        self._device, self._settings, self._rank, self._processes = best_device(), settings, rank, processes
+        self._training, self._validation, self._distinct = training, validation, len(training) // (1 + mirror)
+        if self._distinct < processes:
+            raise SixdofError(
+                f"There are {self._distinct} training windows for {processes} processes; add data, "
+                "or use fewer."
+            )
+        torch.backends.cudnn.deterministic = True
+        self.network = network.to(self._device)
+        self._shared = torch.nn.parallel.DistributedDataParallel(network) if processes > 1 else network
+        self.optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+
+    def order(self, epoch: int) -> list[int]:
+        """This process's windows. Each window is in one process's, as itself or as its mirror image."""
+        rng = np.random.default_rng([self._settings.seed, epoch])
+        order = rng.permutation(self._distinct) + self._distinct * rng.integers(
+            len(self._training) // self._distinct, size=self._distinct
+        )
+        return [
+            int(at)
+            for at in order[: len(order) - len(order) % self._processes][self._rank :: self._processes]
+        ]
+
+    def _batches(self, windows: Any, order: Any) -> Iterator[list[torch.Tensor]]:
+        on_gpu = self._device.type == "cuda"  # on a CPU, workers would only take the network's cores
+        loader = DataLoader(
+            windows,
+            self._settings.batch,
+            sampler=order,
+            num_workers=min(4, os.cpu_count() or 1) * on_gpu,
+            pin_memory=on_gpu,
+        )
+        for batch in loader:
+            yield [batch[key].to(self._device, non_blocking=True) for key in ("features", "motion", "target")]
+
+    def fit_epoch(self, epoch: int, progress: Progress | None = None) -> float:
+        settings, order = self._settings, self.order(epoch)
+        steps, total = math.ceil(len(order) / settings.batch), torch.zeros((), device=self._device)
+        torch.manual_seed(int(np.random.default_rng([settings.seed, epoch, self._rank]).integers(2**62)))
+        self._shared.train()
+        for step, (features, motion, target) in enumerate(
+            self._batches(self._training, order), epoch * steps + 1
+        ):
+            if settings.anneal:
+                done = step / (settings.epochs * steps + 1)
+                self.optimiser.param_groups[0]["lr"] = settings.learning_rate * min(
+                    done / _WARM_UP, 1, 2 * (1 - done)
+                )
+            loss = adpit_loss(self._shared(features, motion), target)
+            self.optimiser.zero_grad()
+            torch.autograd.backward(loss)
+            self.optimiser.step()
+            total += loss.detach()
+            if progress:
+                progress(step, settings.epochs * steps)
+        return float(total) / steps
+
+    def validate(self) -> float:
+        self.network.eval()
+        with torch.inference_mode():
+            batches = self._batches(self._validation, range(len(self._validation)))
+            return sum(
+                float(adpit_loss(self.network(features, motion), target)) * len(target)
+                for features, motion, target in batches
+            ) / len(self._validation)
+
+    def save(self, path: Path, history: list[Epoch]) -> None:
+        moments = {
+            f"optimiser/{at}/{name}": value
+            for at, own in self.optimiser.state_dict()["state"].items()
+            for name, value in own.items()
+        }
+        save_tensors(path, {**self.network.state_dict(), **moments}, list(map(asdict, history)))
+
+    def resume(self, path: Path) -> list[Epoch]:
+        if not path.exists():
+            return []
+        tensors, history = load_tensors(path)
+        moments: dict[int, dict[str, torch.Tensor]] = {}
+        for key in [key for key in tensors if key.startswith("optimiser/")]:
+            moments.setdefault(int(key.split("/")[1]), {})[key.split("/")[2]] = tensors.pop(key)
+        self.network.load_state_dict(tensors)
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        return [Epoch(**epoch) for epoch in history]
+
+
+def _keep_epoch(folder: Path, trainer: Trainer, history: list[Epoch]) -> None:
+    """The best weights first: if the checkpoint is then lost to a kill, the same epoch is only done again."""
+    if not math.isfinite(history[-1].valid_loss):
+        raise SixdofError(
+            f"The loss in {folder} is no longer a number; "
+            "train into a new folder with a lower --learning-rate."
+        )
+    if history[-1] == min(history, key=lambda epoch: epoch.valid_loss):
+        save_tensors(folder / WEIGHTS_FILE, trainer.network.state_dict(), asdict(history[-1]))
+    trainer.save(folder / CHECKPOINT_FILE, history)
+    rows = "".join(f"{one.epoch},{one.train_loss:.6g},{one.valid_loss:.6g}\n" for one in history)
+    write_text(folder / "history.csv", f"epoch,train_loss,valid_loss\n{rows}")
+    if len(history) % 10 == 0:
+        _draw_curves(folder / "curves.png", history)
+
+
+def _draw_curves(path: Path, history: list[Epoch]) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((6, 3.5), layout="constrained")
+    axes = figure.subplots()
+    for name in "train", "valid":
+        axes.plot(
+            [one.epoch for one in history],
+            [getattr(one, f"{name}_loss") for one in history],
+            ".-",
+            label=name,
+        )
+    axes.set(xlabel="epoch", ylabel="ADPIT loss", ylim=(0, None))
+    axes.legend(frameon=False)
+    with atomic_output(path) as partial:
+        figure.savefig(partial, format="png")

@@ -1,0 +1,227 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from pandas import DataFrame
+
+import sabotage
+import sixdof_data
+from fake_steamvr import FakeSteamVR
+from lab import Take, angle_deg, turning, vectors
+from sixdof_data.models.decoding import Decoder
+from sixdof_data.models.listening import Listener, live, replay
+from sixdof_data.models.network import Network, adpit_loss
+from sixdof_data.models.runs import Model, load_tensors
+from sixdof_data.models.training import Trainer
+from sixdof_data.simulation.rehearsal import Rehearsal
+from sixdof_recorder.plan import default_lab, remaining_steps
+from sixdof_schemas.raw import Calibration
+from sixdof_schemas.run import Carry, Training
+
+pytestmark = pytest.mark.xdist_group("models")
+MODELS = ["baseline", "senet", "concat", "mmtm"]
+QUICK = {"epochs": 2, "seconds": 1, "batch": 8}
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """raw/, out/, and a briefly trained run of each model."""
+    folder = tmp_path_factory.mktemp("lab")
+    sixdof_data.simulate(folder / "raw", 0.6, seconds=4, subjects=1)
+    sixdof_data.build_labels(folder / "raw", folder / "out")
+    sixdof_data.split(folder / "out")
+    for model in MODELS:
+        sixdof_data.train(folder / "out", folder / model, model, **QUICK)
+    return folder
+
+
+def test_adpit_by_hand():
+    x, y, nothing = [1.0, 0, 0], [0, 1.0, 0], [0.0, 0, 0]
+
+    def loss(output, target):
+        return float(
+            adpit_loss(*(torch.tensor(tracks)[None, None, :, :, None] for tracks in (output, target)))
+        )
+
+    assert loss([x, x, x], [x, nothing, nothing]) == loss([y, x, y], [x, y, nothing]) == 0
+    assert loss([x, nothing, nothing], [x, nothing, nothing]) == pytest.approx(2 / 9)
+    assert loss([x, x, x], [x, y, nothing]) == pytest.approx(2 / 9)
+    assert loss([x, nothing, nothing], [nothing] * 3) == pytest.approx(1 / 9)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_streaming_equals_offline_and_the_future_changes_nothing(lab, tmp_path, name):
+    model, take = Model.load(lab / name), sabotage.copy_take(next(lab.glob("raw/*/take-003")), tmp_path / "s")
+    with sabotage.editing(take.parent / "session.toml") as session:
+        session["rig"]["head"] = {"tracker": "LHR-TOP"}  # a fixed calibration: no mounting is learnt
+    sixdof_data.build_labels(take.parent, tmp_path / "out", verify=False)
+    whole = sixdof_data.load(tmp_path / "out").recording(0, model.run.channels, features=model.features)
+    offline = (
+        model.network(*(torch.from_numpy(whole[key])[None] for key in ("features", "motion")))[0]
+        .detach()
+        .numpy()
+    )
+
+    def streamed():
+        listener = Listener(model)
+        return np.concatenate(
+            [listener.vectors(audio, np.nan_to_num(motion)) for audio, motion in replay(model, take, 1)]
+        )
+
+    before = streamed()
+    assert np.abs(before[: len(offline)] - offline).max() < 1e-4
+    with sabotage.editing(take / "trackers.csv") as log:
+        log["x"] += 0.5 * (log.time_s - 1002.002).clip(lower=0)
+    moved = streamed()
+    with sabotage.editing(take / "audio.wav") as audio:
+        audio[96_000:] //= 8
+    changed = streamed()
+    assert np.array_equal(before[:40], changed[:40])
+    assert np.abs(moved - changed)[40].max() > 1e-4
+    assert (np.abs(before - moved).max() > 1e-5) == (name in ("concat", "mmtm"))
+
+
+def test_the_network_can_learn():
+    torch.manual_seed(0)
+    network, features, target = (
+        Network("mmtm", 3, 64, 2, 2),
+        torch.randn(2, 3, 8, 64),
+        torch.zeros(2, 4, 3, 3, 2),
+    )
+    target[0, :, 0, 0, 0] = target[1, :, 0, 1, 1] = 1
+    optimiser = torch.optim.Adam(network.parameters(), 0.003)
+    for _ in range(60):
+        optimiser.zero_grad()
+        (loss := adpit_loss(network(features, torch.zeros(2, 4, 6)), target)).backward()
+        optimiser.step()
+    assert loss < 0.01
+
+
+def test_a_killed_run_resumes_as_the_same_run(lab, tmp_path):
+    def die(epoch):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sixdof_data.train(lab / "out", tmp_path, announce=die, **QUICK)
+    history = sixdof_data.train(lab / "out", tmp_path, **QUICK)
+    (ours, best), (theirs, _) = (
+        load_tensors(folder / "weights.safetensors") for folder in (tmp_path, lab / "mmtm")
+    )
+    assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
+    assert best["valid_loss"] == min(epoch.valid_loss for epoch in history)
+    with pytest.raises(sixdof_data.SixdofError, match="other seed"):
+        sixdof_data.train(lab / "out", tmp_path, seed=1, **QUICK)
+
+
+def test_two_processes_train_on_disjoint_windows(lab, tmp_path):
+    network, windows = Network("baseline", 3, 64, 2, 2), range(22)
+    trainers = [Trainer(network, Training(), windows, windows, True) for _ in range(2)]
+    for rank, trainer in enumerate(trainers):
+        trainer._rank, trainer._processes = rank, 2
+    assert len({at % 11 for trainer in trainers for at in trainer.order(0)}) == 10
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    result = subprocess.run(
+        [*launch, "-m", "sixdof_data", "train", lab / "out", tmp_path, "--epochs=2"],
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("keeps epoch") == 1
+
+
+def test_predict_evaluate_and_listen(lab, sixdof):
+    take = next(lab.glob("raw/*/take-004"))
+    sixdof("predict", lab / "mmtm", lab / "out", "p", "--carry")
+    assert sorted(path.stem for path in Path("p").iterdir()) == list(
+        sixdof_data.load(lab / "out", split="test").index.recording
+    )
+    assert json.loads(sixdof("evaluate", lab / "out", "p", "--json").stdout)["files"] == 3
+    sixdof("predict", lab / "mmtm", take, "one")
+    assert len(list(Path("one").iterdir())) == 1
+    lines = sixdof("listen", lab / "mmtm", "--take", take, "--json", "--seconds", 1).stdout.splitlines()
+    assert [json.loads(line)["frame"] for line in lines] == list(range(20))
+
+
+def test_another_array_and_broken_runs_are_refused(lab, sixdof):
+    take = sabotage.copy_take(next(lab.glob("raw/*/take-004")), Path("s"))
+    with sabotage.editing(Path("s/session.toml")) as session:
+        session["rig"]["microphones"][4][0] -= 0.01
+    sixdof("build-labels", "s", "other")
+    sixdof("split", "other")
+    for source in take, "other":
+        assert "another microphone array" in sixdof("predict", lab / "mmtm", source, "p", status=1).stderr
+    Path(shutil.copytree(lab / "mmtm", "run"), "weights.safetensors").write_bytes(b"\x80\x04")
+    assert "damaged" in sixdof("predict", "run", lab / "out", "p", status=1).stderr
+
+
+def test_live_devices_give_sound_and_motion(lab, tmp_path):
+    hardware = Rehearsal(rig := default_lab())
+    hardware.sound, hardware.trackers = (
+        hardware.devices(remaining_steps(rig.plan, "a", [])[0], tmp_path, 5)[0],
+        FakeSteamVR(),
+    )
+    blocks, motions = live(Model.load(lab / "mmtm"), rig, Calibration(), hardware, print), []
+    while len(motions) < 45:
+        audio, motion = next(blocks)
+        assert audio.shape == (4, 2400 * len(motion))
+        motions += list(motion)
+    blocks.close()
+    assert np.nanmax(np.abs(motions), axis=0) == pytest.approx([0, 0, 0, 0, 0, np.radians(135)], abs=0.15)
+
+
+def test_carrying_follows_a_turn_that_the_network_blurs(build):
+    rng, motion = np.random.default_rng(0), sixdof_data.load(build(Take(10)))[0]["motion"]
+    position, rotation = turning()((np.arange(200) + 0.5) / 20)
+    truth = rotation.inv().apply([1.6, 0.7, 1.1] - position)
+    heard = np.zeros((200, 3, 3, 1))
+    heard[:, :2, :, 0] = (
+        truth / np.linalg.norm(truth, axis=1, keepdims=True) + rng.normal(0, 0.2, (200, 3))
+    )[:, None]
+    errors_deg = []
+    for carry in Carry(), Carry(memory_s=0.5, doubt_rad_s=99):
+        decoder = Decoder(1, 20, carry)
+        labels = np.concatenate(
+            [decoder.push(heard[at : at + 40], motion[at : at + 40]) for at in range(0, 200, 40)]
+        )
+        assert labels["frame"].tolist() == list(range(200))
+        errors_deg.append(angle_deg(vectors(DataFrame(labels)), truth).mean())
+    assert errors_deg[1] < 0.45 * errors_deg[0]
+
+
+def test_the_experiments_resume_and_print_the_papers_tables(lab, sixdof):
+    arguments = [
+        "experiments",
+        lab / "out",
+        "x",
+        "--seeds",
+        2,
+        "--epochs",
+        1,
+        "--row",
+        "A",
+        "--row",
+        "B/3",
+        "--row",
+        "H",
+    ]
+    tables = sixdof(*arguments).stdout
+    assert all(
+        words in tables for words in ("Table 2", "(A) Baseline (stat)", "+/-", "0.71 32.8 28.4 82.2", "(H)")
+    )
+    written_ns = Path("x/G-seed1/weights.safetensors").stat().st_mtime_ns
+    assert sixdof(*arguments).stdout == tables
+    assert Path("x/G-seed1/weights.safetensors").stat().st_mtime_ns == written_ns
