@@ -42,7 +42,9 @@ def test_dcases_features_match_librosa():
 @pytest.mark.parametrize("rate", [24_000, 44_100, 48_000])
 def test_salsa_lite_reads_a_delay_in_metres_and_a_gain_in_decibels(rate):
     sound = noise(5 * rate + 4)
-    features = salsa_lite(np.array([sound[2:-2], 10 * sound[2:-2], sound[4:], sound[:-4]]), rate)
+    features = salsa_lite(
+        np.array([sound[2:-2], 10 * sound[2:-2], sound[4:], sound[:-4]]), rate, spatial_hz=2000
+    )
     assert (features.shape, features.dtype) == ((7, 200, 64), np.float32)
     assert np.allclose(features[1] - features[0], 20, atol=1e-3)
     assert np.median(features[4:, :, :13], axis=(1, 2)) == pytest.approx(

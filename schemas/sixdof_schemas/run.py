@@ -24,9 +24,13 @@ class Training(Settings):
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.003
     anneal: bool = True
     """Warm the learning rate up, then lower it to nothing."""
+    muon: bool = True
+    """For the hidden layers' matrices, in place of Adam."""
+    hints: bool = True
+    """Also learn which classes sound, and where any sound is, each on its own."""
     mirror: bool = True
     """Where the array allows."""
-    spatial_hz: Annotated[float, Field(gt=0)] = 2000
+    spatial_hz: Annotated[float, Field(gt=0)] = 9050
     channels: list[int] | None = None
     share: Annotated[float, Field(gt=0, le=1)] = 1
     """Of the training takes."""
@@ -38,6 +42,8 @@ PAPER_TRAINING = {
     "epochs": 100,
     "learning_rate": 0.01,
     "anneal": False,
+    "muon": False,
+    "hints": False,
     "mirror": False,
     "seconds": 5,
     "batch": 128,

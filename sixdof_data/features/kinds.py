@@ -29,7 +29,7 @@ class SalsaLite:
     window_s: float = 2048 / 48_000
     low_hz: float = 50
     high_hz: float = 9050
-    spatial_hz: float = 2000
+    spatial_hz: float = 9050
     bands: int = 64
 
     def planes(self, channels: int) -> int:

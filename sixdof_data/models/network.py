@@ -4,6 +4,7 @@ Every layer sees only the past. A `State` holds that past, so a recording may be
 """
 
 from itertools import product
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -95,13 +96,23 @@ class Network(nn.Module):
             nn.Linear(_HIDDEN, _HIDDEN), nn.Linear(_HIDDEN, TRACKS * 3 * classes), nn.Tanh()
         )
 
-    def forward(self, features: Tensor, motion: Tensor, state: State | None = None) -> Tensor:
+        self.hints = nn.ModuleList(
+            nn.Linear(width, classes + 3) for width in (self.memory.input_size, _HIDDEN)
+        )
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        layers = self.sound, self.memory, self.head[0]
+        return [parameter for layer in layers for parameter in layer.parameters() if parameter.dim() > 1]
+
+    def forward(
+        self, features: Tensor, motion: Tensor, state: State | None = None, hinted: bool = False
+    ) -> Any:
         """From (batch, planes, frames × time_pool, bands) and (batch, frames, 6): (batch, frames, 3, xyz,
         classes).
         """
         sound, motion = (features - self.mean) * self.scale, (motion * self.motion_scale).transpose(1, 2)
         with torch.autocast(
-            sound.device.type, torch.bfloat16, enabled=self.training and _has_bfloat16(sound.device)
+            sound.device.type, torch.bfloat16, enabled=self.training and has_bfloat16(sound.device)
         ):
             for at, block in enumerate(self.sound):
                 sound = block(sound, state)
@@ -113,11 +124,12 @@ class Network(nn.Module):
         remembered, hidden = self.memory(joint, None if state is None else state.get(self.memory))
         if state is not None:
             state[self.memory] = hidden
-        result: Tensor = self.head(remembered.tanh()).unflatten(2, (TRACKS, 3, -1))
-        return result
+        remembered = remembered.tanh()
+        output = self.head(remembered).unflatten(2, (TRACKS, 3, -1))
+        return (output, self.hints[0](joint), self.hints[1](remembered)) if hinted else output
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: torch.device) -> bool:
     """In hardware; emulated, it is slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
@@ -128,6 +140,17 @@ def _has_bfloat16(device: torch.device) -> bool:
 _WAYS = [way for way in product(range(TRACKS), repeat=TRACKS) if set(way) == set(range(max(way) + 1))]
 _PAIRS = functional.one_hot(torch.tensor(_WAYS), TRACKS).flatten(1).T.float()
 _SOURCES = torch.tensor([max(way) + 1 for way in _WAYS])
+
+
+def hint_loss(hint: Tensor, target: Tensor) -> Tensor:
+    """Which classes sound, and the sum of all directions.
+
+    An ACCDOA vector is the product of the two, so alone it teaches neither until the other is known.
+    """
+    active = functional.binary_cross_entropy_with_logits(
+        hint[..., :-3] - 2, target.any(dim=3).any(dim=2).float()
+    )
+    return 0.1 * active + 0.05 * functional.mse_loss(hint[..., -3:], target.sum(dim=(2, 4)))
 
 
 def adpit_loss(output: Tensor, target: Tensor) -> Tensor:

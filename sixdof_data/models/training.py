@@ -19,7 +19,8 @@ from sixdof_data.dataset.index import clean_filters, take_keys
 from sixdof_data.dataset.loader import Dataset, Windows, load
 from sixdof_data.dataset.mirror import mirror_channels
 from sixdof_data.features.kinds import SalsaLite, default_channels
-from sixdof_data.models.network import Network, adpit_loss
+from sixdof_data.models.muon import Muon
+from sixdof_data.models.network import Network, adpit_loss, has_bfloat16, hint_loss
 from sixdof_data.models.prediction import choose_carry
 from sixdof_data.models.runs import Model, best_device, load_tensors, make_network, read_run, save_tensors
 from sixdof_data.parallel import Progress
@@ -208,7 +209,16 @@ class Trainer:
         torch.backends.cudnn.deterministic = True
         self.network = network.to(self._device)
         self._shared = torch.nn.parallel.DistributedDataParallel(network) if processes > 1 else network
-        self.optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+        matrices = network.hidden_matrices() if settings.muon else []
+        others = [
+            parameter for parameter in network.parameters() if id(parameter) not in set(map(id, matrices))
+        ]
+        self._optimisers: dict[str, torch.optim.Optimizer] = {
+            "adam": torch.optim.Adam(others, settings.learning_rate, fused=True)
+        }
+        if matrices:
+            dtype = torch.bfloat16 if has_bfloat16(self._device) else torch.float32
+            self._optimisers["muon"] = Muon(matrices, settings.learning_rate, dtype)
 
     def order(self, epoch: int) -> list[int]:
         """This process's windows. Each window is in one process's, as itself or as its mirror image."""
@@ -241,15 +251,17 @@ class Trainer:
         for step, (features, motion, target) in enumerate(
             self._batches(self._training, order), epoch * steps + 1
         ):
-            if settings.anneal:
-                done = step / (settings.epochs * steps + 1)
-                self.optimiser.param_groups[0]["lr"] = settings.learning_rate * min(
-                    done / _WARM_UP, 1, 2 * (1 - done)
-                )
-            loss = adpit_loss(self._shared(features, motion), target)
-            self.optimiser.zero_grad()
-            torch.autograd.backward(loss)
-            self.optimiser.step()
+            done = step / (settings.epochs * steps + 1)
+            rate = settings.learning_rate * (
+                min(done / _WARM_UP, 1, 2 * (1 - done)) if settings.anneal else 1
+            )
+            output, *hints = self._shared(features, motion, hinted=True)
+            loss = adpit_loss(output, target)
+            self.network.zero_grad()
+            torch.autograd.backward(loss + settings.hints * sum(hint_loss(hint, target) for hint in hints))
+            for optimiser in self._optimisers.values():
+                optimiser.param_groups[0]["lr"] = rate
+                optimiser.step()
             total += loss.detach()
             if progress:
                 progress(step, settings.epochs * steps)
@@ -266,8 +278,9 @@ class Trainer:
 
     def save(self, path: Path, history: list[Epoch]) -> None:
         moments = {
-            f"optimiser/{at}/{name}": value
-            for at, own in self.optimiser.state_dict()["state"].items()
+            f"{kind}/{at}/{name}": value
+            for kind, optimiser in self._optimisers.items()
+            for at, own in optimiser.state_dict()["state"].items()
             for name, value in own.items()
         }
         save_tensors(path, {**self.network.state_dict(), **moments}, list(map(asdict, history)))
@@ -276,11 +289,12 @@ class Trainer:
         if not path.exists():
             return []
         tensors, history = load_tensors(path)
-        moments: dict[int, dict[str, torch.Tensor]] = {}
-        for key in [key for key in tensors if key.startswith("optimiser/")]:
-            moments.setdefault(int(key.split("/")[1]), {})[key.split("/")[2]] = tensors.pop(key)
+        for kind, optimiser in self._optimisers.items():
+            moments: dict[int, dict[str, torch.Tensor]] = {}
+            for key in [key for key in tensors if key.startswith(f"{kind}/")]:
+                moments.setdefault(int(key.split("/")[1]), {})[key.split("/")[2]] = tensors.pop(key)
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         self.network.load_state_dict(tensors)
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         return [Epoch(**epoch) for epoch in history]
 
 
