@@ -1,7 +1,7 @@
 """How often `check` names a fault, and nothing else, and how often it finds one that is not there.
 
 100 simulated takes of 20 s cover every subset, SNR and T60, with a sphere and without.
-Each fault goes into 40 of them; lag only into those with a moving wearer.
+Each fault goes into 40 of them, and the two hardest into all; lag only where the wearer moves.
 SIXDOF_BENCHMARK_CLIPS names a folder of real clips for half of the takes.
 """
 
@@ -15,6 +15,7 @@ import sixdof_data
 from benchmarks.measure import show
 from sixdof_data.parallel import default_workers, run_jobs
 
+HARDEST = sabotage.swapped_channels, sabotage.unheard_event
 SEED = int(os.environ.get("SIXDOF_BENCHMARK_SEED", 500))
 
 
@@ -48,7 +49,9 @@ def run(folder):
             for take in takes
             if fault is not sabotage.lag or "stat" not in (take / "take.toml").read_text()
         ]
-        chosen = np.random.default_rng(number).choice(len(fit), 40, replace=False)
+        chosen = np.random.default_rng(number).choice(
+            len(fit), 100 if fault in HARDEST else 40, replace=False
+        )
         jobs = [(fault, fit[at], folder / f"trial{at}", (SEED, number, at)) for at in chosen]
         show(
             fault.__name__,

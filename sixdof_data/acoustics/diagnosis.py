@@ -128,18 +128,10 @@ def diagnose(
     return Diagnosis(None, bool(contradicts), faults, float(np.median(miss_deg)), heard, acoustic, late_s)
 
 
-def _highest_gain(gain: Floats, chance: Floats) -> float:
-    """What an event's gain can be at most: by its quietest windows, or by all once chance is taken off."""
-    weights = 1 / (chance**2 + 0.1 * np.median(chance**2) + 1e-30) ** 2
-    excess, count = gain**2 - 1.5 * chance**2, weights.sum() ** 2 / np.sum(weights**2)  # the peak is picked
-    pooled = np.average(excess, weights=weights) + np.average(chance**2, weights=weights) / count**0.5
-    return float(min(np.quantile(gain, 0.1), 1.3 * np.sqrt(max(pooled, 0))))
-
-
 def _unheard_events(take: RawTake, heard: Heard) -> Iterator[Fault]:
     """By the clip's gain, which a steady tone has too."""
     numbers, names = np.unique(heard.event), list(take.session.settings.rig.loudspeakers)
-    gains = np.array([_highest_gain(*heard.gain[heard.event == number].T) for number in numbers])
+    gains = np.array([np.quantile(heard.gain[heard.event == number], 0.1) for number in numbers])
     clear = np.array([heard.clear[heard.event == number].mean() for number in numbers])
     if not heard.clear.any() and len(numbers) >= 5:
         yield Fault(
@@ -147,11 +139,11 @@ def _unheard_events(take: RawTake, heard: Heard) -> Iterator[Fault]:
             cause="no clip is heard at its logged time",
             remedy="check the loudspeakers and playback.csv, and repeat the take",
         )
-    usual = np.median(heard.gain[heard.clear, 0]) if heard.clear.any() else 0
+    usual = np.median(heard.gain[heard.clear]) if heard.clear.any() else 0
     least = (
-        0.43 if heard.spectra.shape[2] >= 8 else 0.15
+        0.45 if heard.spectra.shape[2] >= 8 else 0.15
     )  # reflections can cancel a tone at a few microphones
-    for number in numbers[(gains < least * usual) & (clear < 0.3)]:
+    for number in numbers[(gains < least * usual) & (clear < 0.5)]:
         event = take.events[number]
         class_name = take.session.settings.classes[event.class_index]
         yield Fault(

@@ -47,7 +47,7 @@ class Heard:
     hertz: Floats  # (windows, bands): where in each band the clip's energy is
     weight: Floats  # (windows, bands): how far the direct sound stands out
     late_s: Floats  # how much later it came than the log and the distance say
-    gain: Floats  # (windows, 2): its amplitude over the clip's, as at 1 m; and what chance alone would give
+    gain: Floats  # its amplitude over the clip's, as at 1 m
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -115,8 +115,8 @@ def _listen(
         heard_s = (starts + centre) / rate  # a click is heard when it sounds, not at its window's middle
         poses = _poses_around(head, heard_s)
         own = (np.full(count, number), np.full(count, event.track), source_room_m[usable], poses)
-        part = Heard(heard_s, *own, spectra, hertz, weight, peak_s + late_s, gain * distance_m[usable, None])
-        parts.append(part[np.isfinite(poses).all(axis=(1, 2)) & np.isfinite(gain[:, 0])])
+        part = Heard(heard_s, *own, spectra, hertz, weight, peak_s + late_s, gain * distance_m[usable])
+        parts.append(part[np.isfinite(poses).all(axis=(1, 2)) & np.isfinite(gain)])
     return Heard.join(parts) if sum(map(len, parts)) else None
 
 
@@ -202,9 +202,8 @@ def _gate(sent: Floats, received: Floats, rate: int) -> tuple[Any, Floats, Float
     excess = np.maximum(direct / (np.maximum(leak, chance) + 1e-30) - 2, 0) * (0.42 * rate > BANDS_HZ)
     expected = own @ kernels + 1e-30
     in_band = np.sum(np.abs(clip) ** 2, axis=1) > 0.02 * np.sum(np.abs(whole) ** 2, axis=1)
-    powers = np.column_stack([direct.sum(axis=1), np.minimum(leak, chance).sum(axis=1)])
     gain = np.where(
-        in_band[:, None], np.sqrt(powers / np.sum(expected.astype(float) ** 2, axis=1, keepdims=True)), np.nan
+        in_band, np.sqrt(direct.sum(axis=1) / np.sum(expected.astype(float) ** 2, axis=1)), np.nan
     )
     onsets = (np.diff(sent, prepend=sent[:, :1]) * taper) ** 2 + 1e-30
     centre = onsets @ np.arange(size) / onsets.sum(axis=1)
