@@ -37,7 +37,7 @@ def compare(case, verb, kind, source, destination, copied, **figures):
 
 
 def run(folder):
-    for minutes in 2, 20:
+    for minutes in 2, 16:
         here, case = folder / str(minutes), f"{minutes} min"
         raw, out = here / "raw", here / "out"
         make_raw(raw, minutes, 60)

@@ -181,3 +181,10 @@ def test_a_full_disk(tmp_path, raw):
     assert "Traceback" not in result.stderr
     assert_readable(tmp_path / "out")
     assert sixdof_data.build_labels(raw, tmp_path / "out").built == ["s01/long"]
+
+
+def test_a_rehearsal_stays_out_of_a_real_dataset(tmp_path, raw):
+    path = Take(2).write(raw / "try").parent / "session.toml"
+    path.write_text("simulated = true\nrehearsal = true\n" + path.read_text())
+    assert "rehearsal" in sixdof_data.build_labels(raw, tmp_path / "out").notes[0]
+    assert set(sixdof_data.load(tmp_path / "out").index.session) == {"s01"}

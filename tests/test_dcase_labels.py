@@ -68,6 +68,10 @@ def test_a_file_that_fits_two_dialects_is_asked_about(tmp_path, text, dialects):
         ("0.5,1,0,90,-5\n", "label 1"),
         ("0,1,0,400,500\n", "fits no"),
         ("hello\n", "no rows"),
+        (
+            "frame,class,track,elevation,azimuth,distance\n1,0,0,10,-80,150\n",
+            "elevation where azimuth belongs",
+        ),
     ],
 )
 def test_broken_files(tmp_path, text, said):

@@ -69,6 +69,8 @@ def test_dcase_export_and_back(takes, sixdof):
     assert np.array_equal(data[0]["audio"], sound.T / 32_768)
     assert not data[0]["motion"].any()
     assert np.array_equal(np.loadtxt(f"back/labels/{data.index.recording[0]}.csv", delimiter=","), rows)
+    sixdof("import", "dcase", "d", "other", "--valid-fold", 3)
+    assert sixdof_data.load("other", split="test").index["take"].tolist() == ["fold4_room2_mix003"]
     assert "3 unchanged" in sixdof("import", "dcase", "d", "back").stdout
     sixdof("check", "back", "--report", "back.html")
     assert "3 takes" in sixdof("info", "back").stdout

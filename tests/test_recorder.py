@@ -187,3 +187,16 @@ def test_a_take_passes_4_gib(tmp_path):
             assert (info.format, info.frames) == (container, almost + 100 * blocks)
     assert np.array_equal(open_audio(tmp_path / "audio.wav").read(almost + 100, almost + 200), block.T)
     (tmp_path / "audio.wav").unlink()
+
+
+def test_clips_that_are_already_divided(tmp_path):
+    for number, place in enumerate(["Train/dog", "val/dog", "test/dog", "Train/train"]):
+        (tmp_path / place).mkdir(parents=True)
+        soundfile.write(tmp_path / place / "a.wav", np.sin(np.arange(999) * (number + 1)), 8000)
+    clips = open_library(tmp_path, tmp_path / "raw").clips
+    assert {(clip.class_name, clip.pool) for clip in clips} == {
+        ("dog", "train"),
+        ("dog", "valid"),
+        ("dog", "test"),
+        ("train", "train"),
+    }

@@ -20,7 +20,7 @@ from sixdof_schemas.audibility import audible_samples
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import POOLS_FILE, Playback, Pools
 from sixdof_schemas.names import plain_name
-from sixdof_schemas.raw import SPLIT_SHARES, SPLITS, SplitName
+from sixdof_schemas.raw import SPLIT_SHARES, SPLIT_WORDS, SPLITS, SplitName
 
 FADE_S = 0.005
 MAX_CLIPS = 1_000_000
@@ -90,10 +90,7 @@ class Library:
 
 def open_library(folder: Path, raw: Path) -> Library:
     """The clips under `folder`. Each keeps the pool that it has in any session in `raw`."""
-    classes = (
-        sorted(_visible(folder.iterdir()), key=lambda path: path.name.casefold()) if folder.is_dir() else []
-    )
-    clips = [clip for path in classes if path.is_dir() for clip in _find_clips(path)]
+    clips = [clip for path, pool in _class_folders(folder) for clip in _find_clips(path, pool)]
     if not clips:
         raise SixdofError(
             f"{folder} has no clips in class folders; put them there as {folder / 'dog' / 'bark.wav'}, "
@@ -131,7 +128,22 @@ def _visible(paths: Iterator[Path]) -> Iterator[Path]:
     return (path for path in paths if not path.name.startswith((".", "__MACOSX")))
 
 
-def _find_clips(folder: Path) -> Iterator[Clip]:
+def _class_folders(folder: Path) -> list[tuple[Path, SplitName | None]]:
+    """In order of name, each with its pool if the folders above them are train, valid and test."""
+    found = [path for path in _visible(folder.iterdir()) if path.is_dir()] if folder.is_dir() else []
+    pools = [SPLIT_WORDS.get(path.name.lower()) for path in found]
+    classes: list[tuple[Path, SplitName | None]] = [(path, None) for path in found]
+    if len(found) > 1 and all(pools):  # one alone may be the sound of a train
+        classes = [
+            (path, pool)
+            for top, pool in zip(found, pools, strict=True)
+            for path in _visible(top.iterdir())
+            if path.is_dir()
+        ]
+    return sorted(classes, key=lambda entry: (entry[0].name.casefold(), entry[0]))
+
+
+def _find_clips(folder: Path, pool: SplitName | None) -> Iterator[Clip]:
     for path in sorted(_visible(folder.rglob("*"))):
         if path.suffix.lower() in _UNREADABLE:
             raise SixdofError(f"{path} cannot be decoded; convert it to WAV, FLAC, Ogg or MP3.")
@@ -139,9 +151,7 @@ def _find_clips(folder: Path) -> Iterator[Clip]:
             _open(path).close()
             with path.open("rb") as file:
                 identity = hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
-            chosen = next(
-                (name for name in SPLITS if name == path.relative_to(folder).parts[0].lower()), None
-            )
+            chosen = pool or SPLIT_WORDS.get(path.relative_to(folder).parts[0].lower())
             yield Clip(folder.name.strip(), str(path), identity, partial(_read, path), chosen)
 
 

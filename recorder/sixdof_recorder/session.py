@@ -60,8 +60,8 @@ class Recorder:
     console: Console
     review: Callable[[Path], list[str]] = lambda folder: []  # a finished take's faults
 
-    def run(self, subject: str | None = None, takes: int | None = None, seconds: float | None = None) -> None:
-        """Record the plan's next takes."""
+    def run(self, subject: str | None = None, takes: int | None = None, seconds: float | None = None) -> bool:
+        """Record the plan's next takes. False if a faulty one was kept with no operator to judge it."""
         with writing(self.folder):
             settings = self._settings(subject)
             steps = remaining_steps(self.lab.plan, settings.subject, self._finished())
@@ -70,17 +70,18 @@ class Recorder:
             self.console.say(
                 f"{self.folder}, subject {settings.subject}: takes left in the plan: {len(steps)}."
             )
-            room_s = None
+            room_s, sound = None, True
             for step in steps[:takes]:
                 if step.t60_s != room_s:
                     self.console.wait(f"Set the room to T60 {step.t60_s:g} s.")
                     room_s = step.t60_s
                 step = replace(step, split=self.library.playable(step.split))
-                self._until_kept(settings, step, seconds or self.lab.plan.seconds)
+                sound &= self._until_kept(settings, step, seconds or self.lab.plan.seconds)
             left = remaining_steps(self.lab.plan, settings.subject, self._finished())
             self.console.say(
                 f"Next: {left[0]}; the same command goes on." if left else "The plan is complete."
             )
+            return sound
 
     def sweep(self, subject: str | None = None) -> Path:
         with writing(self.folder):
@@ -112,6 +113,7 @@ class Recorder:
             classes=self.library.classes,
             rig=self.lab.rig,
             simulated=self.hardware.simulated,
+            rehearsal=self.hardware.simulated,
         )
         for key in ("simulated", "subject", "classes", "rig") if stored else ():
             if repr(getattr(stored, key)) != repr(getattr(settings, key)):  # the loudspeakers' order counts
@@ -129,7 +131,7 @@ class Recorder:
         names = (re.fullmatch(r"take-(\d+)", path.name, re.IGNORECASE) for path in self.folder.iterdir())
         return self.folder / f"take-{max((int(name[1]) for name in names if name), default=0) + 1:03d}"
 
-    def _until_kept(self, settings: Session, step: Step, seconds: float) -> None:
+    def _until_kept(self, settings: Session, step: Step, seconds: float) -> bool:
         console = self.console
         while True:
             folder = self._next_folder()
@@ -151,7 +153,7 @@ class Recorder:
             for fault in faults:
                 console.alert(fault)
             if not console.interactive or click.confirm("Keep this take?", not faults, err=True):
-                return
+                return console.interactive or not faults
             take.model_copy(update={"rejected": True}).write(folder / TAKE_FILE)
             console.say(f"{folder.name} is marked as rejected; it stays on disk, and builds skip it.")
 

@@ -28,7 +28,11 @@ def atomic_output(path: Path, *, contested: bool = False) -> Iterator[Path]:
     try:
         yield partial
         flush_to_disk(partial)
-        partial.replace(path)
+        try:
+            partial.replace(path)
+        except PermissionError:  # Windows will not replace the winner's copy while it is being read
+            if not (contested and path.exists()):
+                raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -23,6 +23,11 @@ SplitName = Literal["train", "valid", "test"]
 AxesName = Literal["openvr", "z-up", "unity"]
 SUBSETS: tuple[SubsetName, ...] = ("stat", "3DoF", "6DoF")
 SPLITS: tuple[SplitName, ...] = ("train", "valid", "test")
+SPLIT_WORDS: dict[str, SplitName] = {  # as other people name their folders
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "valid"),
+    **dict.fromkeys(["test", "testing", "eval"], "test"),
+}
 SPLIT_SHARES: dict[SplitName, float] = {"train": 0.70, "test": 0.15, "valid": 0.15}  # in order of need
 
 
@@ -145,6 +150,8 @@ class Session(Versioned):
     rig: Rig
     simulated: bool = False
     """No person wore this rig."""
+    rehearsal: bool = False
+    """A build leaves it out, if it finds real sessions beside it."""
     notes: str = ""
 
     @model_validator(mode="after")

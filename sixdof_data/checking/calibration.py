@@ -80,7 +80,7 @@ def calibrate(
             notes.append(f"{survey}: no correction predicts its points better than none")
     if rooms := [
         room
-        for path in sorted(folder.glob(f"{raw.SWEEPS_FOLDER}/[!.]*"))
+        for path in sorted(folder.glob(f"{raw.SWEEPS_FOLDER}/[!.]*/"))
         if (room := _measure_room(path, notes))
     ]:
         update["rooms"] = rooms
@@ -114,10 +114,8 @@ def _measure_room(folder: Path, notes: list[str]) -> raw.Reverberation | None:
             for name in (raw.PLAYED_FILE, raw.HEARD_FILE)
         )
     except soundfile.LibsndfileError:
-        raise SixdofError(
-            f"{folder} lacks a readable {raw.PLAYED_FILE} and {raw.HEARD_FILE}; remove it, "
-            "and record the sweep again."
-        ) from None
+        notes.append(f"{folder} lacks a readable {raw.PLAYED_FILE} and {raw.HEARD_FILE}; record it again")
+        return None
     if (
         len(heard) > len(played) + rate // 2
         and played.any()

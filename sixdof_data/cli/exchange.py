@@ -10,6 +10,7 @@ from sixdof_data.cli.dataset import run_build
 from sixdof_data.cli.display import count, duration, progress_bar
 from sixdof_data.cli.options import (
     FOLDER,
+    Finite,
     Numbers,
     Subset,
     filter_options,
@@ -69,7 +70,7 @@ def import_dcase(source: Path, out: Path, **options: Any) -> None:
 @click.option("--fps", type=click.IntRange(1, 200), help="Of its labels.")
 @click.option("--distance-unit", type=LENGTHS)
 @click.option("--azimuth", type=click.Choice(["left", "right"]), help="The side that is positive.")
-@click.option("--tracker-rate", "tracker_rate_hz", type=click.FloatRange(8, 10_000), metavar="HZ")
+@click.option("--tracker-rate", "tracker_rate_hz", type=Finite(8, 10_000), metavar="HZ")
 @click.option("--tracker-columns", type=Numbers(), help="Of x, y and z, from 0.")
 @click.option("--tracker-axes", type=click.Choice(["openvr", "z-up", "unity"]))
 @classes_option
@@ -217,7 +218,7 @@ def export_6dof(dataset: Path, destination: Path, **options: Any) -> None:
 @click.option("--license", metavar="SPDX", help="Such as CC-BY-4.0.")
 @click.option("--credits", type=FOLDER, metavar="FILE", help="Markdown that credits the clips, for the card.")
 @click.option("--without-subject", multiple=True, metavar="NAME", help="Leave out one who withdrew.")
-@click.option("--max-gb", type=click.FloatRange(0, 1000, min_open=True), default=4, help="Of each archive.")
+@click.option("--max-gb", type=Finite(0, 1000, min_open=True), default=4, help="Of each archive.")
 def export_release(dataset: Path, destination: Path, **options: Any) -> None:
     """Archives, checksums, a card and Croissant metadata, for Zenodo or Hugging Face. It uploads nothing.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sixdof_data.cli.display import count, progress_bar
-from sixdof_data.cli.options import FOLDER, Command, Numbers, filter_options, given, scheme_option
+from sixdof_data.cli.options import FOLDER, Command, Finite, Numbers, filter_options, given, scheme_option
 from sixdof_data.cli.recording import read_lab, rig_option
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
 @click.option("--calibration", type=FOLDER, metavar="FILE", help="A calibration.toml for the live rig.")
 @carry_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a frame.")
-@click.option("--seconds", type=click.FloatRange(0), help="Stop after this long.")
+@click.option("--seconds", type=Finite(0), help="Stop after this long.")
 def listen(
     run: Path,
     take: Path | None,

@@ -1,5 +1,6 @@
 """Options and value types that several commands share."""
 
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,15 @@ class Subset(click.ParamType[str]):
         if spell_subset(value) not in SUBSETS:
             self.fail(f"{value!r} is not one of {', '.join(SUBSETS)}.", param, ctx)
         return str(spell_subset(value))
+
+
+class Finite(click.FloatRange):
+    """click's own range lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value!r} is not a finite number.", param, ctx)
+        return number
 
 
 class Numbers(click.ParamType[list[Any]]):

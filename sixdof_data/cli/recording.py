@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sixdof_data.cli.options import FOLDER
+from sixdof_data.cli.options import FOLDER, Finite
 from sixdof_schemas.errors import SixdofError
 
 if TYPE_CHECKING:
@@ -50,9 +50,7 @@ def init(rig: Path) -> None:
 @click.option(
     "--assign", is_flag=True, help="Wave one tracker at a time, to write their roles into the rig file."
 )
-@click.option(
-    "--seconds", type=click.FloatRange(0.1, 3600), default=2, help="How long to meter the channels."
-)
+@click.option("--seconds", type=Finite(0.1, 3600), default=2, help="How long to meter the channels.")
 def devices(rig: Path, assign: bool, seconds: float) -> None:
     """List sound devices and trackers, and meter the rig's channels.
 
@@ -95,7 +93,7 @@ def devices(rig: Path, assign: bool, seconds: float) -> None:
 @click.option(
     "--takes", type=click.IntRange(1), help="Stop after this many.  [default: the rest of the plan]"
 )
-@click.option("--seconds", type=click.FloatRange(1, 4 * 3600), help="Of each take.  [default: the plan's]")
+@click.option("--seconds", type=Finite(1, 4 * 3600), help="Of each take.  [default: the plan's]")
 @click.option("--rehearse", is_flag=True, help="Use simulated devices; by default, for three takes of 10 s.")
 @click.option("--sweep", is_flag=True, help="Record only a sweep, from which `calibrate` measures the T60.")
 @click.option("--raw", type=FOLDER, default="raw", metavar="DIR", help="The folder of sessions.")
@@ -137,8 +135,10 @@ def record(
     recorder = Recorder(lab, raw / session, library, hardware, Console(), _review)
     if sweep:
         click.echo(f"Recorded {recorder.sweep(subject)}; `sixdof calibrate {raw / session}` measures it.")
-    else:
-        recorder.run(subject, takes, seconds)
+    elif not recorder.run(subject, takes, seconds):
+        raise SixdofError(
+            f"Some takes have faults, and were kept; `sixdof check {raw / session}` lists them."
+        )
 
 
 def _review(take: Path) -> list[str]:

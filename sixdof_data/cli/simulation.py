@@ -6,14 +6,14 @@ from typing import Any
 import click
 
 from sixdof_data.cli.display import count, duration, progress_bar
-from sixdof_data.cli.options import FOLDER, Numbers, Subset, given, workers_option
+from sixdof_data.cli.options import FOLDER, Finite, Numbers, Subset, given, workers_option
 
 _PAPER_MINUTES = 1206
 
 
 @click.command()
 @click.argument("raw", type=FOLDER)
-@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="In all.  [default: 10]")
+@click.option("--minutes", type=Finite(0, min_open=True), help="In all.  [default: 10]")
 @click.option("--seed", type=int, default=0)
 @click.option("--preset", type=click.Choice(["paper"]), help="The paper's design: 20.1 hours.")
 @click.option(

@@ -200,7 +200,7 @@ def _agree(classes: Iterable[str], others: Iterable[str]) -> bool:
 
 
 def _read_sessions(
-    folders: list[Path], store: Store, elsewhere: dict[str, TakeRecord]
+    folders: list[Path], store: Store, elsewhere: dict[str, TakeRecord], notes: list[str]
 ) -> Iterator[tuple[Path, RawSession | str]]:
     """Each session, or why it cannot be built."""
     read: dict[Path, RawSession | str] = {}
@@ -211,6 +211,11 @@ def _read_sessions(
             read[folder] = str(error)
         except OSError as error:
             read[folder] = f"{describe_os_error(error)}; make it readable."
+    sessions = {folder: one.settings for folder, one in read.items() if isinstance(one, RawSession)}
+    if not all(settings.simulated for settings in sessions.values()):
+        for folder in [folder for folder, settings in sessions.items() if settings.rehearsal]:
+            del read[folder]
+            notes.append(f"{folder.name} is a rehearsal, so it is left out beside real sessions")
     lists = Counter(tuple(one.settings.classes) for one in read.values() if isinstance(one, RawSession))
     established = {tuple(record.classes) for record in store.published.values()}
     classes = max((record.classes for record in elsewhere.values()), key=len, default=[])
@@ -236,7 +241,7 @@ def _plan(
 ) -> _Plan:
     plan, release = _Plan(), version("sixdof")
     namesakes = {record.session.casefold(): record.source for record in elsewhere.values()}
-    for folder, session in _read_sessions(sessions, store, elsewhere):
+    for folder, session in _read_sessions(sessions, store, elsewhere, report.notes):
         name, source = Path(os.path.abspath(folder)).name, str(folder.resolve())  # noqa: PTH100
         if name.casefold() in namesakes:
             report.failed[name] = (
@@ -279,7 +284,12 @@ def _is_current(record: TakeRecord, blank: TakeRecord, session_folder: Path) -> 
 
 
 def _total(records: Iterable[TakeRecord], report: BuildReport) -> None:
-    previous: TakeRecord | None = None
+    records, previous = list(records), None
+    simulated = [record.recordings[0].simulated for record in records if record.recordings]
+    if 0 < sum(simulated) < len(simulated):
+        report.notes.append(
+            f"{sum(simulated)} of {len(simulated)} takes are simulated; load(simulated=False) leaves them out"
+        )
     for record in sorted(records, key=lambda record: record.key):
         report.recordings += len(record.recordings)
         report.duration_s += sum(row.duration_s for row in record.recordings)

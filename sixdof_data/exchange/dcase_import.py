@@ -12,23 +12,15 @@ import numpy as np
 from sixdof_data.dataset.build import BuildReport
 from sixdof_data.dataset.take_outputs import Content
 from sixdof_data.exchange.importing import Item, checked, class_names, import_items, whole_frames
-from sixdof_data.labels.dcase import LabelFile, choose_dialects, interpret, parse
+from sixdof_data.labels.dcase import LabelFile, choose_dialects, interpret, parse, require_some_dialect
 from sixdof_data.labels.table import Labels, labels_between
 from sixdof_data.parallel import Progress
 from sixdof_data.takes.audio import open_audio
 from sixdof_data.tracking.motion import GRAVITY_M_S2
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.raw import SplitName
+from sixdof_schemas.raw import SPLIT_WORDS, SplitName
 
 CLASSES_FILE = "classes.txt"
-_SPLIT_WORDS: dict[str, SplitName] = {
-    "train": "train",
-    "val": "valid",
-    "valid": "valid",
-    "validation": "valid",
-    "test": "test",
-    "eval": "test",
-}
 
 
 def import_dcase(
@@ -55,7 +47,7 @@ def import_dcase(
     files, problems = dict[str, LabelFile](), dict[str, str]()
     for stem in stems:
         try:
-            files[stem] = parse(tables[stem])
+            files[stem] = parse(tables[stem]) if dialect else require_some_dialect(parse(tables[stem]))
         except SixdofError as error:
             problems[stem] = str(error)
     dialects = dict(zip(files, choose_dialects(list(files.values()), dialect, "--dialect"), strict=True))
@@ -73,13 +65,13 @@ def import_dcase(
     items = []
     for stem in stems:
         words = re.split(r"[^a-z]+", str(sounds[stem].parent.relative_to(folder)).lower())
-        planned = next((_SPLIT_WORDS[word] for word in reversed(words) if word in _SPLIT_WORDS), None)
-        if stem in folds and (stated or planned is None):
-            if not stated and not set(folds.values()) <= {3, 4} and len(set(folds.values())) > 1:
+        planned = next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
+        if (fold := folds.get(stem)) is not None:
+            if planned is None and not test_folds and not set(folds.values()) <= {3, 4, fold}:
                 raise SixdofError(
                     f"{folder} has folds, but no train and test folders; name the test ones with --test-fold."
                 )
-            planned = stated.get(folds[stem], "train") if stated else "test" if folds[stem] == 4 else "train"
+            planned = stated.get(fold) or planned or ("test" if fold == 4 and not test_folds else "train")
         facts = {
             "subject": "none",
             "subset": "stat",
@@ -93,6 +85,7 @@ def import_dcase(
         )
         items.append(Item(sounds[stem].parent.name, stem, [sounds[stem], tables[stem]], read))
     report = import_items(folder, Path(out), items, fps, repr((names, stated, dialects)), workers, progress)
+    report.notes.append(f"There are {len(names)} classes, counted up to the highest index or as listed")
     report.notes.append(f"Labels were read as {' and '.join(sorted(set(dialects.values())))}, at {fps} fps")
     if unlabelled := sorted(sounds.keys() - tables.keys()):
         report.notes.append(

@@ -92,9 +92,11 @@ def import_6dof(
     names, rooms = class_names(classes or read_class_names(folder), count), _stated_t60_s(folder)
     items = []
     for files in found:
-        match = layout.NAME.fullmatch(files.audio.stem)
-        room, action, snr, _, subject, _ = match.groups() if match else ()
         split = files.audio.parents[1].name
+        if not (match := layout.NAME.fullmatch(files.audio.stem)):
+            items.append(Item(split, files.audio.stem, [files.audio], partial(_misnamed, files.audio)))
+            continue
+        room, action, snr, _, subject, _ = match.groups()
         facts = {
             "subject": subject,
             "subset": layout.ACTIONS[int(action)],
@@ -117,10 +119,7 @@ def _find(split: Path) -> list[_Files]:
         trackers[path.stem[:-1].rstrip("_-. "), path.stem[-1].upper()] = path
     found = []
     for audio in sorted((split / layout.AUDIO).glob("[!.]*.[wW][aA][vV]")):
-        if not layout.NAME.fullmatch(stem := audio.stem):
-            raise SixdofError(
-                f"{audio} is not named room1_action1_snr-6_s2_sbja_recid1.wav, or so; rename or remove it."
-            )
+        stem = audio.stem
         corners = [
             trackers.get((stem, letter), split / layout.TRACKERS / f"{stem}_{letter}.csv")
             for letter in layout.CORNERS
@@ -134,6 +133,12 @@ def _find(split: Path) -> list[_Files]:
             )
         )
     return found
+
+
+def _misnamed(path: Path) -> Content:
+    raise SixdofError(
+        f"{path} is not named like room1_action1_snr-6_s2_sbja_recid1.wav; rename or remove it."
+    )
 
 
 def _stated_t60_s(folder: Path) -> dict[str, float]:

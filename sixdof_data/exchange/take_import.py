@@ -104,6 +104,8 @@ def import_take(
             )
     except ValidationError as error:
         raise SixdofError(f"Cannot import {audio}: {explain(error)}.") from None
+    if not np.isfinite(offset_s) or (session.rig.head.tracker and form.rotation == "none"):
+        raise SixdofError("Give --offset in seconds; and a one-body head needs its --rotation.")
     only = next(iter(session.rig.loudspeakers)) if len(session.rig.loudspeakers) == 1 else ""
     with atomic_folder(folder) as partial:
         settings.write(partial / raw.TAKE_FILE)

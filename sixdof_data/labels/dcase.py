@@ -162,6 +162,21 @@ def choose_dialects(files: Sequence[LabelFile], dialect: str | None, option: str
     return [chosen[file.values.shape[1]] for file in files]
 
 
+def require_some_dialect(file: LabelFile) -> LabelFile:
+    """So that one broken file among many is named, and does not decide for the others."""
+    if len(file.values) and not _fitting(file.values, file):
+        choose_dialects([file], None, "--dialect")
+    return file
+
+
+def _require_order(file: LabelFile, dialect: str) -> None:
+    for title, meant in zip(file.header, DIALECTS[dialect].split(","), strict=False):
+        if (word := re.search("frame|class|azi|ele", title)) and word[0] not in meant:
+            raise SixdofError(
+                f"{file.path} has {title} where {meant} belongs; order its columns as {DIALECTS[dialect]}."
+            )
+
+
 def _fitting(values: Floats, file: LabelFile) -> list[str]:
     width, header = values.shape[1], file.header + [""] * 7
     if file.names:
@@ -202,6 +217,8 @@ def _fitting(values: Floats, file: LabelFile) -> list[str]:
 
 def interpret(file: LabelFile, dialect: str, fps: int, classes: Sequence[str]) -> Labels:
     values = file.values if len(file.values) else np.empty((0, 5))
+    if len(file.values):
+        _require_order(file, dialect)
     if dialect == "events":
         values, dialect = _event_frames(file, fps, classes), "polar-m"
     if dialect.startswith("trackless"):

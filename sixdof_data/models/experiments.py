@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from sixdof_data.dataset.loader import load
 from sixdof_data.features.kinds import default_channels
 from sixdof_data.models.prediction import predict
@@ -86,6 +88,8 @@ def run_experiments(
             say("Row A is left out: the dataset has no stat subset.")
         else:
             chosen[name] = ROWS[name]
+    shards = load(dataset, split="test", scheme=scheme).index["shard_xxh128"]
+    tested = xxhash.xxh3_64_hexdigest(" ".join(shards).encode())[:8]  # a changed test split is predicted anew
     predictions: dict[str, list[Path]] = {name: [] for name in chosen}
     for seed in range(seeds):  # outermost, so that a stopped run has every row
         for name, row in chosen.items():
@@ -93,7 +97,7 @@ def run_experiments(
             say(f"({name}) {row.title}, seed {seed}")
             own = level + list(upright_channels) * (row.run == "G")
             train(dataset, run, **{**options, **row.training, "seed": seed, "channels": own})
-            predictions[name].append(run / ("test-carried" if row.carry else "test"))
+            predictions[name].append(run / f"test-{tested}{'-carried' * row.carry}")
             if not predictions[name][-1].exists():
                 predict(run, dataset, predictions[name][-1], carry=row.carry)
     results = {name: evaluate(dataset, folders, scheme=scheme) for name, folders in predictions.items()}

@@ -127,13 +127,12 @@ def _read_predictions(
         notes.append(
             f"{folder}: {len(missing)} of {len(truth.names)} predictions are missing, such as {missing[0]}"
         )
-    read = dict(
-        zip(
-            present,
-            read_dcase_files([paths[name] for name in present], dialect, truth.fps, truth.classes)[0],
-            strict=True,
+    labels, named = read_dcase_files([paths[name] for name in present], dialect, truth.fps, truth.classes)
+    if named and not truth.classes:
+        raise SixdofError(
+            f"{folder} names its classes, but the reference only numbers them; number them too."
         )
-    )
+    read = dict(zip(present, labels, strict=True))
     ends = [
         (read[name]["frame"].max(), own["frame"].max())
         for name, own in zip(truth.names, truth.labels, strict=True)
