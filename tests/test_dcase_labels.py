@@ -39,6 +39,7 @@ def test_the_table_has_the_stored_columns():
             2,
             1.5,
         ),
+        ("note,elevation,azimuth,class,frame,track,distance\nfine,-45,90,1,3,2,150\n", 2, 1.5),
         ("3\t1\t2\t-270\t-45\t150", 2, 1.5),
     ],
 )
@@ -68,10 +69,8 @@ def test_a_file_that_fits_two_dialects_is_asked_about(tmp_path, text, dialects):
         ("0.5,1,0,90,-5\n", "label 1"),
         ("0,1,0,400,500\n", "fits no"),
         ("hello\n", "no rows"),
-        (
-            "frame,class,track,elevation,azimuth,distance\n1,0,0,10,-80,150\n",
-            "elevation where azimuth belongs",
-        ),
+        ("class,frame,track,x,y,z\n1,0,0,0.5,0.5,0.1\n", "class where frame belongs"),
+        ("1;0;0;90;-5;150\n2;0;0;90;-5;150\n3;0;0;90;-5;1.392\n", "label 3: 1.392"),
     ],
 )
 def test_broken_files(tmp_path, text, said):

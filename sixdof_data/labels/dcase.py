@@ -94,8 +94,9 @@ def _parse_typed(path: Path, lines: list[str]) -> LabelFile:
     last = next(
         (line for line in reversed(lines) if re.search(r"\d.*\d.*\d.*\d", line) and line[0] != "#"), ""
     )
-    separator = next((mark for mark in ";\t|," if mark in last), " ")
+    separator = next((mark for mark in ";\t|," if mark in (last or "".join(lines[:30]))), " ")
     header, names, rows = list[str](), list[str](), list[list[float]]()
+    order: list[int] = []
     for number, line in enumerate(lines, 1):
         cells = [
             cell.strip()
@@ -107,6 +108,11 @@ def _parse_typed(path: Path, lines: list[str]) -> LabelFile:
             cells.pop()
         if not cells or re.match(r"#(\s|[a-z])", cells[0]):
             continue
+        if not rows and (named_order := _named_order(cells)):
+            order, header = named_order, [cells[at].lower() for at in named_order]
+            continue
+        if order and (rows or len(cells) > 3):
+            cells = [cells[at] if at < len(cells) else "" for at in order]
         values = [_number(cell if separator == "," else cell.replace(",", ".")) for cell in cells]
         known = np.isfinite(values)
         if (not rows and (len(cells) < 4 or known.sum() < 2)) or [cell.lower() for cell in cells] == header:
@@ -126,6 +132,16 @@ def _parse_typed(path: Path, lines: list[str]) -> LabelFile:
     if not rows and not header and any(line.strip(" ,;\t") and line[0] != "#" for line in lines):
         raise SixdofError(f"{path} has no rows of labels; write them as {DIALECTS['polar-cm']}.")
     return LabelFile(path, np.array(rows, float) if rows else np.empty((0, 0)), header, names)
+
+
+def _named_order(titles: list[str]) -> list[int]:
+    """Where a header of polar labels has each column, in DCASE's order; empty if it is no such header."""
+    words = "frame", "class", "track|source", "azi", "ele", "dist"
+    found = [
+        [at for at, title in enumerate(titles) if re.search(word, title, re.IGNORECASE)] for word in words
+    ]
+    order = [places[0] for places in found if places]
+    return order if all(len(found[at]) == 1 for at in (0, 1, 3, 4)) and len(set(order)) == len(order) else []
 
 
 def _number(text: str) -> float:
@@ -231,6 +247,14 @@ def interpret(file: LabelFile, dialect: str, fps: int, classes: Sequence[str]) -
         x, y, z = values[:, 3:6].T
         azimuth_deg, elevation_deg = np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
         wrong |= ~values[:, 3:6].any(axis=1)
+    if (
+        dialect.endswith("cm")
+        and (tiny := (values[:, -1] > 0) & (values[:, -1] < 10) & (values[:, -1] % 1 > 0)).any()
+    ):
+        raise SixdofError(
+            f"{file.path}, label {tiny.argmax() + 1}: {values[tiny.argmax(), -1]:g} is no distance in cm; "
+            "use one unit throughout, and no thousands separator."
+        )
     if (wrong := wrong | (np.abs(elevation_deg) > 90.5)).any():
         raise SixdofError(
             f"{file.path}, label {wrong.argmax() + 1}: "
