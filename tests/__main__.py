@@ -1,5 +1,6 @@
 """`python -m tests` runs every check."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,4 +13,6 @@ CHECKS = [
     ["-m", "pytest", "-q", "-n", "3", "--dist", "loadgroup", *sys.argv[1:]],
 ]
 root = Path(__file__).parents[1]
-sys.exit(max(subprocess.call([sys.executable, *check], cwd=root) != 0 for check in CHECKS))
+env = os.environ | {"OMP_NUM_THREADS": "1"}  # the tests already run side by side
+running = [subprocess.Popen([sys.executable, *check], cwd=root, env=env) for check in CHECKS]
+sys.exit(max(process.wait() != 0 for process in running))

@@ -148,3 +148,11 @@ def test_a_mirrored_window_is_the_window_of_a_mirrored_world(tmp_path, build):
         sixdof_data.load(build(take, rig={"microphones": [[0, 0.1, 0], [0.02, -0.1, 0]]})).windows(
             2, mirror=True
         )
+
+
+def test_threads_give_the_same_frames(monkeypatch):
+    audio, found = noise(4, 48_000 * 40), []
+    for threads in "1", "2":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        found.append(salsa_lite(audio, 48_000))
+    assert np.allclose(*found, atol=1e-5)
