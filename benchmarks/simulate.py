@@ -29,7 +29,7 @@ def run(folder):
     response_s = seconds(one_response, repeats=5)
     raw = folder / "raw"
     command("simulate", folder / "warm", "--minutes", 0.05)  # compiles and caches the kernels
-    for minutes in 1, 4, 16:
+    for minutes in 1, 30:
         command_s, peak_mib = command("simulate", raw, "--minutes", minutes, "--t60", 0.3, "--seed", 7)
         events = pd.concat(map(pd.read_csv, raw.glob("*/*/playback.csv")))
         peer_s = 20 * (events.offset_s - events.onset_s).sum() * response_s

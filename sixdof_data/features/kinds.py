@@ -48,23 +48,17 @@ class SalsaLite:
             raise SixdofError(
                 f"{self} has {high - low} bins at {sample_rate} Hz; ask for fewer bands, or a longer window."
             )
-        band = np.arange(high - low) * self.bands // (high - low)
-        pool = (np.eye(self.bands)[band] / np.bincount(band)).astype(np.float32)
-        centre_hz = hertz[low:high] @ pool
-        spatial = int(np.sum(centre_hz <= self.spatial_hz))
-        phased = int(np.sum(band < spatial))
-        pool_squares = np.repeat(pool, 2, axis=0)
-        pool_parts = np.kron(pool[:phased, :spatial], np.eye(2, dtype=np.float32))  # real and imaginary
-        metres = (SOUND_M_S / (2 * np.pi * centre_hz[:spatial])).astype(np.float32)
+        edges = low - (-np.arange(self.bands + 1) * (high - low) // self.bands)
+        centre_hz = (hertz[edges[:-1]] + hertz[edges[1:] - 1]) / 2
+        metres = (SOUND_M_S / (2 * np.pi * centre_hz) * (centre_hz <= self.spatial_hz)).astype(np.float32)
+        from sixdof_data.features.pooling import pool  # numba is slow to import, and only this needs it
 
         def fill(spectra: Any, out: Floats) -> None:
-            channels, frames = spectra.shape[:2]
-            squares = np.square(spectra[..., low:high].view(np.float32)).reshape(channels * frames, -1)
-            _decibels((squares @ pool_squares).reshape(channels, frames, -1), out[:channels])
-            cross = spectra[1:, :, low : low + phased] * spectra[0, :, low : low + phased].conj()
-            pooled = cross.view(np.float32) @ pool_parts
-            out[channels:, :, :spatial] = np.arctan2(pooled[..., 1::2], pooled[..., ::2]) * metres
-            out[channels:, :, spatial:] = 0
+            channels = len(spectra)
+            power, real, imaginary = sums = np.empty((3, *spectra.shape[:2], self.bands), np.float32)
+            pool(spectra.view(np.float32), edges, sums)
+            _decibels(power, out[:channels])
+            np.multiply(np.arctan2(imaginary[1:], real[1:]), metres, out[channels:])
 
         return fill
 

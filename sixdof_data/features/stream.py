@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
-from threadpoolctl import threadpool_limits
 
 from sixdof_data.features.kinds import Features, MelGcc, SalsaLite, as_features, prepared
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.errors import SixdofError
 
 _BLOCK_VALUES = 1 << 17  # frames are worked on while they are in the processor's cache
-_WORTH_THREADS = 40  # blocks
+_WORTH_THREADS = 5  # blocks
 _MAX_CHANNELS = 128
 
 
@@ -80,8 +79,10 @@ class Stream:
                 8,
             )
         ) > 1:
-            with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-                list(pool.map(work, (blocks[thread::threads] for thread in range(threads))))
+            with ThreadPoolExecutor(threads - 1) as pool:
+                others = pool.map(work, [blocks[thread::threads] for thread in range(1, threads)])
+                work(blocks[::threads])
+                list(others)
         else:
             work(blocks)
         self._past = np.hstack([self._past, audio[:, -length:]], dtype=np.float32)[:, -length:]

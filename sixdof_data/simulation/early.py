@@ -40,7 +40,7 @@ class _Filters:
         self._hertz = scipy.fft.rfftfreq(self.size, 1 / sample_rate)
         self.nearness_step = 0.2 * min((0.11 / max(self._radii_m.max(), 0.11)) ** 2, 1)
         nodes = int(1 / _NEAREST_M / self.nearness_step) + 2
-        self.table = np.zeros((len(self._radii_m), nodes, _ANGLES, 2, len(self._hertz)), np.float32)
+        self.table = np.zeros((len(self._radii_m), nodes, _ANGLES, 2, self.size // 2), np.float32)
         self._ready = 0
 
     def prepare(self, nearness: float) -> None:
@@ -57,7 +57,7 @@ class _Filters:
                     self._hertz, cosines, radius_m, self._sphere_m, self._ready * self.nearness_step
                 )
                 spectra = scipy.fft.rfft(scipy.fft.irfft(spectra * roll_off) * window)
-                rows[:, 0], rows[:, 1] = spectra.real, spectra.imag
+                rows[:, 0], rows[:, 1] = spectra.real[:, :-1], spectra.imag[:, :-1]  # the last is rolled off
             self._ready += 1
 
 
@@ -101,9 +101,10 @@ def hear_early(
     filters.prepare(nearness.max())
     cosines = np.einsum("mi,pfi->mpf", array.directions, np.concatenate(towards))
     angle = np.arccos(cosines.clip(-1, 1)) * ((_ANGLES - 1.0001) / np.pi)
-    parts = np.stack([spectra.real, spectra.imag], axis=2)
+    parts = np.empty((*spectra.shape[:2], 2, size // 2), np.float32)
+    parts[:, :, 0], parts[:, :, 1] = spectra.real[..., :-1], spectra.imag[..., :-1]
     heard = np.zeros((len(angle), (len(edges) - 3) * hop + size), np.float32)
-    mixed = np.empty(spectra.shape[1:], np.complex64)
+    mixed = np.zeros(spectra.shape[1:], np.complex64)
     for row, radius, own_angle in zip(heard, filters.radius_of, angle, strict=True):
         _mix(parts, filters.table[radius], nearness / filters.nearness_step, own_angle, mixed)
         _overlap_add(scipy.fft.irfft(mixed), hop, row)
@@ -141,7 +142,7 @@ def _carry(fine: Any, position: Any, gain: Any, hop: int, middle: int, frames: A
 @_compiled
 def _mix(parts: Any, table: Any, node: Any, angle: Any, mixed: Any) -> None:
     """Sum the paths' spectra, each through the table's filter at its fractional node and angle."""
-    bins = mixed.shape[1]
+    bins = parts.shape[3]
     real, imaginary = np.empty(bins, np.float32), np.empty(bins, np.float32)
     for frame in range(len(mixed)):
         real[:], imaginary[:] = 0, 0
@@ -151,18 +152,13 @@ def _mix(parts: Any, table: Any, node: Any, angle: Any, mixed: Any) -> None:
             wd = u * v
             wb, wc = v - wd, u - wd
             wa = np.float32(1) - u - wb
-            a, b, c, d = (
-                table[near, turn],
-                table[near, turn + 1],
-                table[near + 1, turn],
-                table[near + 1, turn + 1],
-            )
-            x = parts[path, frame]
             for k in range(bins):
-                re = wa * a[0, k] + wb * b[0, k] + wc * c[0, k] + wd * d[0, k]
-                im = wa * a[1, k] + wb * b[1, k] + wc * c[1, k] + wd * d[1, k]
-                real[k] += re * x[0, k] - im * x[1, k]
-                imaginary[k] += re * x[1, k] + im * x[0, k]
+                re = wa * table[near, turn, 0, k] + wb * table[near, turn + 1, 0, k]
+                re += wc * table[near + 1, turn, 0, k] + wd * table[near + 1, turn + 1, 0, k]
+                im = wa * table[near, turn, 1, k] + wb * table[near, turn + 1, 1, k]
+                im += wc * table[near + 1, turn, 1, k] + wd * table[near + 1, turn + 1, 1, k]
+                real[k] += re * parts[path, frame, 0, k] - im * parts[path, frame, 1, k]
+                imaginary[k] += re * parts[path, frame, 1, k] + im * parts[path, frame, 0, k]
         for k in range(bins):
             mixed[frame, k] = complex(real[k], imaginary[k])
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial, reduce
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 
 import numpy as np
 import scipy.fft
@@ -20,8 +20,7 @@ from sixdof_schemas.arrays import Floats
 from sixdof_schemas.audibility import block_size
 
 _GAIN = 0.5  # full scale for a source at 1 m, unless a take would clip
-_EARLY_BLOCK = 14 * STEP
-_IN_MEMORY_BYTES = 64 << 20
+_EARLY_BLOCK = 7 * STEP
 
 
 def hear_room(
@@ -44,7 +43,7 @@ def hear_room(
         [room.tail_envelope(source_m, listener_m, rate) for source_m in scene.loudspeakers_m] if tail else []
     )
     reach = max(map(len, envelopes), default=0)
-    block = _EARLY_BLOCK * max(2, -(-2 * reach // _EARLY_BLOCK))
+    block = _EARLY_BLOCK * max(4, -(-2 * reach // _EARLY_BLOCK))
     size = scipy.fft.next_fast_len(block + reach, real=True)
 
     @lru_cache(8)
@@ -92,7 +91,7 @@ def render(
     rate, array = writer.sample_rate, Array.of(scene.rig)
     audible = feeds.by_block(samples, rate)[1]
     energy, count, peak, lengths = 0.0, 0, 0.0, list[int]()
-    with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(scratch)) as store:
+    with TemporaryFile(dir=scratch) as store:
         for heard in hear_room(scene, room, feeds.read, samples, rate, seed):
             blocks = (sum(lengths) + np.arange(heard.shape[1])) // block_size(rate)
             sounding = audible[np.minimum(blocks, len(audible) - 1)]
