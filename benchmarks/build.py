@@ -6,10 +6,12 @@ import sixdof_data
 from benchmarks.data import make_raw
 from benchmarks.measure import command, plain_copy_s, remove, seconds, show
 
+SIZES = (1, 1), (16, 1), (1, 16), (1, 60)
+
 
 def run(folder):
     raw, out = folder / "raw", folder / "out"
-    for takes, minutes in (1, 1), (16, 1), (1, 16), (1, 60):
+    for takes, minutes in SIZES:
         make_raw(raw, takes, minutes * 60)
         copy_s = plain_copy_s(raw, folder / "copy")
         python_s = seconds(lambda: (sixdof_data.build_labels(raw, out), os.sync()))

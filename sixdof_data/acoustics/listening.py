@@ -205,6 +205,8 @@ def _gate(sent: Floats, received: Floats, rate: int) -> tuple[Any, Floats, Float
     gain = np.where(
         in_band, np.sqrt(direct.sum(axis=1) / np.sum(expected.astype(float) ** 2, axis=1)), np.nan
     )
+    # A reflection can cancel a tone at the whole array, so its weakness counts for half.
+    gain *= 1 + (own.sum(axis=1) ** 2 < 15 * np.sum(own.astype(float) ** 2, axis=1))
     onsets = (np.diff(sent, prepend=sent[:, :1]) * taper) ** 2 + 1e-30
     centre = onsets @ np.arange(size) / onsets.sum(axis=1)
     return (

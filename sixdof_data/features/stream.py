@@ -2,11 +2,13 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
+from threadpoolctl import ThreadpoolController
 
 from sixdof_data.features.kinds import Features, MelGcc, SalsaLite, as_features, prepared
 from sixdof_schemas.arrays import Floats
@@ -15,6 +17,7 @@ from sixdof_schemas.errors import SixdofError
 _BLOCK_VALUES = 1 << 17  # frames are worked on while they are in the processor's cache
 _WORTH_THREADS = 5  # blocks
 _MAX_CHANNELS = 128
+_libraries = cache(ThreadpoolController)  # finding them is slow
 
 
 class Stream:
@@ -79,7 +82,7 @@ class Stream:
                 8,
             )
         ) > 1:
-            with ThreadPoolExecutor(threads - 1) as pool:
+            with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads - 1) as pool:
                 others = pool.map(work, [blocks[thread::threads] for thread in range(1, threads)])
                 work(blocks[::threads])
                 list(others)

@@ -22,7 +22,7 @@ def _mixing(array: Array, sample_rate: int, pink: bool) -> Floats:
     if pink:
         root *= pink_gain(hertz)[:, None, None]
         root /= np.sqrt(np.mean(root**2) * root.shape[1])
-    result: Floats = (root * np.sqrt(6 * _SIZE)).astype(np.float32)
+    result: Floats = (root * np.sqrt(6 * _SIZE) / 2**16).astype(np.float32)
     return result
 
 
@@ -39,7 +39,9 @@ class DiffuseNoise:
 
     def _frames(self, count: int) -> Floats:
         # Uniform draws are cheaper than normal ones, and the transform makes them normal.
-        white = self._rng.random((*self._mixing.shape[:2], 2 * count), np.float32) - np.float32(0.5)
+        bins, microphones, _ = self._mixing.shape
+        draws = self._rng.bit_generator.random_raw(bins * microphones * count // 2 + 1).view(np.int16)
+        white = draws[: 2 * bins * microphones * count].reshape(bins, microphones, -1).astype(np.float32)
         return scipy.fft.irfft((self._mixing @ white).view(np.complex64).transpose(1, 2, 0))
 
     def read(self, samples: int) -> Floats:
