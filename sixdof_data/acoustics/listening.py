@@ -79,9 +79,10 @@ class Heard:
 def listen(take: RawTake, labelled: LabelledTake, windows: int, events: int | None = None) -> Heard | None:
     """About `windows` windows, spread over all events or over some; None if no event names a clip."""
     heard = _listen(take, labelled, windows, events, 0.0)
-    if heard is not None and heard.clear.mean() < 0.25:  # perhaps the whole log is early or late
-        again = _listen(take, labelled, windows, events, _find_late_s(take, heard))
-        return again if again is not None and again.clear.sum() > 2 * heard.clear.sum() + 2 else heard
+    # The whole log may be early or late. In a dry room, clips that repeat themselves sound clear even so.
+    if heard is not None and abs(late_s := _find_late_s(take, heard)) > _SEARCH_S[-1] / 2:
+        again = _listen(take, labelled, windows, events, late_s)
+        return again if again is not None and again.clear.sum() > 1.5 * heard.clear.sum() + 2 else heard
     return heard
 
 
