@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,7 @@ class SalsaLite:
         edges = low - (-np.arange(self.bands + 1) * (high - low) // self.bands)
         centre_hz = (hertz[edges[:-1]] + hertz[edges[1:] - 1]) / 2
         metres = (SOUND_M_S / (2 * np.pi * centre_hz) * (centre_hz <= self.spatial_hz)).astype(np.float32)
-        from sixdof_data.features.pooling import pool  # numba is slow to import, and only this needs it
+        from sixdof_data.features.kernels import pool  # numba is slow to import
 
         def fill(spectra: Any, out: Floats) -> None:
             channels = len(spectra)
@@ -84,17 +83,23 @@ class MelGcc:
     def prepare(self, sample_rate: int) -> Fill:
         size, early = self.sizes(sample_rate)[1], self.bands // 2
         mel = _mel_filters(sample_rate, size, self.bands)
+        # So few lags are kept that their even and odd parts, as products, cost less than an inverse FFT.
+        bins = np.arange(len(mel))[:, None]
+        turns = (
+            np.exp(2j * np.pi / size * bins * np.arange(early + 1)) * (1 + (bins % (size // 2) > 0)) / size
+        )
+        waves = np.array([turns.real, turns.imag], np.float32)
+        from sixdof_data.features.kernels import whiten
 
         def fill(spectra: Any, out: Floats) -> None:
-            channels, magnitude = len(spectra), np.abs(spectra)
-            _decibels(np.square(magnitude) @ mel, out[:channels])
-            phases = spectra * (1 / np.maximum(magnitude, np.float32(1e-30)))
-            for plane, (one, other) in enumerate(combinations(range(channels), 2), channels):
-                cross = phases[one].conj() * phases[other]
-                if not magnitude.all():
-                    cross[cross == 0] = 1
-                lags = scipy.fft.irfft(cross, overwrite_x=True)
-                out[plane, :, :early], out[plane, :, early:] = lags[:, -early:], lags[:, : self.bands - early]
+            channels, frames = spectra.shape[:2]
+            power = np.empty(spectra.shape, np.float32)
+            cross = np.empty((2, len(out) - channels, *spectra.shape[1:]), np.float32)
+            whiten(spectra.view(np.float32), power, cross)
+            _decibels(power @ mel, out[:channels])
+            even, odd = (cross.reshape(2, -1, len(mel)) @ waves).reshape(2, -1, frames, early + 1)
+            out[channels:, :, :early] = (even + odd)[..., :0:-1]
+            out[channels:, :, early:] = (even - odd)[..., : self.bands - early]
 
         return fill
 
