@@ -19,17 +19,19 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,), (a, b, c) = self.param_groups, _NEWTON_SCHULZ
-        for parameter in group["params"]:
-            if "momentum" not in self.state[parameter]:
-                self.state[parameter]["momentum"] = torch.zeros_like(parameter)
-            momentum = self.state[parameter]["momentum"].lerp_(parameter.grad, 1 - _MOMENTUM)
-            update = parameter.grad.lerp(momentum, _MOMENTUM).flatten(1).to(self._dtype)
-            tall = update.shape[0] > update.shape[1]
-            update = (update.T if tall else update) / (update.norm() + 1e-9)
+        for shape in dict.fromkeys(parameter.shape for parameter in group["params"]):
+            alike = [parameter for parameter in group["params"] if parameter.shape == shape]
+            updates = torch.stack(list(map(self._look_ahead, alike)))
+            tall = updates.shape[1] > updates.shape[2]
+            updates = (updates.mT if tall else updates) / (updates.norm(dim=(1, 2), keepdim=True) + 1e-9)
             for _ in range(5):
-                gram = update @ update.T
-                update = torch.addmm(update, torch.addmm(gram, gram, gram, beta=b, alpha=c), update, beta=a)
-            parameter.add_(
-                (update.T if tall else update).reshape(parameter.shape),
-                alpha=-group["lr"] * max(update.shape) ** 0.5 / 3,
-            )
+                gram = updates @ updates.mT
+                updates = updates.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), updates, beta=a)
+            for parameter, update in zip(alike, updates.mT if tall else updates, strict=True):
+                parameter.add_(update.reshape(shape), alpha=-group["lr"] * max(update.shape) ** 0.5 / 3)
+
+    def _look_ahead(self, parameter: Any) -> Any:
+        if "momentum" not in self.state[parameter]:
+            self.state[parameter]["momentum"] = torch.zeros_like(parameter)
+        momentum = self.state[parameter]["momentum"].lerp_(parameter.grad, 1 - _MOMENTUM)
+        return parameter.grad.lerp(momentum, _MOMENTUM).flatten(1).to(self._dtype)
