@@ -42,7 +42,7 @@ def test_takes_keep_their_split_as_more_arrive_and_every_subset_has_all_three(se
 @pytest.fixture
 def out(tmp_path):
     for number, (subject, subset) in enumerate(itertools.product("abc", ["stat", "6DoF"] * 2)):
-        take = Take(1, events=[(0, 1, "A", "dog", f"{subject}.wav")])
+        take = Take(1, seed=number, events=[(0, 1, "A", "dog", f"{subject}.wav")])
         planned = {"split": "TEST"} if number == 0 else {}
         session = take.write(
             tmp_path / "raw" / subject, f"t{number}", subject=subject, subset=subset, **planned
@@ -97,3 +97,16 @@ def test_info(out):
         ["dog", 12, 240],
         ["rain", 0, 0],
     ]
+
+
+def test_a_copied_take_goes_with_its_original(out):
+    raw = out.parent / "raw"
+    shutil.copytree(raw / "b", raw / "b2")
+    sixdof_data.build_labels(raw, out)
+    sixdof_data.split(out)
+    shutil.copytree(raw / "c", raw / "a2")  # after the first deal, and ahead of its original by name
+    sixdof_data.build_labels(raw, out)
+    splits = sixdof_data.split(out).recordings.groupby("take")["split"]
+    assert splits.size().sum() == 20
+    assert (splits.nunique() == 1).all()
+    assert set(splits.first()) == {"train", "valid", "test"}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import xxhash
 
 from sixdof_data.dataset.assignment import TakeFacts, assign, require_groups
@@ -119,9 +120,33 @@ def _update(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> S
     facts = takes[["session", "subject", "subset", "snr_db", "t60_s"]].first().fillna(-999)
     facts["duration_s"] = takes["duration_s"].sum()
     facts["planned"] = takes["planned_split"].first().fillna("")
-    scheme = assign(scheme, [TakeFacts(*row) for row in facts.itertuples()])
+    copies = _copies(folder, takes.first(), facts["planned"] != "", scheme) if scheme.by == "take" else {}
+    scheme = assign(scheme, [TakeFacts(*row) for row in facts.drop(list(copies)).itertuples()])
+    followed = {copy: scheme.takes[original] for copy, original in copies.items()}
+    scheme = scheme.model_copy(update={"takes": dict(sorted((scheme.takes | followed).items()))})
     _write(folder, name, scheme, index)
     return scheme
+
+
+def _copies(
+    folder: Path, firsts: "pd.DataFrame", planned: "pd.Series[bool]", scheme: Scheme
+) -> dict[str, str]:
+    """Each take without a split whose sound is another's, and that other. Dealt apart, they would leak."""
+    settled = planned | firsts.index.isin(list(scheme.takes))
+    if settled.all():
+        return {}
+    originals: dict[int, str] = {}
+    copies = {}
+    for key, row in firsts.loc[settled.sort_values(ascending=False, kind="stable").index].iterrows():
+        size = int(row["samples"] * row["channels"]) * np.dtype(row["audio_type"]).itemsize
+        middle = np.fromfile(
+            folder / row["shard"], np.uint8, min(size // 2, 1 << 16), offset=row["audio_offset"] + size // 2
+        )
+        if np.count_nonzero(np.bincount(middle)) > 4:  # silence is alike in any two takes
+            original = originals.setdefault(xxhash.xxh3_64_intdigest(middle.tobytes()), str(key))
+            if original != key and not settled[str(key)]:
+                copies[str(key)] = original
+    return copies
 
 
 def _write(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> None:
