@@ -11,40 +11,49 @@ from benchmarks.measure import seconds, show
 from lab import Take
 from sixdof_data.models.listening import Listener
 from sixdof_data.models.network import adpit_loss
-from sixdof_data.models.runs import Model
+from sixdof_data.models.runs import Model, best_device
 from sixdof_data.takes.trackers import Readings
 from sixdof_data.tracking.headband import learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
 from sixdof_schemas.geometry import Transform
 
 
-def time_training(folder):
-    sixdof_data.simulate(folder / "raw", 7, seconds=20, subjects=1, channels=[0, 4, 8, 12])
+def time_training(folder, minutes=14, **options):
+    """Each epoch is followed by as many bare passes as it had steps, so both see the machine alike."""
+    sixdof_data.simulate(folder / "raw", minutes, seconds=20, subjects=1, channels=[0, 4, 8, 12])
     sixdof_data.build_labels(folder / "raw", folder / "out")
     sixdof_data.split(folder / "out")
-    steps, ends = [], []
-    report = {
-        "progress": lambda *_: steps.append(time.perf_counter()),
-        "announce": lambda _: ends.append(time.perf_counter()),
-    }
-    sixdof_data.train(folder / "out", folder / "run", epochs=9, **report)
-    network, train_s = (
-        Model.load(folder / "run").network.train(),
-        sixdof_data.load(folder / "out", split="train").index.duration_s.sum(),
-    )
-    batch = torch.randn(16, 7, 100, 64), torch.randn(16, 50, 6)
-    bare_s = np.median(
-        [
-            seconds(lambda: adpit_loss(network(*batch), torch.zeros(16, 50, 3, 3, 12)).backward())
-            for _ in range(30)
-        ]
-    )
-    step_s = np.median(np.diff(np.reshape(steps, (9, -1))[4:, :-1]))  # once the mirror images are cached too
-    figures = {"bare": 40 / bare_s, "steps": 40 / step_s, "share": bare_s / step_s}
+    sixdof_data.train(folder / "out", folder / "run", epochs=1, **options)
+    model, device = Model.load(folder / "run"), best_device()
+    network, settings = model.network.train().to(device), model.run.training
+    sixdof_data.load(folder / "out").cache_features(model.features, mirror=True)
+    windows, frames = settings.batch, round(settings.seconds * 20)
+    shapes = (windows, 7, 2 * frames, 64), (windows, frames, 6), (windows, frames, 3, 3, 12)
+    features, motion, target = (torch.randn(shape, device=device) for shape in shapes)
+    steps, epochs = [], []
+
+    def now_s():
+        torch.get_device_module(device).synchronize()
+        return time.perf_counter()
+
+    def after_epoch(_):
+        ended_s = now_s()
+        for _ in steps[2:]:
+            adpit_loss(network(features, motion), target).backward()
+        step_s = (steps[-2] - steps[0]) / len(steps[2:])  # the last batch is a smaller one
+        epochs.append((step_s, (now_s() - ended_s) / len(steps[2:]), ended_s - steps[0] + step_s))
+        steps.clear()
+
+    report = {"progress": lambda *_: steps.append(time.perf_counter()), "announce": after_epoch}
+    sixdof_data.train(folder / "out", folder / "timed", epochs=9, **report, **options)
+    (step_s, bare_s, epoch_s), batch_s = np.transpose(epochs), windows * settings.seconds
+    train_s = sixdof_data.load(folder / "out", split="train").index.duration_s.sum()
     show(
-        "training, times real time",
-        **figures,
-        with_validation_and_saving=train_s / np.median(np.diff(ends)[4:]),
+        f"training on {device.type}, times real time",
+        bare=batch_s / np.median(bare_s),
+        steps=batch_s / np.median(step_s),
+        share=np.median(bare_s / step_s),
+        with_validation_and_saving=train_s / np.median(epoch_s),
     )
 
 

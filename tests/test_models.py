@@ -15,6 +15,7 @@ from fake_steamvr import FakeSteamVR
 from lab import Take, angle_deg, turning, vectors
 from sixdof_data.models.decoding import Decoder
 from sixdof_data.models.listening import Listener, live, replay
+from sixdof_data.models.muon import Muon
 from sixdof_data.models.network import Network, adpit_loss
 from sixdof_data.models.runs import Model, load_tensors
 from sixdof_data.models.training import Trainer
@@ -101,6 +102,19 @@ def test_the_network_can_learn():
         (loss := adpit_loss(network(features, torch.zeros(2, 4, 6)), target)).backward()
         optimiser.step()
     assert loss < 0.01
+
+
+def test_muon_steps_along_the_gradients_singular_vectors():
+    torch.manual_seed(0)
+    weights = [torch.zeros(shape) for shape in ((16, 3, 3, 3), (12, 40), (48, 14), (40, 90))]
+    for one in weights:
+        one.grad = torch.randn_like(one)
+    Muon(weights, 1, torch.float32).step()
+    for one in weights:
+        left, _, right = torch.linalg.svd(one.grad.flatten(1), full_matrices=False)
+        along = -left.T @ one.flatten(1) @ right.T * 3 / max(one.flatten(1).shape) ** 0.5
+        assert torch.allclose(along, along.diag().diag(), atol=1e-4)
+        assert 0.65 < along.diag().min() < along.diag().max() < 1.2
 
 
 def test_a_killed_run_resumes_as_the_same_run(lab, tmp_path):

@@ -4,7 +4,9 @@ A cached file's name has the settings, the channels and its shard's checksum, so
 """
 
 import io
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +15,7 @@ import numpy as np
 import xxhash
 
 from sixdof_data.dataset.index import read_table
-from sixdof_data.dataset.reading import Place, open_shard, read_audio
+from sixdof_data.dataset.reading import Place, open_shard, read_audio, read_into
 from sixdof_data.features.kinds import VERSION, Features, as_features
 from sixdof_data.features.stream import Stream
 from sixdof_data.parallel import Progress, run_jobs, workers_for
@@ -47,6 +49,14 @@ def _key(features: Features, channels: tuple[int, ...]) -> str:
     )
 
 
+@lru_cache(1024)
+def _npy_header(shape: tuple[int, ...]) -> bytes:
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": shape})
+    return header.getvalue()
+
+
+@lru_cache(1 << 16)
 def _file_name(recording: str, shard_xxh128: str) -> str:
     return (
         f"{plain_name(recording)}-{xxhash.xxh3_64_hexdigest(f'{recording} {shard_xxh128}'.encode())}{_SUFFIX}"
@@ -80,7 +90,7 @@ class FeatureStore:
         """Part of the whole recording's features, so a window's first frame hears what came before it."""
         first, frames = round(start_s / self.features.hop_s), int(seconds / self.features.hop_s + 1e-6)
         if self.cache:
-            values = np.array(self._cached(file, place, channels)[:, first : first + frames])
+            values = self._cached(file, place, channels, first, frames)
         else:
             values = self._compute(file, place, channels, first, frames)
         return self.normalisation(values) if self.normalisation else values
@@ -95,29 +105,34 @@ class FeatureStore:
         stream.resume(first, audio[:, :past])
         return stream.push(audio[:, past:])
 
-    def _path(self, place: Place, channels: Sequence[int]) -> Path:
-        return Path(
-            self.folder,
-            FEATURES_FOLDER,
-            _key(self.features, tuple(channels)),
-            _file_name(place.recording, place.shard_xxh128),
-        )
+    def _path(self, place: Place, channels: Sequence[int]) -> str:
+        names = _key(self.features, tuple(channels)), _file_name(place.recording, place.shard_xxh128)
+        return os.sep.join([str(self.folder), FEATURES_FOLDER, *names])  # noqa: PTH118 (for speed)
 
-    def _cached(self, file: io.FileIO, place: Place, channels: Sequence[int]) -> Floats:
-        path, frames = (
+    def _cached(
+        self, file: io.FileIO, place: Place, channels: Sequence[int], first: int, frames: int
+    ) -> Floats:
+        """np.load would parse the header and map the file anew, which takes longer than the read."""
+        path, planes, bands = (
             self._path(place, channels),
-            int((place.samples + 1) / place.sample_rate / self.features.hop_s),
+            self.features.planes(len(channels)),
+            self.features.bands,
         )
-        try:
-            values: Floats = np.load(path, "r")
-            if values.shape == (self.features.planes(len(channels)), frames, self.features.bands):
+        total = int((place.samples + 1) / place.sample_rate / self.features.hop_s)
+        header, row_bytes = _npy_header((planes, total, bands)), 4 * bands
+        with suppress(FileNotFoundError), io.FileIO(path) as cached:
+            if (
+                cached.read(len(header)) == header
+                and cached.seek(0, 2) == len(header) + planes * total * row_bytes
+            ):
+                values = np.empty((planes, min(frames, total - first), bands), np.float32)
+                for at, plane in enumerate(values):
+                    read_into(cached, len(header) + (at * total + first) * row_bytes, plane)
                 return values
-        except (FileNotFoundError, ValueError, EOFError):  # not there yet, or cut short by a copy
-            pass
-        values = self._compute(file, place, channels, 0, frames)
-        with atomic_output(path, contested=True) as partial, partial.open("wb") as out:
-            np.save(out, values)
-        return values
+        whole = np.ascontiguousarray(self._compute(file, place, channels, 0, total))
+        with atomic_output(Path(path), contested=True) as partial, partial.open("wb") as out:
+            out.writelines([header, whole.data])
+        return whole[:, first : first + frames].copy()
 
     def _whole(self, job: tuple[Place, Sequence[int]]) -> Floats:
         with open_shard(self.folder, job[0]) as file:
@@ -140,7 +155,7 @@ class FeatureStore:
             if path.name not in current:
                 path.unlink(missing_ok=True)
         jobs = [(place, channels or range(place.channels)) for place in places for channels in sides]
-        jobs = [job for job in jobs if not self._path(*job).exists()]
+        jobs = [job for job in jobs if not Path(self._path(*job)).exists()]
         list(
             run_jobs(
                 self._keep,

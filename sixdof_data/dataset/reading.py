@@ -55,7 +55,7 @@ def open_shard(folder: Path, place: Place) -> io.FileIO:
 def read_series(file: io.FileIO, place: Place, first: int, frames: int) -> dict[str, Any]:
     arrays = ("pose", place.pose_offset, 7), ("motion", place.motion_offset, 6), ("imu", place.imu_offset, 6)
     return {
-        name: _read_into(file, offset + first * width * 4, np.empty((frames, width), np.float32))
+        name: read_into(file, offset + first * width * 4, np.empty((frames, width), np.float32))
         for name, offset, width in arrays
     }
 
@@ -63,7 +63,7 @@ def read_series(file: io.FileIO, place: Place, first: int, frames: int) -> dict[
 def read_labels(file: io.FileIO, place: Place, first: int, frames: int) -> Labels:
     """Frames still count from the recording's start."""
     labels = np.empty(place.label_rows, stored_label_type(len(place.recording)))
-    _read_into(file, place.labels_offset, labels.view(np.uint8))
+    read_into(file, place.labels_offset, labels.view(np.uint8))
     low = bisect_left(labels["frame"], first)
     return labels[low : bisect_left(labels["frame"], first + frames, low)]
 
@@ -78,14 +78,14 @@ def read_audio(
     for row, channel in zip(audio[:, :present], channels, strict=True):
         offset = place.audio_offset + (channel * place.samples + start) * stored.itemsize
         if place.audio_type == "float32":
-            _read_into(file, offset, row)
+            read_into(file, offset, row)
         else:
-            row[:] = _read_into(file, offset, stored)  # two passes beat NumPy's buffered mixed multiply
+            row[:] = read_into(file, offset, stored)  # two passes beat NumPy's buffered mixed multiply
             row *= _FULL_SCALE[place.audio_type]
     return audio
 
 
-def _read_into(file: io.FileIO, offset: int, array: NDArray[Any]) -> NDArray[Any]:
+def read_into(file: io.FileIO, offset: int, array: NDArray[Any]) -> NDArray[Any]:
     file.seek(offset)
     if file.readinto(array.data) != array.nbytes:
         raise SixdofError(f"{file.name} ends early; copy it again, or rebuild it.")

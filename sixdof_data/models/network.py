@@ -126,7 +126,7 @@ class Network(nn.Module):
             state[self.memory] = hidden
         remembered = remembered.tanh()
         output = self.head(remembered).unflatten(2, (TRACKS, 3, -1))
-        return (output, self.hints[0](joint), self.hints[1](remembered)) if hinted else output
+        return (output, torch.stack([self.hints[0](joint), self.hints[1](remembered)])) if hinted else output
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -142,15 +142,15 @@ _PAIRS = functional.one_hot(torch.tensor(_WAYS), TRACKS).flatten(1).T.float()
 _SOURCES = torch.tensor([max(way) + 1 for way in _WAYS])
 
 
-def hint_loss(hint: Tensor, target: Tensor) -> Tensor:
+def hint_loss(hints: Tensor, target: Tensor) -> Tensor:
     """Which classes sound, and the sum of all directions.
 
     An ACCDOA vector is the product of the two, so alone it teaches neither until the other is known.
     """
-    active = functional.binary_cross_entropy_with_logits(
-        hint[..., :-3] - 2, target.any(dim=3).any(dim=2).float()
-    )
-    return 0.1 * active + 0.05 * functional.mse_loss(hint[..., -3:], target.sum(dim=(2, 4)))
+    classes, toward = hints.split([hints.shape[-1] - 3, 3], dim=-1)
+    active = target[:, :, 0].any(dim=2).float().expand_as(classes)  # a class's first sound is in track 0
+    which = functional.binary_cross_entropy_with_logits(classes - 2, active)
+    return 0.2 * which + 0.1 * functional.mse_loss(toward, target.sum(dim=(2, 4)).expand_as(toward))
 
 
 def adpit_loss(output: Tensor, target: Tensor) -> Tensor:

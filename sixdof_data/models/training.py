@@ -16,7 +16,7 @@ from torch import distributed
 from torch.utils.data import DataLoader
 
 from sixdof_data.dataset.index import clean_filters, take_keys
-from sixdof_data.dataset.loader import Dataset, Windows, load
+from sixdof_data.dataset.loader import Dataset, Item, Windows, load
 from sixdof_data.dataset.mirror import mirror_channels
 from sixdof_data.features.kinds import SalsaLite, default_channels
 from sixdof_data.models.muon import Muon
@@ -186,6 +186,12 @@ def _begin(folder: Path, run: Run) -> Run:
     return stored
 
 
+def _collate(items: list[Item]) -> list[torch.Tensor]:
+    return [
+        torch.from_numpy(np.stack([item[key] for item in items])) for key in ("features", "motion", "target")
+    ]
+
+
 class Trainer:
     """An epoch's randomness follows from the seed and its number alone, so a resumed run is the same run."""
 
@@ -207,6 +213,7 @@ class Trainer:
                 "or use fewer."
             )
         torch.backends.cudnn.deterministic = True
+        np.empty(31 << 20, np.uint8)  # glibc keeps twice its largest freed block, so steps fault no pages in
         self.network = network.to(self._device)
         self._shared = torch.nn.parallel.DistributedDataParallel(network) if processes > 1 else network
         matrices = network.hidden_matrices() if settings.muon else []
@@ -239,9 +246,10 @@ class Trainer:
             sampler=order,
             num_workers=min(4, os.cpu_count() or 1) * on_gpu,
             pin_memory=on_gpu,
+            collate_fn=_collate,
         )
         for batch in loader:
-            yield [batch[key].to(self._device, non_blocking=True) for key in ("features", "motion", "target")]
+            yield [tensor.to(self._device, non_blocking=True) for tensor in batch]
 
     def fit_epoch(self, epoch: int, progress: Progress | None = None) -> float:
         settings, order = self._settings, self.order(epoch)
@@ -255,13 +263,13 @@ class Trainer:
             rate = settings.learning_rate * (
                 min(done / _WARM_UP, 1, 2 * (1 - done)) if settings.anneal else 1
             )
-            output, *hints = self._shared(features, motion, hinted=True)
+            output, hints = self._shared(features, motion, hinted=True)
             loss = adpit_loss(output, target)
-            self.network.zero_grad()
-            torch.autograd.backward(loss + settings.hints * sum(hint_loss(hint, target) for hint in hints))
+            torch.autograd.backward(loss + settings.hints * hint_loss(hints, target))
             for optimiser in self._optimisers.values():
                 optimiser.param_groups[0]["lr"] = rate
                 optimiser.step()
+                optimiser.zero_grad()
             total += loss.detach()
             if progress:
                 progress(step, settings.epochs * steps)
