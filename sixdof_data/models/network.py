@@ -147,7 +147,7 @@ def hint_loss(hints: Tensor, target: Tensor) -> Tensor:
 
     An ACCDOA vector is the product of the two, so alone it teaches neither until the other is known.
     """
-    classes, toward = hints.split([hints.shape[-1] - 3, 3], dim=-1)
+    classes, toward = hints[..., :-3], hints[..., -3:]
     active = target[:, :, 0].any(dim=2).float().expand_as(classes)  # a class's first sound is in track 0
     which = functional.binary_cross_entropy_with_logits(classes - 2, active)
     return 0.2 * which + 0.1 * functional.mse_loss(toward, target.sum(dim=(2, 4)).expand_as(toward))
