@@ -15,7 +15,7 @@ from sixdof_data.models.runs import Model, best_device
 from sixdof_data.takes.trackers import Readings
 from sixdof_data.tracking.headband import learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
-from sixdof_schemas.geometry import Transform
+from sixdof_schemas.geometry import IDENTITY
 
 
 def time_training(folder, minutes=14, **options):
@@ -64,7 +64,7 @@ def time_streaming(folder):
         Readings(rows.time_s.to_numpy(), rows.loc[:, "x":"qw"].to_numpy())
         for rows in (log[log.tracker == name] for name in ("top", "left", "right"))
     ]
-    headband, identity = learn_headband([trackers], 0.02, True), Transform.from_euler([0, 0, 0], [0, 0, 0])
+    headband, identity = learn_headband([trackers], 0.02, True), IDENTITY
     listener, audio = (
         Listener(Model.load(folder / "run"), carry=True),
         np.random.default_rng(0).normal(0, 0.05, (100, 4, 2400)).astype(np.float32),

@@ -115,9 +115,10 @@ def lost_audio(take, rng):
     audio, rate = soundfile.read(take / "audio.wav", dtype="int16")
     at, lost = rng.integers(2 * rate, len(audio) - 2 * rate), 1024 * rng.integers(1, 10)
     soundfile.write(take / "audio.wav", np.delete(audio, slice(at, at + lost), axis=0), rate)
-    with editing(take / "clock.csv") as clock:
-        clock.drop(clock.index[clock["sample"].between(at, at + lost)], inplace=True)
-        clock.loc[clock["sample"] > at, "sample"] -= lost
+    clock = pd.read_csv(take / "clock.csv").query("not @at <= sample <= @at + @lost")
+    clock.assign(sample=clock["sample"] - lost * (clock["sample"] > at)).to_csv(
+        take / "clock.csv", index=False
+    )
     with editing(take / "playback.csv") as events:
         for column in "onset_s", "offset_s":
             events.loc[events[column] > (at + lost) / rate, column] -= lost / rate

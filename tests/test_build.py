@@ -177,7 +177,7 @@ def test_a_full_disk(tmp_path, raw):
         text=True,
     )
     assert result.returncode == 1
-    assert "finished takes are kept" in result.stderr
+    assert "what was finished is kept" in result.stderr
     assert "Traceback" not in result.stderr
     assert_readable(tmp_path / "out")
     assert sixdof_data.build_labels(raw, tmp_path / "out").built == ["s01/long"]

@@ -4,7 +4,7 @@ import pytest
 import soundfile
 
 from lab import LOUDSPEAKERS_M, SHARED, Take, kept_s, needs_real_data, read_labels, reasons, standing
-from sixdof_data.labels.activity import read_clip
+from sixdof_data.labels.activity import read_activity
 
 
 def test_a_frame_is_active_by_its_centre_and_a_short_event_gets_one(build):
@@ -34,7 +34,7 @@ def test_silence_in_a_clip_is_no_event_and_a_short_pause_is(tmp_path, build):
 @needs_real_data
 def test_real_clips_that_are_mostly_silence():
     def audible_s(name):
-        return np.diff(read_clip(SHARED / "data/clips" / name).audible_s).sum()
+        return np.diff(read_activity(SHARED / "data/clips" / name).audible_s).sum()
 
     assert 0.1 < audible_s("dog_bark/1-100032-A.ogg") < 0.5
     assert 0.2 < audible_s("person_sneeze/1-59324-A.ogg") < 1.5

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from sixdof_data.models.listening import Listener, live, replay
 from sixdof_data.models.muon import Muon
 from sixdof_data.models.network import Network, adpit_loss
 from sixdof_data.models.runs import Model, load_tensors
-from sixdof_data.models.training import Trainer
+from sixdof_data.models.trainer import Trainer
 from sixdof_data.simulation.rehearsal import Rehearsal
 from sixdof_recorder.plan import default_lab, remaining_steps
 from sixdof_schemas.raw import Calibration
@@ -152,6 +153,7 @@ def test_two_processes_train_on_disjoint_windows(lab, tmp_path):
         capture_output=True,
         text=True,
         timeout=200,
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
     )
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("keeps epoch") == 1

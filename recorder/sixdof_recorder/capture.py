@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 
 from sixdof_recorder.devices import AudioDevice, DeviceError, TrackerDevice, sample_type
 from sixdof_recorder.ring import SPAWN, Ring
-from sixdof_recorder.take_writer import READING, Readings
+from sixdof_recorder.take_writer import POLLED, Polled
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import Audio
@@ -162,7 +162,7 @@ def full_scale(block: NDArray[Any]) -> Floats:
 
 
 def _track(device: TrackerDevice, readings: Ring, counts: Any, running: Callable[[], bool]) -> None:
-    def emit(poll: Readings) -> None:
+    def emit(poll: Polled) -> None:
         readings.append(poll)
         counts[0] += 1
 
@@ -176,7 +176,7 @@ class TrackerCapture:
     """Running trackers."""
 
     def __init__(self, device: TrackerDevice) -> None:
-        self.readings, self._counts = Ring((BUFFER_S * 4000,), READING), SPAWN.RawArray("q", 2)
+        self.readings, self._counts = Ring((BUFFER_S * 4000,), POLLED), SPAWN.RawArray("q", 2)
         self._process = _Process(
             partial(_track, device, self.readings, self._counts),
             lambda: int(self._counts[0]),
@@ -195,7 +195,7 @@ class TrackerCapture:
         """How often the room's axes have changed."""
         return int(self._counts[1])
 
-    def recent(self, seconds: float) -> Readings:
+    def recent(self, seconds: float) -> Polled:
         readings = self.readings.latest(round(seconds * 4000))
         return readings[readings["time_s"] > time.perf_counter() - seconds]
 

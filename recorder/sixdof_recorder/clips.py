@@ -19,7 +19,7 @@ from sixdof_schemas.atomic import atomic_output, write_text
 from sixdof_schemas.audibility import audible_samples
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import POOLS_FILE, Playback, Pools
-from sixdof_schemas.names import plain_name
+from sixdof_schemas.paths import plain_name
 from sixdof_schemas.raw import SPLIT_SHARES, SPLIT_WORDS, SPLITS, SplitName
 
 FADE_S = 0.005

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from sixdof_recorder.take_writer import Readings
+from sixdof_recorder.take_writer import Polled
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import Audio
 
@@ -26,7 +26,7 @@ class AudioDevice(Protocol):
 
 class TrackerDevice(Protocol):
     def run(
-        self, emit: Callable[[Readings], None], shifted: Callable[[], None], running: Callable[[], bool]
+        self, emit: Callable[[Polled], None], shifted: Callable[[], None], running: Callable[[], bool]
     ) -> None:
         """Emit each poll, stamped by `time.perf_counter`; call `shifted` if the room's axes change."""
 

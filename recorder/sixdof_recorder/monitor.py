@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sixdof_recorder.capture import AudioCapture, TrackerCapture, full_scale
-from sixdof_recorder.take_writer import Readings
+from sixdof_recorder.take_writer import Polled
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.geometry import (
     BUILT_FROM_RAW,
@@ -35,7 +35,7 @@ class TrackerState:
         return f"{self.serial}: {self.state}" + (f", battery {self.battery:.0%}" if self.battery >= 0 else "")
 
 
-def tracker_states(readings: Readings) -> dict[str, TrackerState]:
+def tracker_states(readings: Polled) -> dict[str, TrackerState]:
     """By serial in lower case. A tracker is tracking if any of its readings is valid."""
     states = {}
     for serial in np.unique(readings["tracker"]):
@@ -50,8 +50,7 @@ def tracker_states(readings: Readings) -> dict[str, TrackerState]:
 
 def roles(rig: Rig) -> dict[str, str]:
     """What each tracker is for, by serial."""
-    worn = zip(rig.head.trackers, ["head"] if rig.head.tracker else ["top", "left", "right"], strict=True)
-    return dict(worn) | {
+    return rig.head.roles | {
         one.tracker: f"loudspeaker {name}" for name, one in rig.loudspeakers.items() if one.tracker
     }
 

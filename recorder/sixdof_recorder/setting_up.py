@@ -14,6 +14,7 @@ from sixdof_recorder.monitor import Meter, roles, tracker_states
 from sixdof_recorder.portaudio import list_sound_devices
 from sixdof_schemas.atomic import write_text
 from sixdof_schemas.lab import Lab
+from sixdof_schemas.text import read_text
 
 _MOVED_M = 0.1
 _PATIENCE_S = 60
@@ -61,7 +62,7 @@ def assign_roles(trackers: TrackerCapture, path: Path, console: Console) -> dict
             elif key.lower() in ("top", "left", "right", "tracker") and str(value).strip() in found:
                 table[key] = found[str(value).strip()]
 
-    document = tomlkit.parse(path.read_text("utf-8-sig"))  # keeps the comments
+    document = tomlkit.parse(read_text(path))  # keeps the comments
     rename(document)
     write_text(path, tomlkit.dumps(document))
     return {role: found[old] for old, role in roles(rig).items()}

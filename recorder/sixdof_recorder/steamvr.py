@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sixdof_recorder.devices import POLL_HZ, UNIVERSE, DeviceError
-from sixdof_recorder.take_writer import READING, Readings
+from sixdof_recorder.take_writer import POLLED, Polled
 
 _SLOWEST_CALL_S = 0.004  # a pose has no stamp of its own, so one from a slower call cannot be placed
 _POSE = np.dtype(
@@ -36,7 +36,7 @@ class SteamVR:
             ) from None
 
     def run(
-        self, emit: Callable[[Readings], None], shifted: Callable[[], None], running: Callable[[], bool]
+        self, emit: Callable[[Polled], None], shifted: Callable[[], None], running: Callable[[], bool]
     ) -> None:
         try:
             import openvr
@@ -60,7 +60,7 @@ class _Poller:
         self._openvr, self._system = openvr, system
         self._buffer = (openvr.TrackedDevicePose_t * openvr.k_unMaxTrackedDeviceCount)()
         self._poses = np.frombuffer(self._buffer, _POSE)
-        self._devices = np.zeros(len(self._poses), READING)  # by OpenVR's index, which is not stable
+        self._devices = np.zeros(len(self._poses), POLLED)  # by OpenVR's index, which is not stable
         self._connected = np.zeros(len(self._poses), bool)
         self._due_s = 0.0
 
@@ -82,7 +82,7 @@ class _Poller:
             ):
                 self._due_s = 0
 
-    def poll(self) -> Readings:
+    def poll(self) -> Polled:
         openvr, before_s = self._openvr, time.perf_counter()
         self._system.getDeviceToAbsoluteTrackingPose(openvr.TrackingUniverseStanding, 0, self._buffer)
         after_s = time.perf_counter()
@@ -93,7 +93,7 @@ class _Poller:
             self._identify()
             self._due_s = after_s + 1
         known = self._devices["tracker"] != b""
-        readings: Readings = self._devices[known]
+        readings: Polled = self._devices[known]
         poses = self._poses[known]
         # A hidden tracker stays "valid" for a second or two while it drifts; only its result says so.
         readings["valid"] = (
@@ -101,7 +101,7 @@ class _Poller:
         )
         readings["result"], matrix = poses["result"] * poses["connected"], poses["matrix"]
         if surveying:
-            readings = np.append(readings, np.array((0, UNIVERSE, np.zeros(7), True, 0, np.nan), READING))
+            readings = np.append(readings, np.array((0, UNIVERSE, np.zeros(7), True, 0, np.nan), POLLED))
             universe = self._system.getRawZeroPoseToStandingAbsoluteTrackingPose()
             matrix = np.concatenate([matrix, [np.ctypeslib.as_array(universe.m)]])
         readings["time_s"] = (before_s + after_s) / 2

@@ -1,10 +1,8 @@
 """Writing a raw take so that, stopped at any moment, its files are whole up to that moment."""
 
-import csv
-import io
 import os
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -14,9 +12,10 @@ from numpy.typing import NDArray
 
 from sixdof_schemas import raw
 from sixdof_schemas.columns import column_names
+from sixdof_schemas.text import csv_bytes
 
 # `pose` is the position and the xyzw quaternion; `result` is OpenVR's tracking result; `battery` is 0 to 1.
-READING = np.dtype(
+POLLED = np.dtype(
     [
         ("time_s", "f8"),
         ("tracker", "S64"),
@@ -26,7 +25,7 @@ READING = np.dtype(
         ("battery", "f4"),
     ]
 )
-Readings = NDArray[np.void]
+Polled = NDArray[np.void]
 RIFF_LIMIT_BYTES = 0xFFFFFFFF
 _READING_LINE = b"%.6f,%s,%.6f,%.6f,%.6f,%.7f,%.7f,%.7f,%.7f,%d,%d\n"
 _LOGS = {
@@ -61,18 +60,12 @@ def plain_wav_header(
     return struct.pack("<4sI4s", b"RIFF", 36 + data_bytes, b"WAVE") + form
 
 
-def _csv(rows: Iterable[Sequence[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
-
-
 def start_take(folder: Path, settings: raw.Take, sample_rate: int, channels: int, bits: int) -> None:
     """Fill an empty folder with the files of a take of no length."""
     settings.write(folder / raw.TAKE_FILE)
     (folder / raw.AUDIO_FILE).write_bytes(wav_header(sample_rate, channels, bits, 0))
     for name, columns in _LOGS.items():
-        (folder / name).write_bytes(_csv([columns]))
+        (folder / name).write_bytes(csv_bytes([columns]))
 
 
 class TakeWriter:
@@ -126,9 +119,10 @@ class TakeWriter:
         self._files[raw.AUDIO_FILE].seek(0)
         self._files[raw.AUDIO_FILE].write(wav_header(*self._form, self.samples * channels * bits // 8))
 
-    def add_readings(self, readings: Readings) -> None:
+    def add_readings(self, readings: Polled) -> None:
         cells = {
-            name: _csv([[name.decode(errors="replace")]])[:-1] for name in set(readings["tracker"].tolist())
+            name: csv_bytes([[name.decode(errors="replace")]])[:-1]
+            for name in set(readings["tracker"].tolist())
         }
         columns = (readings[name].tolist() for name in ("time_s", "tracker", "pose", "valid", "result"))
         lines = (
@@ -142,4 +136,4 @@ class TakeWriter:
 
     def add_event(self, start: int, stop: int, loudspeaker: str, class_name: str, clip: str) -> None:
         onset_s, offset_s = (f"{sample / self._form[0]:.7f}" for sample in (start, stop))
-        self._append(raw.PLAYBACK_FILE, _csv([[onset_s, offset_s, loudspeaker, class_name, clip]]))
+        self._append(raw.PLAYBACK_FILE, csv_bytes([[onset_s, offset_s, loudspeaker, class_name, clip]]))

@@ -23,6 +23,7 @@ BUILT_FROM_RAW: dict[AxesName, Floats] = {
     "z-up": np.eye(3),
     "unity": np.array([[0.0, 0, 1], [-1, 0, 0], [0, 1, 0]]),
 }
+LENGTHS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 SOUND_M_S = 343.0
 NOMINAL_CORNERS_M = np.array([[0, 0, 0.08], [0, 0.11, -0.04], [0, -0.11, -0.04]])  # top, left, right
 _CONJUGATE = np.array([-1.0, -1, -1, 1])
@@ -106,6 +107,9 @@ class Transform:
 
     def __getitem__(self, index: Any) -> Transform:
         return Transform(self.position_m[index], self.quat_xyzw[index])
+
+
+IDENTITY = Transform(np.zeros(3), np.array([0.0, 0, 0, 1]))
 
 
 def change_axes(pose: Floats, new_from_old: Floats) -> Floats:

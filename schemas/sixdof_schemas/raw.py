@@ -81,6 +81,11 @@ class Head(Settings):
     def trackers(self) -> list[str]:
         return [name for name in (self.top, self.left, self.right, self.tracker) if name]
 
+    @property
+    def roles(self) -> dict[str, str]:
+        """By tracker."""
+        return dict(zip(self.trackers, ["head"] if self.tracker else ["top", "left", "right"], strict=True))
+
 
 class Loudspeaker(Settings):
     """A tracked or a fixed loudspeaker."""

@@ -11,8 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from sixdof_schemas.atomic import write_text
 from sixdof_schemas.errors import SixdofError
-
-MAX_SETTINGS_BYTES = 1 << 20
+from sixdof_schemas.text import read_text
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -53,14 +52,8 @@ class Settings(BaseModel):
     def read(cls, path: Path) -> Self:
         if not path.is_file():
             raise SixdofError(f"{path} is missing; docs/formats.md shows what to write in it.")
-        if path.stat().st_size > MAX_SETTINGS_BYTES:
-            raise SixdofError(
-                f"{path} is over 1 MiB, too large for settings; check that it is the right file."
-            )
         try:
-            return cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        except UnicodeDecodeError:
-            raise SixdofError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+            return cls.model_validate(tomllib.loads(read_text(path, limit_mib=1)))
         except tomllib.TOMLDecodeError as error:
             raise SixdofError(
                 f"{path}: {error}. Write each setting as key = value, with text in straight quotes "

@@ -15,7 +15,7 @@ import scipy.fft
 import soundfile
 import soxr
 
-from sixdof_data.labels.activity import read_clip
+from sixdof_data.labels.activity import read_activity
 from sixdof_data.labels.take import LabelledTake
 from sixdof_data.takes.playback import Event
 from sixdof_data.takes.session import RawTake
@@ -139,7 +139,7 @@ def _choose_windows(take: RawTake, windows: int, events: int | None) -> Iterator
         numbers = [numbers[at] for at in np.linspace(0, len(numbers) - 1, events).round().astype(int)]
     for number in numbers:
         event = take.events[number]
-        clip = read_clip(take.session.folder / str(event.clip))
+        clip = read_activity(take.session.folder / str(event.clip))
         power = np.convolve(np.append(clip.power, 0), [0.5, 1, 0.5])[
             1 : round((event.offset_s - event.onset_s) * 100)
         ]

@@ -1,6 +1,5 @@
 """`calibrate`: fitting a session's rig to its own recordings."""
 
-import os
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -34,6 +33,7 @@ from sixdof_schemas import raw
 from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import Transform
+from sixdof_schemas.paths import PathLike
 
 _MOST_TAKES, _WINDOWS = 24, 8000
 _CORRECTABLE = {"lag", "tilt", "offset", "playback_latency", "wrong_directions", "unheard_event"}
@@ -59,9 +59,9 @@ class CalibrationReport:
 
 
 def calibrate(
-    session: str | os.PathLike[str],
+    session: PathLike,
     *,
-    survey: str | os.PathLike[str] | None = None,
+    survey: PathLike | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> CalibrationReport:

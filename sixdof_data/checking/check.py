@@ -1,6 +1,5 @@
 """`check`: a take, a session, a folder of sessions, or a built dataset."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
@@ -12,15 +11,16 @@ from sixdof_data.takes.session import find_file, find_sessions, find_takes
 from sixdof_schemas.built import INDEX_FILE
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.faults import Findings, Verdict
+from sixdof_schemas.paths import PathLike
 from sixdof_schemas.raw import TAKE_FILE
 
 _WORTH_WORKERS = 5  # jobs
 
 
 def check(
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
-    report: str | os.PathLike[str] | None = None,
+    report: PathLike | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Findings:

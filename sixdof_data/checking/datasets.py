@@ -15,7 +15,7 @@ from sixdof_data.dataset.index import inside, read_index, read_table
 from sixdof_data.dataset.schemes import read_schemes, splits_of
 from sixdof_data.dataset.shards import checksum
 from sixdof_data.labels.dcase import dcase_csv
-from sixdof_data.labels.table import LABEL_COLUMNS, LABEL_TYPE
+from sixdof_data.labels.table import LABEL_COLUMNS, LABEL_TYPE, without_recording
 from sixdof_schemas import built
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.faults import Fault, Verdict
@@ -103,7 +103,7 @@ def _problems(job: ShardJob, row: "pd.Series[Any]", shard: Any) -> Iterator[str]
     ):
         yield f"{built.INDEX_FILE} and {row['shard']} disagree about {name}"
         return
-    labels = group["labels"][:][LABEL_COLUMNS].astype(LABEL_TYPE)
+    labels = without_recording(group["labels"][:])
     if name in job.labels and labels.tobytes() != job.labels[name].tobytes():
         yield f"{built.LABELS_FILE} and {row['shard']} disagree about {name}"
     relative, absolute = (
@@ -127,7 +127,7 @@ def _portray(name: str, rows: pd.DataFrame, shard: Any) -> Portrait:
         np.vstack([np.pad(group[key][:], ((0, 1), (0, 0)), constant_values=np.nan) for group in groups])
         for key in ("pose", "motion")
     )
-    labels = np.concatenate([group["labels"][:][LABEL_COLUMNS].astype(LABEL_TYPE) for group in groups])
+    labels = np.concatenate([without_recording(group["labels"][:]) for group in groups])
     labels["frame"] += np.repeat(starts[:-1], rows["label_rows"]).astype(np.int32)
     acoustic = np.vstack(
         [

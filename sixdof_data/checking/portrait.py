@@ -9,10 +9,11 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from sixdof_data.labels.table import sources_m
 from sixdof_data.labels.take import LabelledTake
 from sixdof_data.takes.session import RawTake
 from sixdof_schemas.arrays import Floats, Ints, norm
-from sixdof_schemas.geometry import Transform, direction
+from sixdof_schemas.geometry import Transform
 
 SHOWN_S = 60
 EXCERPT_S = 4
@@ -62,9 +63,7 @@ def portray(
         for values, bins in zip(series, MOTION_BINS.values(), strict=True)
     ]
     azimuth_deg, elevation_deg = labels["azimuth_deg"], labels["elevation_deg"]
-    source_m = T_room_head[labels["frame"]].apply(
-        direction(azimuth_deg, elevation_deg) * np.nan_to_num(labels["distance_m"], nan=1)[:, None]
-    )
+    source_m = T_room_head[labels["frame"]].apply(sources_m(labels))
     shown = np.column_stack([(labels["frame"] + 0.5) / fps, labels["track"], azimuth_deg, elevation_deg])
     return Portrait(
         name,

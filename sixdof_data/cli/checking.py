@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sixdof_data.cli.display import progress_bar
-from sixdof_data.cli.options import FOLDER, workers_option
+from sixdof_data.cli.options import PATH, workers_option
 from sixdof_schemas.errors import SixdofError
 
 if TYPE_CHECKING:
@@ -17,8 +17,8 @@ _SHOWN_UNITS = {"s": (1000, "ms"), "m": (1000, "mm"), "deg": (1, "deg")}
 
 
 @click.command()
-@click.argument("path", type=FOLDER)
-@click.option("--report", type=FOLDER, metavar="FILE.html", help="Also write a page with plots and excerpts.")
+@click.argument("path", type=PATH)
+@click.option("--report", type=PATH, metavar="FILE.html", help="Also write a page with plots and excerpts.")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as one JSON object.")
 @workers_option
 def check(path: Path, report: Path | None, as_json: bool, workers: int | None) -> None:
@@ -49,10 +49,10 @@ def check(path: Path, report: Path | None, as_json: bool, workers: int | None) -
 
 
 @click.command()
-@click.argument("session", type=FOLDER)
+@click.argument("session", type=PATH)
 @click.option(
     "--survey",
-    type=FOLDER,
+    type=PATH,
     metavar="FILE.csv",
     help="Points to fit distortion from: x,y,z,true_x,true_y,true_z.",
 )

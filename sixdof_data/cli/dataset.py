@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from sixdof_data.cli.display import count, duration, progress_bar, show_table
-from sixdof_data.cli.options import FOLDER, filter_options, given, workers_option
+from sixdof_data.cli.options import PATH, filter_options, given, workers_option
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 
 @click.command("build-labels")
-@click.argument("raw", type=FOLDER)
-@click.argument("out", type=FOLDER)
+@click.argument("raw", type=PATH)
+@click.argument("out", type=PATH)
 @click.option("--fps", type=click.IntRange(1, 200), default=20, help="Label frames a second.")
 @click.option("--verify/--no-verify", default=True, help="Refuse a take whose sound contradicts its labels.")
 @workers_option
@@ -74,7 +74,7 @@ def show_build(report: "BuildReport", out: Path) -> None:
 
 
 @click.command()
-@click.argument("dataset", type=FOLDER, default="out")
+@click.argument("dataset", type=PATH, default="out")
 @filter_options
 @click.option(
     "--by",
@@ -85,7 +85,7 @@ def show_build(report: "BuildReport", out: Path) -> None:
 @click.option(
     "--hold-out", multiple=True, metavar="NAME", help="With --by: the subject or session to test on."
 )
-@click.option("--to", type=FOLDER, metavar="DIR", help="Also copy the selection into this new dataset.")
+@click.option("--to", type=PATH, metavar="DIR", help="Also copy the selection into this new dataset.")
 def split(
     dataset: Path,
     by: Literal["take", "subject", "session"],
@@ -135,7 +135,7 @@ def show_split(report: "SplitReport") -> None:
 
 
 @click.command()
-@click.argument("dataset", type=FOLDER, default="out")
+@click.argument("dataset", type=PATH, default="out")
 def info(dataset: Path) -> None:
     """Show what a dataset holds, and what was left out.
 

@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 
 from sixdof_data.cli.dataset import show_build, show_split
-from sixdof_data.cli.options import FOLDER
+from sixdof_data.cli.options import PATH
 from sixdof_schemas.errors import SixdofError
 
 _MARK = ".sixdof-demo"
 
 
 @click.command()
-@click.argument("folder", metavar="[DIR]", type=FOLDER, default="sixdof-demo")
+@click.argument("folder", metavar="[DIR]", type=PATH, default="sixdof-demo")
 def demo(folder: Path) -> None:
     """Run the whole pipeline on a small simulated session.
 

@@ -9,7 +9,7 @@ import click
 from sixdof_data.cli.dataset import run_build
 from sixdof_data.cli.display import count, duration, progress_bar
 from sixdof_data.cli.options import (
-    FOLDER,
+    PATH,
     Finite,
     Numbers,
     Subset,
@@ -40,8 +40,8 @@ def import_() -> None:
 
 
 @import_.command("dcase")
-@click.argument("source", type=FOLDER)
-@click.argument("out", type=FOLDER)
+@click.argument("source", type=PATH)
+@click.argument("out", type=PATH)
 @click.option("--fps", type=click.IntRange(1, 200), default=10, help="Of its labels.")
 @click.option(
     "--audio", metavar="TEXT", help="Part of the audio folder's name, where there are several: mic or foa."
@@ -65,8 +65,8 @@ def import_dcase(source: Path, out: Path, **options: Any) -> None:
 
 
 @import_.command("6dof")
-@click.argument("source", type=FOLDER)
-@click.argument("out", type=FOLDER)
+@click.argument("source", type=PATH)
+@click.argument("out", type=PATH)
 @click.option("--fps", type=click.IntRange(1, 200), help="Of its labels.")
 @click.option("--distance-unit", type=LENGTHS)
 @click.option("--azimuth", type=click.Choice(["left", "right"]), help="The side that is positive.")
@@ -93,9 +93,9 @@ def import_6dof(source: Path, out: Path, **options: Any) -> None:
 
 @import_.command("take")
 @click.argument("audio", type=click.Path(exists=True, path_type=Path))
-@click.argument("take", type=FOLDER)
-@click.option("--trackers", type=FOLDER, required=True, metavar="FILE", help="The tracker log.")
-@click.option("--events", type=FOLDER, required=True, metavar="FILE", help="A table, or Audacity labels.")
+@click.argument("take", type=PATH)
+@click.option("--trackers", type=PATH, required=True, metavar="FILE", help="The tracker log.")
+@click.option("--events", type=PATH, required=True, metavar="FILE", help="A table, or Audacity labels.")
 @click.option(
     "--offset",
     "offset_s",
@@ -178,8 +178,8 @@ def _export(work: Callable[..., Any], dataset: Path, destination: Path, options:
 
 def _export_command(name: str) -> Callable[[Callable[..., None]], click.Command]:
     def declare(function: Callable[..., None]) -> click.Command:
-        function = click.argument("destination", type=FOLDER)(filter_options(workers_option(function)))
-        return export.command(name)(click.argument("dataset", type=FOLDER)(function))
+        function = click.argument("destination", type=PATH)(filter_options(workers_option(function)))
+        return export.command(name)(click.argument("dataset", type=PATH)(function))
 
     return declare
 
@@ -216,7 +216,7 @@ def export_6dof(dataset: Path, destination: Path, **options: Any) -> None:
 @_export_command("release")
 @click.option("--name", help="The dataset's title.")
 @click.option("--license", metavar="SPDX", help="Such as CC-BY-4.0.")
-@click.option("--credits", type=FOLDER, metavar="FILE", help="Markdown that credits the clips, for the card.")
+@click.option("--credits", type=PATH, metavar="FILE", help="Markdown that credits the clips, for the card.")
 @click.option("--without-subject", multiple=True, metavar="NAME", help="Leave out one who withdrew.")
 @click.option("--max-gb", type=Finite(0, 1000, min_open=True), default=4, help="Of each archive.")
 def export_release(dataset: Path, destination: Path, **options: Any) -> None:

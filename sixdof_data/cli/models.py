@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sixdof_data.cli.display import count, progress_bar
-from sixdof_data.cli.options import FOLDER, Command, Finite, Numbers, filter_options, given, scheme_option
+from sixdof_data.cli.options import PATH, Command, Finite, Numbers, filter_options, given, scheme_option
 from sixdof_data.cli.recording import read_lab, rig_option
 
 if TYPE_CHECKING:
-    from sixdof_data.models.training import Epoch
+    from sixdof_data.models.trainer import Epoch
 
 carry_option = click.option("--carry", is_flag=True, help="Carry estimates through the head's motion.")
 
@@ -38,8 +38,8 @@ def training_options(command: Command) -> Command:
 
 
 @click.command()
-@click.argument("dataset", type=FOLDER)
-@click.argument("run", type=FOLDER)
+@click.argument("dataset", type=PATH)
+@click.argument("run", type=PATH)
 @click.option(
     "--model",
     type=click.Choice(["baseline", "senet", "concat", "mmtm"], case_sensitive=False),
@@ -75,9 +75,9 @@ def train(dataset: Path, run: Path, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("run", type=FOLDER)
-@click.argument("source", type=FOLDER)
-@click.argument("destination", type=FOLDER)
+@click.argument("run", type=PATH)
+@click.argument("source", type=PATH)
+@click.argument("destination", type=PATH)
 @carry_option
 @click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test")
 @filter_options
@@ -96,12 +96,12 @@ def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("run", type=FOLDER)
+@click.argument("run", type=PATH)
 @click.option(
-    "--take", type=FOLDER, metavar="DIR", help="Replay this raw take in real time, in place of devices."
+    "--take", type=PATH, metavar="DIR", help="Replay this raw take in real time, in place of devices."
 )
 @rig_option
-@click.option("--calibration", type=FOLDER, metavar="FILE", help="A calibration.toml for the live rig.")
+@click.option("--calibration", type=PATH, metavar="FILE", help="A calibration.toml for the live rig.")
 @carry_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a frame.")
 @click.option("--seconds", type=Finite(0), help="Stop after this long.")
@@ -169,8 +169,8 @@ def listen(
 
 
 @click.command()
-@click.argument("dataset", type=FOLDER)
-@click.argument("destination", type=FOLDER)
+@click.argument("dataset", type=PATH)
+@click.argument("destination", type=PATH)
 @click.option("--seeds", type=click.IntRange(1, 100), default=3)
 @click.option(
     "--row", "rows", multiple=True, metavar="NAME", help="A, B/3, B, C, D, E, F, G or H.  [default: all]"

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-FOLDER = click.Path(path_type=Path)
+PATH = click.Path(path_type=Path)
 workers_option = click.option(
     "--workers", type=click.IntRange(1, 256), help="Processes to use.  [default: one a core, up to 8]"
 )

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sixdof_data.cli.options import FOLDER, Finite
+from sixdof_data.cli.options import PATH, Finite
 from sixdof_schemas.errors import SixdofError
 
 if TYPE_CHECKING:
     from sixdof_schemas.lab import Lab
 
-rig_option = click.option("--rig", type=FOLDER, default="rig.toml", metavar="FILE", help="The rig file.")
+rig_option = click.option("--rig", type=PATH, default="rig.toml", metavar="FILE", help="The rig file.")
 
 
 def read_lab(path: Path) -> "Lab":
@@ -96,7 +96,7 @@ def devices(rig: Path, assign: bool, seconds: float) -> None:
 @click.option("--seconds", type=Finite(1, 4 * 3600), help="Of each take.  [default: the plan's]")
 @click.option("--rehearse", is_flag=True, help="Use simulated devices; by default, for three takes of 10 s.")
 @click.option("--sweep", is_flag=True, help="Record only a sweep, from which `calibrate` measures the T60.")
-@click.option("--raw", type=FOLDER, default="raw", metavar="DIR", help="The folder of sessions.")
+@click.option("--raw", type=PATH, default="raw", metavar="DIR", help="The folder of sessions.")
 @rig_option
 def record(
     session: str,

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from sixdof_data.cli.display import count, progress_bar
-from sixdof_data.cli.options import FOLDER, Numbers, filter_options, given, scheme_option, workers_option
+from sixdof_data.cli.options import PATH, Numbers, filter_options, given, scheme_option, workers_option
 from sixdof_schemas.errors import SixdofError
 
 _KINDS = ["class", "subset", "snr", "t60", "subject", "speed"]
@@ -15,7 +15,7 @@ _KINDS = ["class", "subset", "snr", "t60", "subject", "speed"]
 
 @click.command()
 @click.argument("source", type=click.Path(exists=True, path_type=Path))
-@click.argument("destination", type=FOLDER, required=False)
+@click.argument("destination", type=PATH, required=False)
 @click.option("--kind", type=click.Choice(["salsa_lite", "mel_gcc"]), default="salsa_lite")
 @click.option("--channels", type=Numbers(), help="[default: 0,4,8,12 of 13 or more; otherwise all]")
 @click.option("--spatial-hz", type=float, help="SALSA-Lite's upper frequency.")
@@ -62,8 +62,8 @@ def features(
 
 
 @click.command()
-@click.argument("reference", type=FOLDER)
-@click.argument("predictions", type=FOLDER, nargs=-1, required=True)
+@click.argument("reference", type=PATH)
+@click.argument("predictions", type=PATH, nargs=-1, required=True)
 @click.option(
     "--metrics", type=click.Choice(["dcase2023", "dcase2024"], case_sensitive=False), default="dcase2023"
 )
@@ -77,7 +77,7 @@ def features(
     "--by", type=click.Choice(_KINDS), multiple=True, help="Add rows to the table, and choose the plot's."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one object with every breakdown.")
-@click.option("--plot", type=FOLDER, metavar="FILE.png")
+@click.option("--plot", type=PATH, metavar="FILE.png")
 @click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", help="Of a dataset.")
 @scheme_option
 @filter_options

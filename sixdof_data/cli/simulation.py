@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from sixdof_data.cli.display import count, duration, progress_bar
-from sixdof_data.cli.options import FOLDER, Finite, Numbers, Subset, given, workers_option
+from sixdof_data.cli.options import PATH, Finite, Numbers, Subset, given, workers_option
 
 _PAPER_MINUTES = 1206
 
 
 @click.command()
-@click.argument("raw", type=FOLDER)
+@click.argument("raw", type=PATH)
 @click.option("--minutes", type=Finite(0, min_open=True), help="In all.  [default: 10]")
 @click.option("--seed", type=int, default=0)
 @click.option("--preset", type=click.Choice(["paper"]), help="The paper's design: 20.1 hours.")
@@ -23,10 +23,8 @@ _PAPER_MINUTES = 1206
 @click.option(
     "--t60", "t60_s", type=float, multiple=True, metavar="SECONDS", help="[default: 0.12, 0.3, 0.41]"
 )
-@click.option(
-    "--clips", type=FOLDER, metavar="DIR", help="One folder a class.  [default: 12 built-in classes]"
-)
-@click.option("--rig", type=FOLDER, metavar="FILE", help="A rig file.  [default: the paper's rig]")
+@click.option("--clips", type=PATH, metavar="DIR", help="One folder a class.  [default: 12 built-in classes]")
+@click.option("--rig", type=PATH, metavar="FILE", help="A rig file.  [default: the paper's rig]")
 @click.option("--channels", type=Numbers(), help="Render only these microphones.")
 @click.option("--subjects", type=int, help="[default: 3]")
 @click.option("--seconds", type=float, help="The longest take.  [default: 60]")
@@ -34,7 +32,7 @@ _PAPER_MINUTES = 1206
 @click.option("--head-radius", "head_radius_m", type=float, metavar="METRES", help="0 is an open array.")
 @click.option("--reflections", type=int, metavar="ORDER", help="Traced before the tail begins.  [default: 1]")
 @click.option(
-    "--trajectory", type=FOLDER, metavar="PATH", help="Replay a raw take's motion, or a table of poses."
+    "--trajectory", type=PATH, metavar="PATH", help="Replay a raw take's motion, or a table of poses."
 )
 @click.option("--tracker-rate", "rate_hz", type=float, metavar="HZ", help="[default: 40]")
 @click.option("--tracker-jitter", "jitter", type=float, metavar="SHARE", help="Of that rate.  [default: 0.4]")

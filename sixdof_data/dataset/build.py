@@ -16,8 +16,9 @@ from sixdof_data.dataset.records import TakeRecord, signature
 from sixdof_data.dataset.store import Store, require_ours_or_unused
 from sixdof_data.parallel import Progress, run_jobs, workers_for
 from sixdof_data.takes.session import TAKE_FILES, RawSession, find_sessions, find_takes, read_session
-from sixdof_schemas.errors import SixdofError, describe_os_error
+from sixdof_schemas.errors import SixdofError, describe_os_error, resumable
 from sixdof_schemas.lock import writing
+from sixdof_schemas.paths import PathLike
 
 MAX_FPS = 200
 _PUBLISH_EVERY_S = 10.0
@@ -59,8 +60,8 @@ class _Plan:
 
 
 def build_labels(
-    raw: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    raw: PathLike,
+    out: PathLike,
     fps: int = 20,
     *,
     verify: bool = True,
@@ -83,7 +84,7 @@ def build_labels(
 def building(folder: Path) -> Iterator[tuple[Store, BuildReport]]:
     """Sole use of a dataset. Afterwards the report has its totals, and is raised if any take failed."""
     report = BuildReport()
-    try:
+    with resumable(f"The build of {folder}"):
         require_ours_or_unused(folder)
         with writing(folder):
             store = Store(folder)
@@ -91,11 +92,6 @@ def building(folder: Path) -> Iterator[tuple[Store, BuildReport]]:
                 yield store, report
             finally:
                 store.clear_work()
-    except OSError as error:
-        raise SixdofError(
-            f"The build of {folder} stopped: {describe_os_error(error)}. Put that right and run the same "
-            "command; finished takes are kept."
-        ) from None
     report.built.sort()
     report.failed = dict(sorted(report.failed.items()))
     _total(store.published.values(), report)

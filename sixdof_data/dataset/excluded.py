@@ -1,28 +1,26 @@
 """excluded.csv, which people open in spreadsheets."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from sixdof_schemas.atomic import write_text
+from sixdof_schemas.atomic import write_bytes
 from sixdof_schemas.built import EXCLUDED_FILE, ExcludedRow
 from sixdof_schemas.columns import column_names
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.text import csv_bytes
 
 
 def write_excluded(folder: Path, rows: Iterable[ExcludedRow]) -> None:
     """A name that a spreadsheet would run as a formula gets an apostrophe in front."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(column_names(ExcludedRow))
+    lines: list[Sequence[object]] = [column_names(ExcludedRow)]
     for row in rows:
         names = (re.sub(r"^(?='*[-=+@\t\r])", "'", name) for name in (row.session, row.take))
-        writer.writerow([*names, round(row.start_s, 6), round(row.end_s, 6), row.reason])
-    write_text(folder / EXCLUDED_FILE, text.getvalue())
+        lines.append([*names, round(row.start_s, 6), round(row.end_s, 6), row.reason])
+    write_bytes(folder / EXCLUDED_FILE, csv_bytes(lines))
 
 
 def read_excluded(folder: Path) -> list[ExcludedRow]:

@@ -23,7 +23,7 @@ from sixdof_schemas.arrays import Floats
 from sixdof_schemas.atomic import atomic_output
 from sixdof_schemas.built import INDEX_FILE
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.names import plain_name
+from sixdof_schemas.paths import plain_name
 
 FEATURES_FOLDER = "features"
 _SUFFIX = ".features.npy"

@@ -120,6 +120,12 @@ def select(index: "pd.DataFrame", filters: Filters) -> "pd.DataFrame":
     return index
 
 
+def require_recordings(folder: Path, index: "pd.DataFrame", split: str = "") -> None:
+    if index.empty:
+        what = f"{split} recording".strip()
+        raise SixdofError(f"{folder} has no {what} that matches; `sixdof info` shows what it holds.")
+
+
 def require_known_values(folder: Path, index: "pd.DataFrame", filters: Filters) -> None:
     """A value that no recording has is more likely a slip than a wish for an empty dataset."""
     for column, values in filters.items():

@@ -5,7 +5,6 @@ handle to break at a fork or to pickle for a spawn, and no limit on the number o
 """
 
 import operator
-import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -26,6 +25,7 @@ from sixdof_data.takes.audio import to_sample
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.built import Description
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.paths import PathLike
 from sixdof_schemas.raw import SPLITS
 from sixdof_schemas.settings import suggest
 
@@ -39,7 +39,7 @@ Targets = Literal["multi_accdoa", "adpit"]
 
 
 def load(
-    dataset: str | os.PathLike[str] = "out",
+    dataset: PathLike = "out",
     *,
     split: str | Sequence[str] | None = None,
     scheme: str | None = None,

@@ -8,7 +8,7 @@ import xxhash
 from pydantic import BaseModel
 
 from sixdof_schemas.built import ClipRow, ExcludedRow, IndexRow
-from sixdof_schemas.names import plain_name
+from sixdof_schemas.paths import plain_name
 
 RECORD_FILE = "record.json"
 TAKE_LABELS_FILE = "labels.parquet"

@@ -1,6 +1,5 @@
 """`split`: train, valid and test, and the lists that select from them."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from sixdof_data.dataset.index import (
     read_index,
     read_table,
     require_known_values,
+    require_recordings,
     select,
     take_keys,
 )
@@ -25,8 +25,9 @@ from sixdof_data.dataset.selection import copy_selection
 from sixdof_data.parallel import Progress
 from sixdof_schemas.atomic import write_text
 from sixdof_schemas.built import CLIPS_FILE, SPLITS_FOLDER, Scheme
-from sixdof_schemas.errors import SixdofError, describe_os_error
+from sixdof_schemas.errors import SixdofError, resumable
 from sixdof_schemas.lock import writing
+from sixdof_schemas.paths import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,11 +45,11 @@ class SplitReport:
 
 
 def split(
-    dataset: str | os.PathLike[str] = "out",
+    dataset: PathLike = "out",
     *,
     by: Literal["take", "subject", "session"] = "take",
     hold_out: str | Sequence[str] = (),
-    to: str | os.PathLike[str] | None = None,
+    to: PathLike | None = None,
     progress: Progress | None = None,
     **filters: Any,
 ) -> SplitReport:
@@ -62,29 +63,21 @@ def split(
         raise SixdofError("Split by take, subject or session; only a subject or a session can be held out.")
     name = _file_name("-".join([by, *held]), [by, *held])
     read_index(folder)  # before the lock creates anything in a folder that is no dataset
-    try:
-        with writing(folder):
-            index, _ = read_index(folder)
-            require_known_values(folder, index, chosen)
-            if select(index, chosen).empty:
-                raise SixdofError(
-                    f"{folder} has no recording that matches; `sixdof info` shows what it holds."
-                )
-            scheme = read_schemes(folder).get(name) or Scheme(by=by, hold_out=held)
-            if by != "take":
-                require_groups(scheme, set(index[by]))
-            listed = _list_name(chosen, name)
-            scheme = scheme.model_copy(update={"lists": scheme.lists | {listed: chosen}})
-            scheme = _update(folder, name, scheme, index)
-            selected = select(index, chosen).assign(split=splits_of(index, scheme))
-            if to is not None:
-                with copy_selection(folder, selected, Path(to), progress) as copy:
-                    copy_schemes(folder, copy, selected, {name: {listed: chosen}})
-            shared, known = shared_clips(folder, selected)
-    except OSError as error:
-        raise SixdofError(
-            f"Splitting {folder} stopped: {describe_os_error(error)}; put that right."
-        ) from None
+    with resumable(f"Splitting {folder}"), writing(folder):
+        index, _ = read_index(folder)
+        require_known_values(folder, index, chosen)
+        require_recordings(folder, select(index, chosen))
+        scheme = read_schemes(folder).get(name) or Scheme(by=by, hold_out=held)
+        if by != "take":
+            require_groups(scheme, set(index[by]))
+        listed = _list_name(chosen, name)
+        scheme = scheme.model_copy(update={"lists": scheme.lists | {listed: chosen}})
+        scheme = _update(folder, name, scheme, index)
+        selected = select(index, chosen).assign(split=splits_of(index, scheme))
+        if to is not None:
+            with copy_selection(folder, selected, Path(to), progress) as copy:
+                copy_schemes(folder, copy, selected, {name: {listed: chosen}})
+        shared, known = shared_clips(folder, selected)
     return SplitReport(name, folder / SPLITS_FOLDER / f"{listed}.csv", selected, shared, known)
 
 

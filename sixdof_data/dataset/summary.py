@@ -1,6 +1,5 @@
 """`info`: what a dataset holds."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from sixdof_data.dataset.excluded import read_excluded
 from sixdof_data.dataset.index import read_index, read_table, take_keys
 from sixdof_data.dataset.schemes import read_schemes, splits_of
 from sixdof_schemas.built import LABELS_FILE
+from sixdof_schemas.paths import PathLike
 from sixdof_schemas.raw import SPLITS, SUBSETS
 
 
@@ -35,7 +35,7 @@ def tally(index: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     )
 
 
-def info(dataset: str | os.PathLike[str] = "out") -> Summary:
+def info(dataset: PathLike = "out") -> Summary:
     folder = Path(dataset)
     index, description = read_index(folder)
     assigned = [

@@ -1,6 +1,5 @@
 """A folder that the DCASE 2023 and 2024 baselines read."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from sixdof_data.exchange.dcase_import import CLASSES_FILE
 from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, open_recording, write_all
 from sixdof_data.features.kinds import default_channels
 from sixdof_data.labels.dcase import dcase_csv
-from sixdof_data.labels.table import LABEL_TYPE, Labels, active_frames, in_order, make_labels
+from sixdof_data.labels.table import LABEL_TYPE, Labels, active_frames, in_order, make_labels, sources_m
 from sixdof_data.parallel import Progress
 from sixdof_data.takes.trackers import Readings
 from sixdof_data.tracking.resampling import pose_at
@@ -22,15 +21,16 @@ from sixdof_recorder.take_writer import plain_wav_header
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.atomic import atomic_folder, write_bytes, write_text
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import Transform, direction, spherical
+from sixdof_schemas.geometry import Transform, spherical
+from sixdof_schemas.paths import PathLike
 
 RATE, FPS = 24_000, 10
 _TRAIN_FOLD, _TEST_FOLD = 3, 4  # as both baselines have them
 
 
 def export_dcase(
-    dataset: str | os.PathLike[str],
-    destination: str | os.PathLike[str],
+    dataset: PathLike,
+    destination: PathLike,
     *,
     channels: Sequence[int] | None = None,
     scheme: str = DEFAULT_SCHEME,
@@ -108,11 +108,7 @@ def at_rate(labels: Labels, pose: Floats, fps: int, new_fps: int) -> Labels:
         return labels
     labels = labels[np.lexsort((labels["frame"], labels["track"], labels["class"]))]
     T_room_head, centre_s = Transform.from_array(pose), (np.arange(len(pose)) + 0.5) / fps
-    toward_m = (
-        direction(labels["azimuth_deg"], labels["elevation_deg"])
-        * np.nan_to_num(labels["distance_m"], nan=1)[:, None]
-    )
-    source_room_m = T_room_head[labels["frame"]].apply(toward_m)
+    source_room_m = T_room_head[labels["frame"]].apply(sources_m(labels))
     new_s = ((np.arange(len(pose) * new_fps // fps) + 0.5) / new_fps).clip(centre_s[0], centre_s[-1])
     # Counted in frames at 20 fps, so that a slow rate's spacing is not taken for a gap.
     T_head_room = Transform.from_array(

@@ -1,6 +1,5 @@
 """A DCASE-style dataset, as recordings with no self-motion."""
 
-import os
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -11,21 +10,23 @@ import numpy as np
 
 from sixdof_data.dataset.build import BuildReport
 from sixdof_data.dataset.take_outputs import Content
-from sixdof_data.exchange.importing import Item, checked, class_names, import_items, whole_frames
+from sixdof_data.exchange.importing import Imported, checked, class_names, import_items, whole_frames
 from sixdof_data.labels.dcase import LabelFile, choose_dialects, interpret, parse, require_some_dialect
 from sixdof_data.labels.table import Labels, labels_between
 from sixdof_data.parallel import Progress
 from sixdof_data.takes.audio import open_audio
 from sixdof_data.tracking.motion import GRAVITY_M_S2
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.paths import PathLike, by_stem, files_under
 from sixdof_schemas.raw import SPLIT_WORDS, SplitName
+from sixdof_schemas.text import read_text
 
 CLASSES_FILE = "classes.txt"
 
 
 def import_dcase(
-    source: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    source: PathLike,
+    out: PathLike,
     *,
     fps: int = 10,
     audio: str | None = None,
@@ -38,7 +39,13 @@ def import_dcase(
 ) -> BuildReport:
     """Pair each WAV under `source` with the CSV of its name. `audio` chooses among formats, such as "mic"."""
     folder = Path(source)
-    sounds, tables = _by_stem(folder, ".wav", audio), _by_stem(folder, ".csv", None)
+    wanted = (
+        path
+        for path in files_under(folder, ".wav")
+        if (audio or "").lower() in path.parent.relative_to(folder).as_posix().lower()
+    )
+    sounds = by_stem(wanted, "choose one with --audio, such as --audio mic")
+    tables = by_stem(files_under(folder, ".csv"), "keep one")
     stems = sorted(sounds.keys() & tables.keys())
     if not stems:
         raise SixdofError(
@@ -83,7 +90,7 @@ def import_dcase(
         read = partial(
             _read, sounds[stem], files.get(stem) or problems[stem], dialects.get(stem, ""), fps, facts
         )
-        items.append(Item(sounds[stem].parent.name, stem, [sounds[stem], tables[stem]], read))
+        items.append(Imported(sounds[stem].parent.name, stem, [sounds[stem], tables[stem]], read))
     report = import_items(folder, Path(out), items, fps, repr((names, stated, dialects)), workers, progress)
     report.notes.append(f"There are {len(names)} classes, counted up to the highest index or as listed")
     report.notes.append(f"Labels were read as {' and '.join(sorted(set(dialects.values())))}, at {fps} fps")
@@ -97,21 +104,7 @@ def import_dcase(
 def read_class_names(folder: Path) -> list[str]:
     """Those that sixdof's own exports list."""
     path = folder / CLASSES_FILE
-    return (
-        [line.strip() for line in path.read_text("utf-8-sig", "replace").splitlines() if line.strip()]
-        if path.is_file()
-        else []
-    )
-
-
-def _by_stem(folder: Path, suffix: str, part: str | None) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in sorted(folder.rglob("[!.]*")):
-        chosen = (part or "").lower() in path.parent.relative_to(folder).as_posix().lower()
-        if chosen and path.suffix.lower() == suffix and (other := found.setdefault(path.stem, path)) != path:
-            remedy = "choose one with --audio, such as --audio mic" if suffix == ".wav" else "keep one"
-            raise SixdofError(f"{other} and {path} have one name; {remedy}.")
-    return found
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()] if path.is_file() else []
 
 
 def _read(path: Path, file: LabelFile | str, dialect: str, fps: int, facts: dict[str, Any]) -> Content:

@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from sixdof_data.dataset.index import inside
+from sixdof_data.dataset.index import inside, require_recordings
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.splits import shared_clips
-from sixdof_data.labels.table import LABEL_COLUMNS, LABEL_TYPE, Labels
+from sixdof_data.labels.table import Labels, without_recording
 from sixdof_data.parallel import Progress, run_jobs, workers_for
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.errors import SixdofError
@@ -30,8 +30,7 @@ class ExportReport:
 def choose(dataset: Path, scheme: str, filters: dict[str, Any]) -> tuple[Dataset, list[str]]:
     """The recordings with their splits, and a warning of any leak between those."""
     data = load(dataset, scheme=scheme, **filters)
-    if not len(data):
-        raise SixdofError(f"{dataset} has no recording that matches; `sixdof info` shows what it holds.")
+    require_recordings(dataset, data.index)
     shared = shared_clips(data.folder, data.index)[0].get(("train", "test"), [])
     return data, [
         f"train and test share {len(shared)} clips, such as {shared[0]}, which flatters scores"
@@ -56,7 +55,7 @@ def open_recording(folder: Path, row: dict[str, Any]) -> Iterator[Any]:
 
 
 def labels_and_pose(group: Any) -> tuple[Labels, Floats]:
-    return group["labels"][:][LABEL_COLUMNS].astype(LABEL_TYPE), group["pose"][:].astype(np.float64)
+    return without_recording(group["labels"][:]), group["pose"][:].astype(np.float64)
 
 
 def write_all(

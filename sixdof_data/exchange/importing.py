@@ -22,7 +22,7 @@ _OVERHANG_S = 1.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Item:
+class Imported:
     """One audio file and what belongs to it."""
 
     session: str
@@ -34,7 +34,7 @@ class Item:
 def import_items(
     source: Path,
     out: Path,
-    items: Sequence[Item],
+    items: Sequence[Imported],
     fps: int,
     settings: str,
     workers: int | None,
@@ -82,7 +82,7 @@ def _keep_splits(out: Path, report: BuildReport) -> None:
         split(out)
 
 
-def _import(job: tuple[Item, TakeRecord, Path]) -> TakeRecord:
+def _import(job: tuple[Imported, TakeRecord, Path]) -> TakeRecord:
     item, blank, work = job
 
     def failure(error: str) -> TakeRecord:

@@ -18,10 +18,9 @@ from sixdof_data.labels.table import Labels
 from sixdof_data.tracking.headband import sides_m
 from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import BUILT_FROM_RAW, direction, triangle_posture
+from sixdof_schemas.geometry import BUILT_FROM_RAW, LENGTHS_M, direction, triangle_posture
 from sixdof_schemas.raw import AxesName
 
-UNITS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 SIGNS = {"left": 1, "right": -1}  # the side that a positive azimuth is on
 _KEY = ["frame", "class", "track"]
 _LABEL_RATES = (10, 20, 25, 30, 40, 50, 100)
@@ -100,7 +99,7 @@ def establish(
         raise SixdofError("--tracker-columns needs the three columns of x, y and z, counted from 0.")
     corners = np.concatenate([one.trackers[..., list(columns)] for one in samples], axis=1)
     size = float(np.nanmedian(sides_m(corners)))
-    scale = next((scale for scale in UNITS_M.values() if 0.05 < size * scale < 0.45), None)
+    scale = next((scale for scale in LENGTHS_M.values() if 0.05 < size * scale < 0.45), None)
     if scale is None:
         raise SixdofError(
             f"The head trackers are {size:g} apart, which is no headband in m, cm or mm; "
@@ -118,7 +117,7 @@ def establish(
     )
     options: dict[str, list[Any]] = {
         "--fps": rates,
-        "--distance-unit": [distance_unit] if distance_unit else list(UNITS_M),
+        "--distance-unit": [distance_unit] if distance_unit else list(LENGTHS_M),
         "--azimuth": [azimuth] if azimuth else list(SIGNS),
         "--tracker-axes": [tuple(map(tuple, (scale * frame).tolist())) for frame in frames],
     }
@@ -186,7 +185,7 @@ def _position_columns(samples: Sequence[Sample]) -> list[int]:
     rigid = [
         (size, first)
         for size, first in rigid
-        if any(0.05 < size * scale < 0.45 for scale in UNITS_M.values())
+        if any(0.05 < size * scale < 0.45 for scale in LENGTHS_M.values())
     ]
     if len(rigid) != 1:
         raise SixdofError(
@@ -222,7 +221,7 @@ def _test(samples: Sequence[Sample], guess: Conventions) -> Conventions:
         result: Floats = (
             direction(sign * labels["azimuth_deg"], labels["elevation_deg"])
             * labels["distance_m"][:, None]
-            * UNITS_M[guess.distance_unit]
+            * LENGTHS_M[guess.distance_unit]
         )
         return result
 
@@ -236,7 +235,7 @@ def _test(samples: Sequence[Sample], guess: Conventions) -> Conventions:
         T_room_head = triangle_posture(*corners_m[:, np.rint(at).astype(int).clip(0, corners_m.shape[1] - 1)])
         ours_m.append(T_room_head.apply(vectors_m(one.relative[rows], SIGNS[guess.azimuth])))
         theirs_m.append(vectors_m(absolute[others], 1))
-        ranges_m.append(one.relative["distance_m"][rows] * UNITS_M[guess.distance_unit])
+        ranges_m.append(one.relative["distance_m"][rows] * LENGTHS_M[guess.distance_unit])
     ours, theirs, range_m = (np.concatenate(part) for part in (ours_m, theirs_m, ranges_m))
     known = np.isfinite(ours + theirs).all(axis=1)
     if not known.any() or not 0.3 < np.median(range_m[known]) < 15:

@@ -1,6 +1,5 @@
 """A dataset in the published 6DoF SELD Dataset's layout."""
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,15 +18,15 @@ from sixdof_schemas.atomic import atomic_folder, flush_to_disk, write_bytes, wri
 from sixdof_schemas.built import ROOM_LABELS_FOLDER
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import NOMINAL_CORNERS_M, Transform
-from sixdof_schemas.names import plain_name
+from sixdof_schemas.paths import PathLike, plain_name
 from sixdof_schemas.raw import SUBSETS
 
 _BLOCK, _CACHED = 240_000, 6000  # samples read, and interleaved, at a time
 
 
 def export_6dof(
-    dataset: str | os.PathLike[str],
-    destination: str | os.PathLike[str],
+    dataset: PathLike,
+    destination: PathLike,
     *,
     scheme: str = DEFAULT_SCHEME,
     workers: int | None = None,

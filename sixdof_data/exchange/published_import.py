@@ -1,7 +1,6 @@
 """The published 6DoF SELD Dataset, with its splits and conditions."""
 
 import csv
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,17 +14,16 @@ from sixdof_data.dataset.build import BuildReport
 from sixdof_data.dataset.take_outputs import Content
 from sixdof_data.exchange import published_layout as layout
 from sixdof_data.exchange.dcase_import import read_class_names
-from sixdof_data.exchange.importing import Item, checked, class_names, import_items, whole_frames
+from sixdof_data.exchange.importing import Imported, checked, class_names, import_items, whole_frames
 from sixdof_data.exchange.published_conventions import (
     SIGNS,
-    UNITS_M,
     Conventions,
     Sample,
     establish,
     read_tracker,
 )
 from sixdof_data.labels.dcase import read_dcase
-from sixdof_data.labels.table import Labels, labels_between, make_labels
+from sixdof_data.labels.table import Labels, labels_between, make_labels, sources_m
 from sixdof_data.labels.take import cut_out
 from sixdof_data.parallel import Progress
 from sixdof_data.takes.audio import open_audio
@@ -34,7 +32,8 @@ from sixdof_data.tracking.headband import Headband
 from sixdof_data.tracking.motion import estimate_motion
 from sixdof_data.tracking.resampling import smooth
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import Transform, direction, spherical, triangle_posture
+from sixdof_schemas.geometry import IDENTITY, LENGTHS_M, Transform, spherical, triangle_posture
+from sixdof_schemas.paths import PathLike
 from sixdof_schemas.raw import SPLITS, AxesName
 
 _SAMPLES = 24
@@ -50,8 +49,8 @@ class _Files:
 
 
 def import_6dof(
-    source: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    source: PathLike,
+    out: PathLike,
     *,
     fps: int | None = None,
     distance_unit: str | None = None,
@@ -94,7 +93,7 @@ def import_6dof(
     for files in found:
         split = files.audio.parents[1].name
         if not (match := layout.NAME.fullmatch(files.audio.stem)):
-            items.append(Item(split, files.audio.stem, [files.audio], partial(_misnamed, files.audio)))
+            items.append(Imported(split, files.audio.stem, [files.audio], partial(_misnamed, files.audio)))
             continue
         room, action, snr, _, subject, _ = match.groups()
         facts = {
@@ -107,7 +106,7 @@ def import_6dof(
             "room_centre_m": conventions.room_centre_m,
         }
         paths = [files.audio, files.relative, files.absolute, *files.trackers]
-        items.append(Item(split, files.audio.stem, paths, partial(_read, files, conventions, facts)))
+        items.append(Imported(split, files.audio.stem, paths, partial(_read, files, conventions, facts)))
     return import_items(
         folder, Path(out), items, conventions.fps, repr((conventions, names)), workers, progress
     )
@@ -177,25 +176,22 @@ def _read(files: _Files, conventions: Conventions, facts: dict[str, Any]) -> Con
     head = Readings(time_s[tracked], triangle_posture(*corners_m[:, tracked]).as_array())
     centre_s = (np.arange(frames) + 0.5) / fps
     pose = smooth(head, centre_s)
-    identity = Transform.from_euler([0, 0, 0], [0, 0, 0])
-    motion = estimate_motion([head], Headband.one_body(), identity, centre_s, centre_s + 0.5 / fps)
+    motion = estimate_motion([head], Headband.one_body(), IDENTITY, centre_s, centre_s + 0.5 / fps)
     kept, cuts = cut_out({"head tracking lost": np.isnan(pose[:, 0] + motion.velocity[:, 0])}, frames, fps)
 
     def converted(labels: Labels, path: Path, sign: int) -> Labels:
         labels = checked(labels, path, frames, fps, len(facts["classes"]))
         labels["azimuth_deg"] *= sign
-        labels["distance_m"] *= UNITS_M[conventions.distance_unit]
+        labels["distance_m"] *= LENGTHS_M[conventions.distance_unit]
         return labels
 
     relative = converted(sample.relative, files.relative, SIGNS[conventions.azimuth])
     if sample.absolute is not None and len(sample.absolute) == len(relative):
         absolute = converted(sample.absolute, files.absolute, conventions.absolute_sign)
     else:
-        toward_m = (
-            direction(relative["azimuth_deg"], relative["elevation_deg"])
-            * np.nan_to_num(relative["distance_m"], nan=1)[:, None]
+        source_m = Transform.from_array(pose[relative["frame"].clip(max=frames - 1)]).apply(
+            sources_m(relative)
         )
-        source_m = Transform.from_array(pose[relative["frame"].clip(max=frames - 1)]).apply(toward_m)
         absolute = make_labels(
             relative["frame"],
             relative["class"],

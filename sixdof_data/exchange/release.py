@@ -25,6 +25,8 @@ from sixdof_schemas import built
 from sixdof_schemas.atomic import atomic_folder, write_text
 from sixdof_schemas.columns import columns_of
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.paths import PathLike
+from sixdof_schemas.text import read_text
 
 _MEMBER_BYTES, _END_BYTES = 3072, 10_240  # the most that tar adds
 _BLOCK_BYTES = 1 << 20
@@ -33,12 +35,12 @@ Member = tuple[str, int, str | None]  # the path in the dataset, its size, and i
 
 
 def export_release(
-    dataset: str | os.PathLike[str],
-    destination: str | os.PathLike[str],
+    dataset: PathLike,
+    destination: PathLike,
     *,
     name: str | None = None,
     license: str | None = None,
-    credits: str | os.PathLike[str] | None = None,
+    credits: PathLike | None = None,
     without_subject: str | Sequence[str] = (),
     max_gb: float = 4,
     workers: int | None = None,
@@ -62,7 +64,7 @@ def export_release(
     index = data.index[~data.index["subject"].str.casefold().isin(withdrawn)]
     if index.empty:
         raise SixdofError(f"Nothing of {dataset} is left to release; `sixdof info` shows what it holds.")
-    credit_text = Path(credits).read_text("utf-8-sig", "replace").strip() if credits else None
+    credit_text = read_text(Path(credits)).strip() if credits else None
     checksums = dict(zip(index["shard"], index["shard_xxh128"], strict=True))
     files = [
         f"{kind}/{one}.csv"

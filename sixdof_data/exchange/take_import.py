@@ -1,8 +1,5 @@
 """A recording made with other gear, as a raw take."""
 
-import csv
-import io
-import os
 import re
 import shutil
 import warnings
@@ -28,16 +25,16 @@ from sixdof_data.takes.tables import read_blocks
 from sixdof_recorder.take_writer import wav_header
 from sixdof_schemas import raw
 from sixdof_schemas.arrays import Floats
-from sixdof_schemas.atomic import atomic_folder, atomic_output, flush_to_disk, write_text
+from sixdof_schemas.atomic import atomic_folder, atomic_output, flush_to_disk, write_bytes
 from sixdof_schemas.columns import column_names
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import BUILT_FROM_RAW, change_axes, unit
-from sixdof_schemas.names import plain_name
+from sixdof_schemas.paths import PathLike, plain_name
 from sixdof_schemas.settings import explain
+from sixdof_schemas.text import csv_bytes, open_text, read_text
 
-PathLike = str | os.PathLike[str]
 _BLOCK = 1 << 16
-Event = tuple[float, float, str, str, str]  # as a row of playback.csv
+EventCells = tuple[float, float, str, str, str]  # as a row of playback.csv
 
 
 class _EventRow(raw.PlaybackRow):
@@ -112,13 +109,11 @@ def import_take(
         shares = _write_trackers(
             log, form, BUILT_FROM_RAW[session.rig.axes].T @ built_from_log, session.rig, offset_s, partial
         )
-        text = io.StringIO()
         kept = [
             (*row[:2], row[2] or only, row[3], _keep_clip(row[4], Path(events).parent, folder.parent))
             for row in rows
         ]
-        csv.writer(text, lineterminator="\n").writerows([column_names(raw.PlaybackRow), *kept])
-        write_text(partial / raw.PLAYBACK_FILE, text.getvalue())
+        write_bytes(partial / raw.PLAYBACK_FILE, csv_bytes([column_names(raw.PlaybackRow), *kept]))
         _write_audio(Path(audio), partial / raw.AUDIO_FILE, progress)
         try:
             whole = read_take(RawSession(folder.parent, session, raw.Calibration()), partial)
@@ -221,9 +216,9 @@ def _write_trackers(
     return {name: float(valid / total) for name, (valid, total) in counts.items()}
 
 
-def _read_events(path: Path) -> Iterator[Event]:
+def _read_events(path: Path) -> Iterator[EventCells]:
     """A table with playback.csv's columns, or Audacity's labels, each `class` or `class@loudspeaker`."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+    with open_text(path) as file:
         audacity = re.match(r"\s*[\d.,]+\t[\d.,]+\t", file.read(4096))
     if not audacity:
         for block in read_blocks(path, _EventRow):
@@ -238,7 +233,7 @@ def _read_events(path: Path) -> Iterator[Event]:
                 strict=True,
             )
         return
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+    for number, line in enumerate(read_text(path).splitlines(), 1):
         if line.strip() and not line.startswith("\\"):  # a label's frequency range follows it on such a line
             if not (match := re.fullmatch(r"\s*(\d+[.,]?\d*)\t(\d+[.,]?\d*)\t([^@]+)@?(.*)", line)):
                 raise SixdofError(

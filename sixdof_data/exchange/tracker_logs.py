@@ -16,10 +16,10 @@ from scipy.spatial.transform import Rotation
 from sixdof_data.takes.tables import Block, column_key, read_blocks
 from sixdof_schemas.arrays import Floats, Mask, norm
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import BUILT_FROM_RAW
+from sixdof_schemas.geometry import BUILT_FROM_RAW, LENGTHS_M
+from sixdof_schemas.text import open_text
 
 ONE_BODY = "head"
-LENGTHS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 TIMES_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _ROWS_A_BLOCK = 100_000
 _PLAIN = ("time", "tracker", "x", "y", "z", "qx", "qy", "qz", "qw", "rx", "ry", "rz", "valid")
@@ -62,7 +62,7 @@ PRESETS = {
 
 
 def recognise(path: Path) -> str:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+    with open_text(path) as file:
         lines = [
             line.lower()
             for line in islice(iter(lambda: file.readline(4096), ""), 50)
@@ -159,7 +159,7 @@ def _read_tum(path: Path, form: LogFormat) -> Iterator[Rows]:
 
 
 def _read_motive(path: Path, form: LogFormat) -> Iterator[Rows]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with open_text(path) as file:
         top = list(islice(csv.reader(file), 12))
     last = next((at for at, row in enumerate(top) if row[:1] == ["Frame"]), 0)
     kinds = next((at for at, row in enumerate(top[:last]) if "Rigid Body" in row), None)

@@ -18,22 +18,22 @@ MAX_CLIP_HOURS = 2
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Clip:
+class Activity:
     duration_s: float
     audible_s: Floats  # (n, 2) starts and ends
     identity: str  # the same for the same samples
     power: Floats  # in each 10 ms
 
 
-def read_clip(path: Path) -> Clip:
+def read_activity(path: Path) -> Activity:
     if not path.is_file():
         raise SixdofError(f"the clip {path} is missing; restore it, or empty this row's clip cell.")
     status = path.stat()
-    return _read_clip(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _read_activity(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=5000)
-def _read_clip(path: Path, _version: object) -> Clip:
+def _read_activity(path: Path, _version: object) -> Activity:
     powers: list[Floats] = [np.empty(0)]
     identity, samples = xxhash.xxh3_64(), 0
     try:
@@ -51,10 +51,10 @@ def _read_clip(path: Path, _version: object) -> Clip:
             f"the clip {path} is not readable audio ({error.error_string}); restore it."
         ) from None
     audible_s = np.minimum(audible_spans_s(np.concatenate(powers), size / rate), samples / rate)
-    return Clip(samples / rate, audible_s, identity.hexdigest(), np.concatenate(powers, dtype=np.float32))
+    return Activity(samples / rate, audible_s, identity.hexdigest(), np.concatenate(powers, dtype=np.float32))
 
 
-def sounding_s(event: Event, clip: Clip | None, clock: Clock) -> Floats:
+def sounding_s(event: Event, clip: Activity | None, clock: Clock) -> Floats:
     """(n, 2) seconds into the take's audio at which the event is audible."""
     if clip is None:
         return np.array([[event.onset_s, event.offset_s]])

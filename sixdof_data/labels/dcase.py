@@ -4,7 +4,6 @@ The number of columns does not identify a dialect, so the values must, or the us
 """
 
 import csv
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,8 +14,10 @@ import numpy as np
 from sixdof_data.labels.table import Labels, active_frames, make_labels
 from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.geometry import spherical
+from sixdof_schemas.paths import PathLike
+from sixdof_schemas.text import read_text
 
-MAX_FILE_BYTES = 256 << 20
 MAX_FRAME, MAX_CLASSES = 100_000_000, 10_000
 DIALECTS = {
     "polar": "frame,class,track,azimuth,elevation",
@@ -48,7 +49,7 @@ class LabelFile:
     names: list[str] = field(default_factory=list)  # the first column, where that is text
 
 
-def read_dcase(path: str | os.PathLike[str], dialect: str | None = None, fps: int = 10) -> Labels:
+def read_dcase(path: PathLike, dialect: str | None = None, fps: int = 10) -> Labels:
     """One file's labels.
 
     `fps` only matters for `events`, whose classes are numbered in alphabetical order.
@@ -73,12 +74,7 @@ def read_dcase_files(
 
 
 def parse(path: Path) -> LabelFile:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise SixdofError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for labels; divide it.")
-    try:
-        lines = path.read_text("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise SixdofError(f"{path} is not UTF-8 text; save it as CSV UTF-8.") from None
+    lines = read_text(path).splitlines()
     if any(lines):
         try:
             values = np.loadtxt(lines, delimiter=",", ndmin=2, comments=None)
@@ -244,8 +240,7 @@ def interpret(file: LabelFile, dialect: str, fps: int, classes: Sequence[str]) -
         (indices != np.rint(indices)) | (indices < 0) | (indices >= [MAX_FRAME, MAX_CLASSES, MAX_FRAME])
     ).any(axis=1)
     if dialect.startswith("xyz"):
-        x, y, z = values[:, 3:6].T
-        azimuth_deg, elevation_deg = np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+        azimuth_deg, elevation_deg, _ = spherical(values[:, 3:6]).T
         wrong |= ~values[:, 3:6].any(axis=1)
     if (
         dialect.endswith("cm")

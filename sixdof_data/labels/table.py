@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sixdof_schemas.arrays import Floats, Ints
+from sixdof_schemas.geometry import direction
 
 Labels = NDArray[np.void]  # of LABEL_TYPE; in a dataset, sorted by frame, class and track
 _FIELDS: list[tuple[str, Any]] = [
@@ -28,6 +29,16 @@ def make_labels(*columns: Any) -> Labels:
     for name, column in zip(LABEL_COLUMNS, columns, strict=True):
         labels[name] = column
     return labels
+
+
+def without_recording(stored: NDArray[np.void]) -> Labels:
+    return stored[LABEL_COLUMNS].astype(LABEL_TYPE)
+
+
+def sources_m(labels: Labels) -> Floats:
+    """(n, 3) from the labels' viewpoint; 1 m away where the distance is unknown."""
+    distance_m: Floats = np.nan_to_num(labels["distance_m"], nan=1)[:, None]
+    return direction(labels["azimuth_deg"], labels["elevation_deg"]) * distance_m
 
 
 def in_order(labels: Labels) -> Labels:

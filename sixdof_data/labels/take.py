@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.labels.activity import read_clip, sounding_s
+from sixdof_data.labels.activity import read_activity, sounding_s
 from sixdof_data.labels.table import Labels, active_frames, make_labels
 from sixdof_data.takes.session import RawTake, find_file
 from sixdof_data.takes.trackers import open_tracker_log
@@ -114,7 +114,7 @@ def _activity(take: RawTake, fps: int, frames: int) -> tuple[Ints, list[ClipUse]
     keys, uses, silent, count = [np.empty(0, int)], [], set(), 0
     for event in take.events:
         try:
-            clip = read_clip(session.folder / event.clip) if event.clip else None
+            clip = read_activity(session.folder / event.clip) if event.clip else None
         except SixdofError as error:
             raise SixdofError(f"{playback}, line {event.line}: {error}") from None
         spans_s = sounding_s(event, clip, take.clock) + session.calibration.playback_latency_s

@@ -1,7 +1,6 @@
 """The paper's experiments (section 4), and three rows that go past it."""
 
 import json
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ from sixdof_data.scores.display import STYLES, align, cell
 from sixdof_data.scores.evaluation import evaluate
 from sixdof_schemas.atomic import write_text
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.paths import PathLike
 
 _SCORES = ("error_rate", "f_score", "localization_error_deg", "localization_recall")
 _UPRIGHT_CHANNELS = (2, 6, 10, 14)  # above and below each ear
@@ -65,8 +65,8 @@ ROWS = {
 
 
 def run_experiments(
-    dataset: str | os.PathLike[str],
-    destination: str | os.PathLike[str],
+    dataset: PathLike,
+    destination: PathLike,
     *,
     rows: Sequence[str] = tuple(ROWS),
     seeds: int = 3,

@@ -15,7 +15,7 @@ from sixdof_data.models.network import State
 from sixdof_data.models.runs import Model
 from sixdof_data.takes.audio import to_sample
 from sixdof_data.takes.distortion import undistort
-from sixdof_data.takes.session import find_file, read_session, read_take
+from sixdof_data.takes.session import find_file, read_lone_take
 from sixdof_data.takes.trackers import Readings, open_tracker_log
 from sixdof_data.tracking.head import head_from_body, track_head
 from sixdof_data.tracking.headband import Headband, learn_headband
@@ -27,7 +27,7 @@ from sixdof_schemas.geometry import BUILT_FROM_RAW, change_axes
 from sixdof_schemas.lab import Lab
 from sixdof_schemas.raw import TRACKERS_FILE, Calibration, Rig
 
-Block = tuple[
+Frames = tuple[
     Floats, Floats
 ]  # (channels, samples) of the model's channels, and those frames' (frames, 6) motion
 
@@ -54,9 +54,9 @@ class Listener:
         return self._decoder.push(self.vectors(audio, motion), motion)
 
 
-def replay(model: Model, folder: Path, frames_a_block: int) -> Iterator[Block]:
+def replay(model: Model, folder: Path, frames_a_block: int) -> Iterator[Frames]:
     """A raw take, with the motion that the build gives it."""
-    take, fps = read_take(read_session(folder.resolve().parent), folder), model.run.fps
+    take, fps = read_lone_take(folder), model.run.fps
     rig, audio = take.session.settings.rig, take.audio
     model.require_array(folder, rig.microphones, audio.channels, audio.sample_rate)
     if not (frames := audio.samples * fps // audio.sample_rate):
@@ -74,7 +74,7 @@ def replay(model: Model, folder: Path, frames_a_block: int) -> Iterator[Block]:
         yield sound if audio.dtype == "float32" else full_scale(sound), motion[first:stop]
 
 
-def in_real_time(blocks: Iterator[Block], fps: int) -> Generator[Block]:
+def in_real_time(blocks: Iterator[Frames], fps: int) -> Generator[Frames]:
     started_s, frames = None, 0
     for block in blocks:
         started_s, frames = started_s or time.perf_counter(), frames + len(block[1])
@@ -84,7 +84,7 @@ def in_real_time(blocks: Iterator[Block], fps: int) -> Generator[Block]:
 
 def live(
     model: Model, lab: Lab, calibration: Calibration, hardware: Hardware, say: Callable[[str], None]
-) -> Generator[Block]:
+) -> Generator[Frames]:
     """The rig's devices, from now on. A late reader gets several frames at once."""
     rig, rate, fps = lab.rig, lab.audio.sample_rate, model.run.fps
     model.require_array("The rig", rig.microphones, len(lab.audio.inputs), rate)

@@ -1,6 +1,5 @@
 """`predict`: running a model over a dataset's split or a raw take."""
 
-import os
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from sixdof_data.dataset.index import require_recordings
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.records import take_stem
 from sixdof_data.labels.dcase import dcase_csv
@@ -18,14 +18,13 @@ from sixdof_data.models.listening import Listener, replay
 from sixdof_data.models.runs import Model, best_device
 from sixdof_data.parallel import Progress
 from sixdof_data.scores.counting import ANGLE, FAR, HITS, count
-from sixdof_data.takes.session import find_file
+from sixdof_data.takes.session import is_take
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.atomic import atomic_folder, write_bytes
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.raw import TAKE_FILE
+from sixdof_schemas.paths import PathLike
 from sixdof_schemas.run import Carry
 
-PathLike = str | os.PathLike[str]
 _CARRIES = [
     Carry(),
     *(
@@ -48,7 +47,7 @@ def predict(
 ) -> int:
     """Write one DCASE CSV a recording into the new folder `destination`, and give how many."""
     model, folder = Model.load(Path(run)), Path(source)
-    if folder.is_dir() and find_file(folder, TAKE_FILE).exists():
+    if is_take(folder):
         listener = Listener(model, carry)
         labels = np.concatenate(
             [
@@ -63,10 +62,7 @@ def predict(
             )
         return 1
     data = load(folder, split=split, scheme=model.run.training.scheme, **filters)
-    if not len(data):
-        raise SixdofError(
-            f"{folder} has no {split} recording that matches; `sixdof info` shows what it holds."
-        )
+    require_recordings(folder, data.index, split)
     classes = model.run.classes
     if data.fps != model.run.fps or [name.casefold() for name in data.classes[: len(classes)]] != list(
         map(str.casefold, classes)

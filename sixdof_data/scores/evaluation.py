@@ -17,11 +17,11 @@ from sixdof_data.scores.metrics import NAMES, Numbers, Scores, score
 from sixdof_data.scores.references import CONDITIONS, Reference, csv_files, read_dataset, read_folder
 from sixdof_schemas.arrays import Ints
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.paths import PathLike
 
 BREAKDOWNS = (*CONDITIONS, "speed")
 SPEEDS_DEG_S = (0, 10, 45, 90, 180)
 _OFFICIAL_CLASSES = 13
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, slots=True)

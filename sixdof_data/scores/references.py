@@ -10,6 +10,7 @@ from sixdof_data.labels.dcase import read_dcase_files
 from sixdof_data.labels.table import Labels
 from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.paths import by_stem, files_under
 
 CONDITIONS = {"subset": "subset", "snr": "snr_db", "t60": "t60_s", "subject": "subject"}
 
@@ -27,14 +28,7 @@ class Reference:
 
 
 def csv_files(folder: Path) -> dict[str, Path]:
-    """By stem, at any depth."""
-    if not folder.is_dir():
-        raise SixdofError(f"{folder} is not a folder; name one of CSV files.")
-    found: dict[str, Path] = {}
-    for path in sorted(folder.rglob("[!.]*.[cC][sS][vV]")):
-        if (other := found.setdefault(path.stem, path)) != path:
-            raise SixdofError(f"{other} and {path} have one name; name the folder of one of them.")
-    return found
+    return by_stem(files_under(folder, ".csv"), "name the folder of one of them")
 
 
 def read_folder(folder: Path, fps: int, dialect: str | None) -> Reference:
@@ -45,15 +39,13 @@ def read_folder(folder: Path, fps: int, dialect: str | None) -> Reference:
 
 
 def read_dataset(folder: Path, split: str, scheme: str | None, filters: dict[str, Any]) -> Reference:
+    from sixdof_data.dataset.index import require_recordings
     from sixdof_data.dataset.loader import load
     from sixdof_data.dataset.schemes import read_schemes
 
     divided = bool(scheme or read_schemes(folder))
     data = load(folder, split=split if divided else None, scheme=scheme, **filters)
-    if not len(data):
-        raise SixdofError(
-            f"{folder} has no {split} recording that matches; `sixdof info` shows what it holds."
-        )
+    require_recordings(folder, data.index, split)
     labels, motions = zip(*data.labels_and_motion(), strict=True)
     return Reference(
         data.index["recording"].tolist(),

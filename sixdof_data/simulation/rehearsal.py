@@ -16,7 +16,7 @@ from sixdof_recorder.devices import POLL_HZ, AudioDevice, Exchange, TrackerDevic
 from sixdof_recorder.plan import Step, seeded
 from sixdof_recorder.ring import SPAWN
 from sixdof_recorder.session import Hardware
-from sixdof_recorder.take_writer import Readings
+from sixdof_recorder.take_writer import Polled
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import Audio, Lab
 from sixdof_schemas.simulation import Imperfections
@@ -70,7 +70,7 @@ class SimulatedTrackers:
     started_s: Any
 
     def run(
-        self, emit: Callable[[Readings], None], shifted: Callable[[], None], running: Callable[[], bool]
+        self, emit: Callable[[Polled], None], shifted: Callable[[], None], running: Callable[[], bool]
     ) -> None:
         rng = np.random.default_rng(0)
         while running():

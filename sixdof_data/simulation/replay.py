@@ -7,7 +7,7 @@ import numpy as np
 
 from sixdof_data.labels.take import label_take
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
-from sixdof_data.takes.session import read_session, read_take
+from sixdof_data.takes.session import read_lone_take
 from sixdof_data.takes.tables import read_blocks
 from sixdof_data.takes.trackers import Readings, read_poses
 from sixdof_data.tracking.resampling import smooth
@@ -27,7 +27,7 @@ class Replay:
     def read(path: Path) -> "Replay":
         """The longest unbroken stretch of a raw take's folder, or of a table of poses."""
         if path.is_dir():
-            labelled = label_take(read_take(read_session(path.resolve().parent), path), _RATE_HZ)
+            labelled = label_take(read_lone_take(path), _RATE_HZ)
             pose = np.where(labelled.kept[:, None], labelled.head.T_room_head.as_array(), np.nan)
         else:
             rows = np.concatenate(

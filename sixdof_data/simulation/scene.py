@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.labels.activity import read_clip, sounding_s
+from sixdof_data.labels.activity import read_activity, sounding_s
 from sixdof_data.labels.table import active_frames
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
 from sixdof_data.takes.session import read_session, read_take
-from sixdof_recorder.take_writer import READING, Readings
+from sixdof_recorder.take_writer import POLLED, Polled
 from sixdof_schemas import simulation
 from sixdof_schemas.arrays import Floats, norm, within
 from sixdof_schemas.atomic import atomic_output
@@ -69,7 +69,7 @@ class Scene:
         )
         return Scene(rig, head, places_m, flaws, screws_xyzw, hidden_s)
 
-    def track(self, rng: np.random.Generator, time_s: Floats) -> Readings:
+    def track(self, rng: np.random.Generator, time_s: Floats) -> Polled:
         """Every tracker's reading at each of the sorted times, stamped with seconds into the take."""
         rig, flaws, worn = self.rig, self.imperfections, len(self.rig.head.trackers)
         T_body_head = stated_head(rig) @ Transform.from_euler([0, 0, 0], flaws.mounting_deg)
@@ -86,7 +86,7 @@ class Scene:
         pose += (
             rng.standard_normal(pose.shape) * flaws.noise * np.repeat([5e-4, np.radians(0.03) / 2], [3, 4])
         )
-        readings = np.zeros(pose.shape[:2], READING)
+        readings = np.zeros(pose.shape[:2], POLLED)
         readings["time_s"], readings["valid"], readings["battery"] = time_s[:, None], True, 1
         readings["tracker"] = [name.encode() for name in (*rig.head.trackers, *rig.loudspeaker_trackers)]
         readings["pose"] = change_axes(Transform.from_array(pose).as_array(), BUILT_FROM_RAW[rig.axes].T)
@@ -111,7 +111,7 @@ class Scene:
         frames = int(take.audio.duration_s * TRUTH_FPS)
         rows = [np.empty((0, 3), int)]
         for event in take.events:
-            spans_s = sounding_s(event, read_clip(session / str(event.clip)), take.clock)
+            spans_s = sounding_s(event, read_activity(session / str(event.clip)), take.clock)
             frame = active_frames(spans_s, TRUTH_FPS, frames)
             rows.append(np.column_stack([frame, frame * 0 + event.class_index, frame * 0 + event.track]))
         active = np.unique(np.concatenate(rows), axis=0)

@@ -1,6 +1,5 @@
 """`simulate`: whole raw sessions, a take to a job."""
 
-import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -29,9 +28,10 @@ from sixdof_recorder.preflight import bytes_a_second
 from sixdof_recorder.schedule import Feeds, draw_schedule
 from sixdof_recorder.take_writer import TakeWriter, start_take
 from sixdof_schemas.atomic import PARTIAL_SUFFIX, atomic_folder
-from sixdof_schemas.errors import SixdofError, describe_os_error
+from sixdof_schemas.errors import SixdofError, resumable
 from sixdof_schemas.lab import Lab, Plan
 from sixdof_schemas.lock import writing
+from sixdof_schemas.paths import PathLike
 from sixdof_schemas.raw import RAW_FORMAT, SESSION_FILE, SPLITS, TAKE_FILE, Loudspeaker, Session
 from sixdof_schemas.settings import explain
 from sixdof_schemas.simulation import MAX_T60_S, Imperfections, Simulation
@@ -42,7 +42,6 @@ _WORTH_WORKERS_S = 120
 _CLIP_BYTES = 450_000
 _CLOCK_BLOCK = 1024
 _HOST_START_S = 1000.0
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,7 +185,7 @@ def _write(
     workers: int,
     progress: Progress,
 ) -> None:
-    try:
+    with resumable(f"Simulating into {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         if needed_bytes > (free := shutil.disk_usage(folder).free):
             raise SixdofError(
@@ -202,11 +201,6 @@ def _write(
                     session.write(path / SESSION_FILE)
             progress(0, len(jobs))
             list(run_jobs(_simulate_take, jobs, workers, progress))
-    except OSError as error:
-        raise SixdofError(
-            f"Simulating into {folder} stopped: {describe_os_error(error)}. Put that right and run the same "
-            "command; finished takes are kept."
-        ) from None
 
 
 def _simulate_take(job: _Job) -> None:

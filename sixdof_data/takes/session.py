@@ -42,6 +42,10 @@ def _subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.is_dir())
 
 
+def is_take(folder: Path) -> bool:
+    return folder.is_dir() and find_file(folder, raw.TAKE_FILE).exists()
+
+
 def find_takes(session_folder: Path) -> list[Path]:
     """Folders with any of a take's files, so that one which lacks the others is reported."""
     return [
@@ -76,6 +80,11 @@ def read_session(folder: Path) -> RawSession:
     return RawSession(
         folder, settings, raw.Calibration.read(calibration) if calibration.exists() else raw.Calibration()
     )
+
+
+def read_lone_take(folder: Path) -> RawTake:
+    """With the session above it."""
+    return read_take(read_session(folder.resolve().parent), folder)
 
 
 def read_take(session: RawSession, folder: Path) -> RawTake:

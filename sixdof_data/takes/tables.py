@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from sixdof_schemas.arrays import Floats, Ints, Mask
 from sixdof_schemas.columns import Column, columns_of
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.text import open_text
 
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 1 << 16
@@ -102,29 +103,26 @@ def read_blocks(path: Path, row: type[BaseModel], *, log: bool = False) -> Itera
     if not path.is_file():
         raise SixdofError(f"{path} is missing; restore it, or correct its name.")
     columns = columns_of(row)
-    with path.open(encoding="utf-8-sig") as file:
-        try:
-            separator, header, line = _find_header(path, file, columns)
-            while text := file.read(BLOCK_BYTES):
-                text += file.readline(MAX_LINE_BYTES)
-                lines = text.count("\n")
-                if not text.endswith("\n"):
-                    if file.read(1):
-                        raise SixdofError(f"{path}, line {line + lines}: the line is over 64 kB; remove it.")
-                    if log and line + lines > 12:  # a few rows with no final newline were typed by hand
-                        text = text[: text.rfind("\n") + 1]
-                if text.strip():
-                    yield _parse(path, text, line, separator, header, columns)
-                line += lines
-        except UnicodeDecodeError:
-            raise SixdofError(f"{path} is not UTF-8 text; save it as CSV UTF-8.") from None
+    with open_text(path) as file:
+        separator, header, line = _find_header(path, file, columns)
+        while text := file.read(BLOCK_BYTES):
+            text += file.readline(MAX_LINE_BYTES)
+            lines = text.count("\n")
+            if not text.endswith("\n"):
+                if file.read(1):
+                    raise SixdofError(f"{path}, line {line + lines}: the line is over 64 kB; remove it.")
+                if log and line + lines > 12:  # a few rows with no final newline were typed by hand
+                    text = text[: text.rfind("\n") + 1]
+            if text.strip():
+                yield _parse(path, text, line, separator, header, columns)
+            line += lines
 
 
 def column_key(title: str) -> str:
     return re.sub(r"[\s-]+", "_", title.lstrip("#\ufeff").strip().lower())
 
 
-def _find_header(path: Path, file: io.TextIOBase, columns: Sequence[Column]) -> tuple[str, list[str], int]:
+def _find_header(path: Path, file: TextIO, columns: Sequence[Column]) -> tuple[str, list[str], int]:
     """The separator, the column names, and the number of the line after the header."""
     required = [column.name for column in columns if column.required]
     missing = required

@@ -29,7 +29,7 @@ _PAUSE_S = 0.5  # a moving head passes through a stuck tracker's pose; that does
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Verdict:
+class Vote:
     """One source's readings, as poses of the body, and what became of each."""
 
     body: Readings
@@ -37,8 +37,8 @@ class Verdict:
     alone: Mask  # accepted with no other tracker to confirm it
 
 
-def vote(trackers: Sequence[Readings], headband: Headband, jumps_s: Sequence[Floats] | None) -> list[Verdict]:
-    """Judge the head trackers' readings. Without `jumps_s`, no later reading is used for any verdict."""
+def vote(trackers: Sequence[Readings], headband: Headband, jumps_s: Sequence[Floats] | None) -> list[Vote]:
+    """Judge the head trackers' readings. Without `jumps_s`, no later reading is used for any vote."""
     if headband.T_tracker_body is None:
         return [_check_triangle(trackers, headband, jumps_s)]
     causal = jumps_s is None
@@ -59,7 +59,7 @@ def vote(trackers: Sequence[Readings], headband: Headband, jumps_s: Sequence[Flo
             spans_s = _blame(bodies[a], bodies[b], excess[a, b] > 1, jumps_s[a], jumps_s[b])
             blamed_s[a] = np.concatenate([blamed_s[a], spans_s])
 
-    verdicts = []
+    votes = []
     for a, body in enumerate(bodies):
         others = [b for b in range(len(bodies)) if b != a]
         heard = np.array(
@@ -72,8 +72,8 @@ def vote(trackers: Sequence[Readings], headband: Headband, jumps_s: Sequence[Flo
         else:
             alone = ~confirmed & (opponents == 0)
         accepted = (confirmed | alone) & ~within(body.time_s, blamed_s[a])
-        verdicts.append(Verdict(body, accepted, alone & accepted))
-    return verdicts
+        votes.append(Vote(body, accepted, alone & accepted))
+    return votes
 
 
 def _excess(own: Readings, other: Readings, tolerance_m: float, causal: bool) -> Floats:
@@ -126,7 +126,7 @@ def _turn_deg(readings: Readings, span_s: Floats) -> float:
 
 def _check_triangle(
     trackers: Sequence[Readings], headband: Headband, jumps_s: Sequence[Floats] | None
-) -> Verdict:
+) -> Vote:
     """With positions alone all three are needed, and only the sides' lengths can be checked."""
     time_s = trackers[0].time_s
     corners = np.stack([pose_at(readings, time_s, causal=jumps_s is None) for readings in trackers])
@@ -143,4 +143,4 @@ def _check_triangle(
         lasting = count_within(excess > 1, starts, stops) > 3
         reach = np.where(lasting, 3 * count_within(excess < 2, starts, stops), 0)
         bent = fill(starts - reach, stops + reach, len(time_s))
-    return Verdict(body, ~bent, np.zeros(len(time_s), bool))
+    return Vote(body, ~bent, np.zeros(len(time_s), bool))

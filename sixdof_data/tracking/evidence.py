@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sixdof_data.takes.trackers import Readings
-from sixdof_data.tracking.consensus import Verdict, vote
+from sixdof_data.tracking.consensus import Vote, vote
 from sixdof_data.tracking.faults import find_leaps, remove_spikes
 from sixdof_data.tracking.headband import Headband
 from sixdof_data.tracking.resampling import MAX_GAP_S
@@ -36,31 +36,31 @@ class Evidence:
         self._common_jumps: list[tuple[float, Floats]] = []
 
     def weigh(self, frames: slice, trackers: Sequence[Readings], headband: Headband) -> Readings:
-        """Record the verdicts on these frames, and return the body poses that were believed."""
+        """Record the votes on these frames, and return the body poses that were believed."""
         cleaned = [remove_spikes(readings) for readings in trackers]
         jumps_s = [readings.time_s[jumps] for readings, jumps, _ in cleaned]
-        verdicts = vote([readings for readings, _, _ in cleaned], headband, jumps_s)
+        votes = vote([readings for readings, _, _ in cleaned], headband, jumps_s)
         if not headband.oriented:  # a small jump of one corner is a large one of the triangle
-            self.rejected[0, frames] = self._near(frames, verdicts[0].body.time_s[~verdicts[0].accepted])
-            cleaned = [remove_spikes(verdicts[0].body[verdicts[0].accepted])]
+            self.rejected[0, frames] = self._near(frames, votes[0].body.time_s[~votes[0].accepted])
+            cleaned = [remove_spikes(votes[0].body[votes[0].accepted])]
             body, jumps, _ = cleaned[0]
-            jumps_s, verdicts = (
+            jumps_s, votes = (
                 [body.time_s[jumps]],
-                [Verdict(body, np.ones(len(body), bool), np.zeros(len(body), bool))],
+                [Vote(body, np.ones(len(body), bool), np.zeros(len(body), bool))],
             )
-        for source, verdict in enumerate(verdicts):
-            time_s = verdict.body.time_s
-            self.rejected[source, frames] |= self._near(frames, time_s[~verdict.accepted])
-            if len(verdicts) > 1:
-                self.alone[source, frames] = self._near(frames, time_s[verdict.alone])
+        for source, one in enumerate(votes):
+            time_s = one.body.time_s
+            self.rejected[source, frames] |= self._near(frames, time_s[~one.accepted])
+            if len(votes) > 1:
+                self.alone[source, frames] = self._near(frames, time_s[one.alone])
                 self._jumped[source, frames] = self._near(frames, jumps_s[source])
             # A jump that the vote let through on both sides moved the whole head, or the room.
-            agreed = verdict.accepted & (~verdict.alone | (len(verdicts) == 1))
+            agreed = one.accepted & (~one.alone | (len(votes) == 1))
             for at_s, size_m in zip(jumps_s[source], cleaned[source][2], strict=True):
                 after = int(np.searchsorted(time_s, at_s))
                 if 0 < after < len(time_s) and agreed[after - 1 : after + 1].all():
                     self._add_jump(frames, at_s, size_m)
-        believed = Readings.merge([verdict.body[verdict.accepted] for verdict in verdicts])
+        believed = Readings.merge([one.body[one.accepted] for one in votes])
         for at_s, size_m in zip(*find_leaps(believed), strict=True):
             self._add_jump(frames, at_s, size_m)
         return believed

@@ -47,7 +47,7 @@ def head_from_body(rig: Rig, calibration: Calibration) -> Transform:
 def track_head(log: TrackerLog, session: RawSession, centre_s: Floats, end_s: Floats) -> HeadTrack:
     """`centre_s` and `end_s` are the label frames' centres and ends on the tracker clock."""
     head = session.settings.rig.head
-    for name, role in zip(head.trackers, ["head"] if head.tracker else ["top", "left", "right"], strict=True):
+    for name, role in head.roles.items():
         log.require(name, role)
     shown_s = centre_s + session.calibration.tracker_latency_s  # the stamps that show the frames' centres
     source = _Source(log, head.trackers, shown_s)

@@ -38,8 +38,8 @@ def estimate_motion(
     trackers: Sequence[Readings], headband: Headband, T_body_head: Transform, at_s: Floats, arrived_s: Floats
 ) -> Motion:
     """The motion at each of `at_s`, from the readings stamped up to the matching `arrived_s`."""
-    verdicts = vote(drop_repeats(trackers, None, headband.oriented), headband, None)
-    body = average_simultaneous(Readings.merge([verdict.body[verdict.accepted] for verdict in verdicts]))
+    votes = vote(drop_repeats(trackers, None, headband.oriented), headband, None)
+    body = average_simultaneous(Readings.merge([one.body[one.accepted] for one in votes]))
     head = Readings(body.time_s, (Transform.from_array(body.pose) @ T_body_head).as_array())
     pose, rate, acceleration = _fit_cubics(head, at_s, arrived_s)
     length = np.linalg.norm(pose[:, 3:], axis=1, keepdims=True)
