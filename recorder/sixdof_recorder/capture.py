@@ -157,10 +157,6 @@ class AudioCapture:
         return self.heard.read(start, stop).take(np.subtract(self.audio.inputs, 1), axis=1)
 
 
-def full_scale(block: NDArray[Any]) -> Floats:
-    return block.astype(np.float32) / -np.iinfo(block.dtype).min
-
-
 def _track(device: TrackerDevice, readings: Ring, counts: Any, running: Callable[[], bool]) -> None:
     def emit(poll: Polled) -> None:
         readings.append(poll)

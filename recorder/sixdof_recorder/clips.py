@@ -21,6 +21,7 @@ from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import POOLS_FILE, Playback, Pools
 from sixdof_schemas.paths import plain_name
 from sixdof_schemas.raw import SPLIT_SHARES, SPLIT_WORDS, SPLITS, SplitName
+from sixdof_schemas.sound import open_sound
 
 FADE_S = 0.005
 MAX_CLIPS = 1_000_000
@@ -148,28 +149,15 @@ def _find_clips(folder: Path, pool: SplitName | None) -> Iterator[Clip]:
         if path.suffix.lower() in _UNREADABLE:
             raise SixdofError(f"{path} cannot be decoded; convert it to WAV, FLAC, Ogg or MP3.")
         if path.suffix.lower() in _READABLE and path.is_file():
-            _open(path).close()
-            with path.open("rb") as file:
+            with open_sound(path), path.open("rb") as file:
                 identity = hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
             chosen = pool or SPLIT_WORDS.get(path.relative_to(folder).parts[0].lower())
             yield Clip(folder.name.strip(), str(path), identity, partial(_read, path), chosen)
 
 
-def _open(path: Path) -> soundfile.SoundFile:
-    try:
-        return soundfile.SoundFile(path)
-    except soundfile.LibsndfileError as error:
-        raise SixdofError(
-            f"{path} is not readable audio ({error.error_string}); replace or remove it."
-        ) from None
-
-
 def _read(path: Path, sample_rate: int) -> Floats:
-    with _open(path) as file:
-        try:
-            sound = file.read(min(file.frames, _SEARCH_S * file.samplerate), "float32", always_2d=True)
-        except soundfile.LibsndfileError as error:
-            raise SixdofError(f"{path} is damaged ({error.error_string}); replace or remove it.") from None
+    with open_sound(path) as file:
+        sound = file.read(min(file.frames, _SEARCH_S * file.samplerate), "float32", always_2d=True)
         result: Floats = soxr.resample(
             np.nan_to_num(sound.mean(axis=1), posinf=0, neginf=0), file.samplerate, sample_rate
         )
@@ -216,7 +204,7 @@ def stage(clip: Clip, session: Path, playback: Playback, sample_rate: int) -> tu
         sound = _prepare(clip, playback, sample_rate)
         with atomic_output(session / name, contested=True) as partial_path:
             write_wav(partial_path, sound, sample_rate)
-    with _open(session / name) as file:
+    with open_sound(session / name) as file:
         return name, file.frames
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sixdof_recorder.capture import AudioCapture, TrackerCapture, full_scale
+from sixdof_recorder.capture import AudioCapture, TrackerCapture
 from sixdof_recorder.take_writer import Polled
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.geometry import (
@@ -17,6 +17,7 @@ from sixdof_schemas.geometry import (
     triangle_posture,
 )
 from sixdof_schemas.raw import Rig
+from sixdof_schemas.sound import to_full_scale
 
 CLIPPING = 0.999
 _FRESH_S = 0.25
@@ -119,7 +120,7 @@ class Meter:
         now, rate = self.capture.now, self.capture.audio.sample_rate
         start, self._seen = max(min(self._seen, now - rate // 10), now - 2 * rate, 0), now
         block = np.ascontiguousarray(self.capture.microphones(start, now).T)
-        low, high = full_scale(block.min(axis=1)), full_scale(block.max(axis=1))
+        low, high = to_full_scale(block.min(axis=1)), to_full_scale(block.max(axis=1))
         peak = np.maximum(-low, high)
         self.peak_db = 20 * np.log10(np.maximum(peak, 1e-6))
         self.faults = [f"channel {channel} clips" for channel in np.flatnonzero(peak >= CLIPPING)]

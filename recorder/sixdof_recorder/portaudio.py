@@ -90,6 +90,12 @@ def choose_devices(devices: list[SoundDevice], audio: Audio) -> tuple[SoundDevic
     )
 
 
+def _latency_s(device: SoundDevice, side: str, audio: Audio) -> float:
+    """High, which is safe; but to an ASIO driver that means its largest buffer, which can be a second."""
+    high_s: float = _library().query_devices(device.index)[f"default_high_{side}_latency"]
+    return min(high_s, 4096 / audio.sample_rate) if "ASIO" in device.host_api else high_s
+
+
 class PortAudio:
     def run(self, audio: Audio, exchange: Exchange, running: Callable[[], bool]) -> None:
         library = _library()
@@ -116,7 +122,7 @@ class PortAudio:
                 device=(source.index, sink.index),
                 channels=(audio.input_count, audio.output_count),
                 dtype=(sample_type(audio), "float32"),
-                latency="high",
+                latency=(_latency_s(source, "input", audio), _latency_s(sink, "output", audio)),
                 extra_settings=unconverted,
                 callback=callback,
                 dither_off=True,

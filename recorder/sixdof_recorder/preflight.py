@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_recorder.capture import AudioCapture, TrackerCapture, full_scale, wait_for
+from sixdof_recorder.capture import AudioCapture, TrackerCapture, wait_for
 from sixdof_recorder.clips import fade
 from sixdof_recorder.devices import DeviceError
 from sixdof_recorder.monitor import CLIPPING, RigState
@@ -16,6 +16,7 @@ from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.audibility import dead_channels
 from sixdof_schemas.geometry import SOUND_M_S
 from sixdof_schemas.lab import Audio, Lab
+from sixdof_schemas.sound import to_full_scale
 
 LEAD_S = 0.6  # how far ahead a new sound is queued
 RESERVE_BYTES = 100 << 20
@@ -73,7 +74,7 @@ def preflight(
     stop = at + len(block)
     for at in range(start - rate // 3, stop, rate):
         wait_for(partial(sound.has_heard, min(at + rate, stop)), sound, trackers)
-        parts.append(full_scale(sound.microphones(at, min(at + rate, stop))))
+        parts.append(to_full_scale(sound.microphones(at, min(at + rate, stop))))
     ambient, heard = np.split(np.concatenate(parts), [rate // 3])
 
     state = RigState(trackers, lab.rig)
@@ -95,7 +96,7 @@ def preflight(
             delays.append(delay)
     if cable := audio.loopback:
         window = sound.heard.read(stop - CODE_WINDOW, stop)[:, cable.input - 1]
-        if (looped := code.latency(full_scale(window), stop - CODE_WINDOW)) is None:
+        if (looped := code.latency(to_full_scale(window), stop - CODE_WINDOW)) is None:
             problems.append(
                 f"nothing passes from output {cable.output} to input {cable.input}; check the loopback cable"
             )

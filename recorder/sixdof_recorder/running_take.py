@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_recorder.capture import BUFFER_S, AudioCapture, TrackerCapture, full_scale
+from sixdof_recorder.capture import BUFFER_S, AudioCapture, TrackerCapture
 from sixdof_recorder.devices import UNIVERSE
 from sixdof_recorder.monitor import roles
 from sixdof_recorder.preflight import LEAD_S, Measurement, noise_outputs
@@ -20,6 +20,7 @@ from sixdof_schemas.audibility import block_power, block_size, measure_snr_db
 from sixdof_schemas.errors import SixdofError, describe_os_error
 from sixdof_schemas.lab import Lab
 from sixdof_schemas.raw import Take
+from sixdof_schemas.sound import to_full_scale
 
 _PRELUDE_S = 1.2  # the wearer's beep, and time for it to die away
 _CODA_S = 0.5
@@ -120,6 +121,7 @@ class RunningTake:
         update = {
             "complete": self._writer.samples == self.samples,
             "measured_snr_db": measure_snr_db(*heard, t60_s=self._settings.t60_s),
+            "events": self._writer.events,
             "latency_s": round(self._latency / self._rate, 7),
             "notes": "; ".join(dict.fromkeys([*self.notes[:50], *filter(None, [self.fault])])),
         }
@@ -196,7 +198,7 @@ class RunningTake:
         """A dropout can change the round trip, so the cable times each event."""
         if cable := self._lab.audio.loopback:
             latency = self._code.latency(
-                full_scale(self._sound.heard.read(at, at + CODE_WINDOW)[:, cable.input - 1]), at
+                to_full_scale(self._sound.heard.read(at, at + CODE_WINDOW)[:, cable.input - 1]), at
             )
             if latency is None:
                 self.notes.append("the loopback cable went silent")
@@ -213,7 +215,7 @@ class RunningTake:
             self._writer.add_audio(block)
             blocks = len(block) // size
             self._heard[start // size :][:blocks] = (
-                block_power(full_scale(block), size)[:blocks] / block.shape[1]
+                block_power(to_full_scale(block), size)[:blocks] / block.shape[1]
             )
 
     def _write_readings(self) -> None:

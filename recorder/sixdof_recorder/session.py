@@ -23,7 +23,7 @@ from sixdof_recorder.steamvr import SteamVR
 from sixdof_recorder.sweep import record_sweep
 from sixdof_recorder.take_writer import start_take
 from sixdof_schemas.atomic import atomic_folder
-from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.errors import SixdofError, describe_os_error
 from sixdof_schemas.lab import Lab
 from sixdof_schemas.lock import writing
 from sixdof_schemas.raw import RAW_FORMAT, SESSION_FILE, TAKE_FILE, Session, Take
@@ -73,6 +73,11 @@ class Recorder:
             room_s, sound = None, True
             for step in steps[:takes]:
                 if step.t60_s != room_s:
+                    if room_s is not None and not (self.console.interactive or self.hardware.simulated):
+                        raise SixdofError(
+                            f"The next take needs a room of T60 {step.t60_s:g} s, and with no terminal "
+                            "sixdof cannot wait for you; set the room, then run the same command."
+                        )
                     self.console.wait(f"Set the room to T60 {step.t60_s:g} s.")
                     room_s = step.t60_s
                 step = replace(step, split=self.library.playable(step.split))
@@ -187,8 +192,12 @@ class Recorder:
                 finally:
                     take.stop("The recorder failed.")
                     ended = take.finish()
-                    with suppress(OSError):  # on a full disk, the take stays marked as incomplete
+                    try:
                         ended.write(folder / TAKE_FILE)
+                    except OSError as error:
+                        self.console.alert(
+                            f"{describe_os_error(error)}; the take stays marked as incomplete."
+                        )
         with suppress(OSError):
             self.hardware.recorded(folder, take.first)
         if take.fault:

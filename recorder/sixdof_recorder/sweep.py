@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_recorder.capture import AudioCapture, full_scale, wait_for
+from sixdof_recorder.capture import AudioCapture, wait_for
 from sixdof_recorder.clips import fade, write_wav
 from sixdof_recorder.devices import AudioDevice
 from sixdof_recorder.preflight import LEAD_S
@@ -12,6 +12,7 @@ from sixdof_schemas.arrays import Floats
 from sixdof_schemas.atomic import atomic_folder
 from sixdof_schemas.lab import Lab
 from sixdof_schemas.raw import HEARD_FILE, PLAYED_FILE, SWEEPS_FOLDER
+from sixdof_schemas.sound import to_full_scale
 
 _SWEEP_S, _DECAY_S = 4, 3
 _FROM_HZ, _TO_HZ = 60, 14_000
@@ -36,7 +37,7 @@ def record_sweep(device: AudioDevice, lab: Lab, session: Path) -> Path:
         sound.play(start, block)
         stop = start + len(played) + _DECAY_S * rate
         wait_for(lambda: sound.now >= stop, sound)
-        heard = full_scale(sound.microphones(start, stop))
+        heard = to_full_scale(sound.microphones(start, stop))
     folders = (session / SWEEPS_FOLDER / f"sweep-{number:03d}" for number in range(1, 10**6))
     with atomic_folder(folder := next(one for one in folders if not one.exists())) as partial:
         write_wav(partial / PLAYED_FILE, played, rate)

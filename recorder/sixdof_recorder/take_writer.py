@@ -73,7 +73,7 @@ class TakeWriter:
 
     def __init__(self, folder: Path, sample_rate: int, channels: int, bits: int) -> None:
         self._form = sample_rate, channels, bits
-        self.sample_rate, self.bits, self.samples = sample_rate, bits, 0
+        self.sample_rate, self.bits, self.samples, self.events = sample_rate, bits, 0, 0
         with ExitStack() as stack:
             names = [raw.AUDIO_FILE, *_LOGS]
             self._files = {
@@ -137,3 +137,4 @@ class TakeWriter:
     def add_event(self, start: int, stop: int, loudspeaker: str, class_name: str, clip: str) -> None:
         onset_s, offset_s = (f"{sample / self._form[0]:.7f}" for sample in (start, stop))
         self._append(raw.PLAYBACK_FILE, csv_bytes([[onset_s, offset_s, loudspeaker, class_name, clip]]))
+        self.events += 1

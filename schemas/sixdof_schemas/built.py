@@ -14,6 +14,8 @@ EXCLUDED_FILE = "excluded.csv"
 LABELS_FOLDER = "labels"
 ROOM_LABELS_FOLDER = "labels_abs"
 SPLITS_FOLDER = "splits"
+CHECKED_PARTS = ("labels", "pose", "motion", "imu", f"{LABELS_FOLDER}/", f"{ROOM_LABELS_FOLDER}/")
+CHECKSUM_DIGITS = 8
 
 AudioType = Literal["int16", "int32", "float32"]
 
@@ -70,6 +72,8 @@ class IndexRow(Stored):
     motion_offset: int
     imu_offset: int
     labels_offset: int
+    checksums: str = ""
+    """XXH3-64's first 8 hex digits for labels, pose, motion, imu, the two CSV files, and each channel."""
 
 
 class LabelRow(Stored):
@@ -133,6 +137,8 @@ class ShardAttributes(Stored):
 
 class Scheme(Stored):
     """splits/schemes/<name>.json: the assignments from which every list in splits/ is selected."""
+
+    model_config = ConfigDict(extra="forbid")  # a garbled key would lose its assignments
 
     format: int = DATASET_FORMAT
     by: Literal["take", "subject", "session"]

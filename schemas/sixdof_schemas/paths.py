@@ -28,3 +28,9 @@ def by_stem(paths: Iterable[Path], remedy: str) -> dict[str, Path]:
         if (other := found.setdefault(path.stem, path)) != path:
             raise SixdofError(f"{other} and {path} have one name; {remedy}.")
     return found
+
+
+def require_utf8(path: Path) -> None:
+    """Names go into tables and settings, which are text."""
+    if any("\ud800" <= letter <= "\udfff" for letter in str(path)):
+        raise SixdofError(f"The name {os.fsencode(path)!r} is not UTF-8; rename it.")

@@ -49,7 +49,7 @@ def _refuse_repeats(names: Iterable[str], what: str) -> None:
 Subset = Annotated[SubsetName, BeforeValidator(spell_subset)]
 Split = Annotated[SplitName, BeforeValidator(_lower)]
 Axes = Annotated[AxesName, BeforeValidator(_lower)]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Decibels = Annotated[float, Field(ge=-200, le=200)]
 ReverberationS = Annotated[float, Field(ge=0, le=30)]
 Vector = tuple[float, float, float]
@@ -226,6 +226,8 @@ class Take(Settings):
     """A rejected take is kept on disk and left out of the build."""
     complete: bool = True
     """False while it is recorded, and if it was cut short. What it holds is built all the same."""
+    events: int | None = None
+    """The rows that playback.csv was given. With fewer it was cut short, and sounds would go unlabelled."""
     latency_s: float | None = None
     """The round trip that the recorder measured; playback.csv already allows for it."""
     notes: str = ""

@@ -25,7 +25,11 @@ def read_text(path: Path, limit_mib: int = 256) -> str:
     if path.stat().st_size > limit_mib << 20:
         raise SixdofError(f"{path} is over the limit of {limit_mib} MiB; check that it is the right file.")
     with open_text(path) as file:
-        return file.read()
+        text = file.read()
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise SixdofError(f"{path}, line {line} has zero bytes; restore the file, or save it as UTF-8.")
+    return text
 
 
 def csv_bytes(rows: Iterable[Sequence[Any]]) -> bytes:

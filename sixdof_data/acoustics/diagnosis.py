@@ -150,7 +150,8 @@ def _unheard_events(take: RawTake, heard: Heard) -> Iterator[Fault]:
             kind="unheard_event",
             cause=f"{class_name} on {names[event.track]} at {event.onset_s:.2f} s "
             f"(playback.csv, line {event.line}) never sounded",
-            remedy="check that loudspeaker, then repeat the take or delete the row",
+            remedy="check that loudspeaker, then repeat the take, or delete the row and lower "
+            "`events` in take.toml",
         )
 
 

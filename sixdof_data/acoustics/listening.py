@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
-import soundfile
 import soxr
 
 from sixdof_data.labels.activity import read_activity
@@ -23,6 +22,7 @@ from sixdof_data.takes.trackers import Readings
 from sixdof_data.tracking.resampling import pose_at
 from sixdof_schemas.arrays import Floats, Ints, Mask, norm
 from sixdof_schemas.geometry import SOUND_M_S, Transform
+from sixdof_schemas.sound import open_sound
 
 WINDOW_S = 0.043
 BANDS_HZ = np.arange(500.0, 4501, 500)  # higher up, a real head is no sphere
@@ -157,10 +157,11 @@ def _choose_windows(take: RawTake, windows: int, events: int | None) -> Iterator
 
 def _clip_windows(path: Path, centre_s: Floats, size: int, rate: int) -> Floats:
     """(n, size) of a clip at the take's rate, with silence outside it."""
-    with soundfile.SoundFile(path) as file:
-        first = file.seek(min(max(int((centre_s.min() - size / rate) * file.samplerate), 0), file.frames))
+    with open_sound(path) as file:
+        before_s = size / rate + (file.format == "MP3")  # its decoder needs a run-up after a seek
+        first = file.seek(min(max(int((centre_s.min() - before_s) * file.samplerate), 0), file.frames))
         sound = file.read(
-            int((np.ptp(centre_s) + 2 * size / rate) * file.samplerate), "float32", always_2d=True
+            int((before_s + np.ptp(centre_s) + size / rate) * file.samplerate), "float32", always_2d=True
         )
         sound = np.nan_to_num(sound.mean(axis=1))
         sound = sound if file.samplerate == rate else soxr.resample(sound, file.samplerate, rate)

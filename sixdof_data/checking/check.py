@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sixdof_data.cluster import Cluster, shared_path
 from sixdof_data.parallel import Progress, default_workers, run_jobs
-from sixdof_data.takes.session import find_file, find_sessions, find_takes
+from sixdof_data.takes.session import find_sessions, find_takes, is_take
 from sixdof_schemas.built import INDEX_FILE
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.faults import Findings, Verdict
 from sixdof_schemas.paths import PathLike
-from sixdof_schemas.raw import TAKE_FILE
 
 _WORTH_WORKERS = 5  # jobs
 
@@ -22,10 +22,11 @@ def check(
     *,
     report: PathLike | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Findings:
     """A verdict for each take, or for a dataset's tables and each shard. `report` names an HTML page."""
-    folder, verdicts = Path(path), list[Verdict]()
+    folder, verdicts = shared_path(path, scheduler), list[Verdict]()
     jobs: Sequence[Any]
     work: Callable[[Any], tuple[Verdict, Any]]
     if (folder / INDEX_FILE).exists() or (folder / "shards").is_dir():
@@ -35,10 +36,9 @@ def check(
     else:
         from sixdof_data.checking.takes import check_take
 
-        one_take = folder.is_dir() and find_file(folder, TAKE_FILE).exists()
         jobs = (
             [folder.resolve()]
-            if one_take
+            if is_take(folder)
             else [take for one in find_sessions(folder) for take in find_takes(one)]
         )
         work = partial(check_take, portrayed=bool(report))
@@ -50,9 +50,10 @@ def check(
 
         page = Page(Path(report))
     by_job = {}
-    with closing(
-        run_jobs(work, jobs, workers or (default_workers() if len(jobs) >= _WORTH_WORKERS else 1), progress)
-    ) as results:
+    pool = (
+        Cluster.at(scheduler, folder) or workers or (default_workers() if len(jobs) >= _WORTH_WORKERS else 1)
+    )
+    with closing(run_jobs(work, jobs, pool, progress)) as results:
         for job, (verdict, portrait) in results:
             by_job[job] = verdict
             if page and portrait:

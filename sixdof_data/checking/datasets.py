@@ -5,34 +5,34 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
 
 from sixdof_data.checking.portrait import EXCERPT_S, Portrait, ear_channels, encode_excerpt, portray
 from sixdof_data.dataset.excluded import read_excluded
 from sixdof_data.dataset.index import inside, read_index, read_table
+from sixdof_data.dataset.reading import REPAIR, Place, read_label_file
 from sixdof_data.dataset.schemes import read_schemes, splits_of
-from sixdof_data.dataset.shards import checksum
+from sixdof_data.dataset.shards import open_hdf5
+from sixdof_data.dataset.splits import split_lists
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.table import LABEL_COLUMNS, LABEL_TYPE, without_recording
 from sixdof_schemas import built
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.faults import Fault, Verdict
 
-_REBUILD = "copy it again, or rerun build-labels"
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ShardJob:
     folder: Path
-    rows: pd.DataFrame  # of the index
+    rows: list[dict[Any, Any]]  # of the index
     labels: dict[str, Any]  # by recording, from labels.parquet
     portrayed: bool
 
 
-def _damaged(cause: str) -> Fault:
-    return Fault(kind="damaged", cause=cause, remedy=_REBUILD)
+def _damaged(problem: object) -> Fault:
+    cause, _, remedy = str(problem).rstrip(".").partition("; ")
+    return Fault(kind="damaged", cause=cause, remedy=remedy or REPAIR)
 
 
 def plan_dataset_check(folder: Path, portrayed: bool) -> tuple[list[ShardJob], list[Verdict]]:
@@ -40,7 +40,7 @@ def plan_dataset_check(folder: Path, portrayed: bool) -> tuple[list[ShardJob], l
     index, _ = read_index(folder)
     labels: dict[str, Any] = {}
     try:
-        table = read_table(folder / built.LABELS_FILE)
+        table = read_table(folder / built.LABELS_FILE, built.LabelRow)
         names = table["recording"].combine_chunks().dictionary_encode()
         which, values = names.indices.to_numpy(), np.empty(len(table), LABEL_TYPE)
         for column in LABEL_COLUMNS:
@@ -51,17 +51,19 @@ def plan_dataset_check(folder: Path, portrayed: bool) -> tuple[list[ShardJob], l
         )
         faults = list(map(_damaged, _table_problems(folder, index, set(labels))))
     except SixdofError as error:
-        faults = [_damaged(str(error).split(";")[0])]
-    jobs = [
-        ShardJob(folder, rows, {name: labels[name] for name in rows["recording"] if labels}, portrayed)
-        for _, rows in index.groupby("shard", sort=False)
-    ]
-    return jobs, [Verdict(name="tables", faults=faults)]
+        faults = [_damaged(error)]
+    jobs: dict[str, ShardJob] = {}
+    for row in index.to_dict("records"):
+        job = jobs.setdefault(row["shard"], ShardJob(folder, [], {}, portrayed))
+        job.rows.append(row)
+        if labels:
+            job.labels[row["recording"]] = labels[row["recording"]]
+    return list(jobs.values()), [Verdict(name="tables", faults=faults)]
 
 
 def _table_problems(folder: Path, index: pd.DataFrame, labelled: set[str]) -> Iterator[str]:
     read_excluded(folder)
-    clipped = set(read_table(folder / built.CLIPS_FILE, ["recording"])["recording"].to_pylist())
+    clipped = set(read_table(folder / built.CLIPS_FILE, built.ClipRow)["recording"].to_pylist())
     if index["recording"].duplicated().any():
         yield f"{built.INDEX_FILE} names a recording twice"
     if strays := (labelled | clipped) - set(index["recording"]):
@@ -69,50 +71,50 @@ def _table_problems(folder: Path, index: pd.DataFrame, labelled: set[str]) -> It
     for name, scheme in read_schemes(folder).items():
         splits = splits_of(index, scheme)
         if splits.isna().any():
-            yield f"the split scheme {name!r} lacks some takes"
-        known = set(index["recording"] + "," + splits)
-        for path in (folder / built.SPLITS_FOLDER / f"{Path(listed).name}.csv" for listed in scheme.lists):
-            if not path.is_file() or not known.issuperset(
-                path.read_text("utf-8", "replace").splitlines()[1:]
-            ):
-                yield f"{path} is missing, or disagrees with its scheme"
+            yield f"the split scheme {name!r} lacks some takes; copy it again, or run `sixdof split`"
+        for path, text in split_lists(folder, scheme, index):
+            if not path.is_file() or path.read_bytes().split() != text.encode().split():
+                yield f"{path} is missing, or disagrees with its scheme; run `sixdof split` to write it again"
 
 
 def check_shard(job: ShardJob) -> tuple[Verdict, Portrait | None]:
-    first = job.rows.iloc[0]
+    first = job.rows[0]
     path, name = inside(job.folder, first["shard"]), f"{first['session']}/{first['take']}"
-    if not path.is_file() or checksum(path) != first["shard_xxh128"]:
-        return Verdict(name=name, faults=[_damaged(f"{path} is missing, or fails its checksum")]), None
-    with h5py.File(path, "r", locking=False) as shard:
-        faults = [
-            _damaged(problem) for _, row in job.rows.iterrows() for problem in _problems(job, row, shard)
-        ]
-        portrait = _portray(name, job.rows, shard) if job.portrayed and not faults else None
+    try:
+        with open_hdf5(path, first["shard_xxh128"]) as shard:
+            faults = [
+                _damaged(problem) for row in job.rows for problem in _problems(job, Place.of(row), shard)
+            ]
+            portrait = _portray(name, pd.DataFrame(job.rows), shard) if job.portrayed and not faults else None
+    except SixdofError as error:
+        return Verdict(name=name, faults=[_damaged(error)]), None
     error_deg = None if pd.isna(first["sound_error_deg"]) else first["sound_error_deg"]
     unverified = None if first["verified"] else "its labels were not compared with its sound"
     return Verdict(name=name, faults=faults, unverified=unverified, error_deg=error_deg), portrait
 
 
-def _problems(job: ShardJob, row: "pd.Series[Any]", shard: Any) -> Iterator[str]:
-    name = row["recording"]
+def _problems(job: ShardJob, place: Place, shard: Any) -> Iterator[object]:
+    name = place.recording
     group = shard.get(name)
     if group is None or (group["audio"].shape, len(group["pose"]), group["audio"].id.get_offset()) != (
-        (row["channels"], row["samples"]),
-        row["frames"],
-        row["audio_offset"],
+        (place.channels, place.samples),
+        place.frames,
+        place.audio_offset,
     ):
-        yield f"{built.INDEX_FILE} and {row['shard']} disagree about {name}"
+        yield f"{built.INDEX_FILE} disagrees with {place.shard} about {name}"
         return
     labels = without_recording(group["labels"][:])
     if name in job.labels and labels.tobytes() != job.labels[name].tobytes():
-        yield f"{built.LABELS_FILE} and {row['shard']} disagree about {name}"
-    relative, absolute = (
-        inside(job.folder, f"{kind}/{name}.csv") for kind in (built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER)
-    )
-    if not relative.is_file() or relative.read_bytes().split() != dcase_csv(labels).split():
-        yield f"{relative} is missing, or differs from the shard's labels"
-    if not absolute.is_file() or len(absolute.read_bytes().split()) != len(labels):
-        yield f"{absolute} is missing, or has another number of labels"
+        yield f"{built.LABELS_FILE} disagrees with {place.shard} about {name}"
+    try:
+        relative, _ = (
+            read_label_file(job.folder, place, kind)
+            for kind in (built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER)
+        )
+        if not place.checksums and relative.split() != dcase_csv(labels).split():
+            yield f"{job.folder / built.LABELS_FOLDER / name}.csv differs from the shard's labels"
+    except SixdofError as error:
+        yield error
 
 
 def _portray(name: str, rows: pd.DataFrame, shard: Any) -> Portrait:

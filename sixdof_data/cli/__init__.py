@@ -19,6 +19,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except SixdofError as error:
             raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException(
+                "Memory ran out; close other programs or give fewer --workers, and run this again."
+            ) from None
         except BrokenPipeError:
             raise
         except OSError as error:

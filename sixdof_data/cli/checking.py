@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from sixdof_data.cli.display import progress_bar
-from sixdof_data.cli.options import PATH, workers_option
+from sixdof_data.cli.options import PATH, scheduler_option, workers_option
 from sixdof_schemas.errors import SixdofError
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ _SHOWN_UNITS = {"s": (1000, "ms"), "m": (1000, "mm"), "deg": (1, "deg")}
 @click.option("--report", type=PATH, metavar="FILE.html", help="Also write a page with plots and excerpts.")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as one JSON object.")
 @workers_option
-def check(path: Path, report: Path | None, as_json: bool, workers: int | None) -> None:
+@scheduler_option
+def check(path: Path, report: Path | None, as_json: bool, **pool: Any) -> None:
     """Test the labels against the recorded sound, and say which takes to repeat.
 
     PATH is a take, a session or a folder of sessions; or a dataset, whose checksums and tables are verified.
@@ -33,7 +34,7 @@ def check(path: Path, report: Path | None, as_json: bool, workers: int | None) -
     from sixdof_data.checking.check import check as run
 
     with progress_bar("Checking") as progress:
-        findings = run(path, report=report, workers=workers, progress=progress)
+        findings = run(path, report=report, progress=progress, **pool)
     if as_json:
         click.echo(findings.model_dump_json(indent=1, ensure_ascii=True))
     else:

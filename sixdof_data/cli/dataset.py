@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from sixdof_data.cli.display import count, duration, progress_bar, show_table
-from sixdof_data.cli.options import PATH, filter_options, given, workers_option
+from sixdof_data.cli.options import PATH, filter_options, given, scheduler_option, workers_option
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 @click.option("--fps", type=click.IntRange(1, 200), default=20, help="Label frames a second.")
 @click.option("--verify/--no-verify", default=True, help="Refuse a take whose sound contradicts its labels.")
 @workers_option
-def build_labels(raw: Path, out: Path, fps: int, verify: bool, workers: int | None) -> None:
+@scheduler_option
+def build_labels(raw: Path, out: Path, **options: Any) -> None:
     """Turn raw takes into labels and shards.
 
     RAW is a session or a folder of sessions. A rerun builds only what changed.
@@ -35,10 +36,7 @@ def build_labels(raw: Path, out: Path, fps: int, verify: bool, workers: int | No
     """
     from sixdof_data.dataset import build
 
-    run_build(
-        lambda progress: build.build_labels(raw, out, fps, verify=verify, workers=workers, progress=progress),
-        out,
-    )
+    run_build(lambda progress: build.build_labels(raw, out, progress=progress, **options), out)
 
 
 def run_build(work: "Callable[[Progress], BuildReport]", out: Path) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from sixdof_data.cli.dataset import show_build, show_split
+from sixdof_data.cli.display import quoted
 from sixdof_data.cli.options import PATH
 from sixdof_schemas.errors import SixdofError
 
@@ -35,7 +36,7 @@ def demo(folder: Path) -> None:
     draw_overview(sixdof_data.load(out), picture)
     click.echo(
         f"\nLook at {picture}, then try:\n"
-        f"  sixdof info {out}\n"
+        f"  sixdof info {quoted(out)}\n"
         f"and in Python:\n"
         f"  sixdof_data.load({out.as_posix()!r}, split='train').windows(seconds=5)[0]"
     )

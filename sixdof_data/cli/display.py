@@ -1,9 +1,13 @@
 """Progress on stderr, and tables on stdout."""
 
+import os
+import re
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -40,6 +44,14 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.2f}".rstrip("0").rstrip(".") + " s"
     return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.2f} h"
+
+
+def quoted(path: Path) -> str:
+    """For a command that the user may paste."""
+    text = f"./{path}" if str(path).startswith("-") else str(path)
+    if os.name != "nt":
+        return shlex.quote(text)
+    return f'"{text}"' if re.search(r"[^\w.:/\\-]", text) else text
 
 
 def count(number: int, noun: str) -> str:

@@ -9,6 +9,7 @@ import click
 from sixdof_data.cli.dataset import run_build
 from sixdof_data.cli.display import count, duration, progress_bar
 from sixdof_data.cli.options import (
+    EXISTING_PATH,
     PATH,
     Finite,
     Numbers,
@@ -92,7 +93,7 @@ def import_6dof(source: Path, out: Path, **options: Any) -> None:
 
 
 @import_.command("take")
-@click.argument("audio", type=click.Path(exists=True, path_type=Path))
+@click.argument("audio", type=EXISTING_PATH)
 @click.argument("take", type=PATH)
 @click.option("--trackers", type=PATH, required=True, metavar="FILE", help="The tracker log.")
 @click.option("--events", type=PATH, required=True, metavar="FILE", help="A table, or Audacity labels.")

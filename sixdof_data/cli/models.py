@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sixdof_data.cli.display import count, progress_bar
+from sixdof_data.cli.display import count, progress_bar, quoted
 from sixdof_data.cli.options import PATH, Command, Finite, Numbers, filter_options, given, scheme_option
 from sixdof_data.cli.recording import read_lab, rig_option
 
@@ -71,7 +71,7 @@ def train(dataset: Path, run: Path, **options: Any) -> None:
             f"{run} keeps epoch {best.epoch}, with a validation loss of {best.valid_loss:.5f}; "
             f"see {run / 'curves.png'}."
         )
-        click.echo(f"Next: sixdof predict {run} {dataset} predicted/")
+        click.echo(f"Next: sixdof predict {quoted(run)} {quoted(dataset)} predicted/")
 
 
 @click.command()

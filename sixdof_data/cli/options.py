@@ -8,7 +8,19 @@ from typing import Any, TypeVar
 
 import click
 
-PATH = click.Path(path_type=Path)
+from sixdof_schemas.paths import require_utf8
+
+
+class TextPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        require_utf8(Path(value).absolute())
+        return super().convert(value, param, ctx)
+
+
+PATH, EXISTING_PATH = TextPath(path_type=Path), TextPath(exists=True, path_type=Path)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."
+)
 workers_option = click.option(
     "--workers", type=click.IntRange(1, 256), help="Processes to use.  [default: one a core, up to 8]"
 )

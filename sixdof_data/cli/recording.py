@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sixdof_data.cli.display import quoted
 from sixdof_data.cli.options import PATH, Finite
 from sixdof_schemas.errors import SixdofError
 
@@ -134,10 +135,12 @@ def record(
         library = open_library(clips, raw)
     recorder = Recorder(lab, raw / session, library, hardware, Console(), _review)
     if sweep:
-        click.echo(f"Recorded {recorder.sweep(subject)}; `sixdof calibrate {raw / session}` measures it.")
+        click.echo(
+            f"Recorded {recorder.sweep(subject)}; `sixdof calibrate {quoted(raw / session)}` measures it."
+        )
     elif not recorder.run(subject, takes, seconds):
         raise SixdofError(
-            f"Some takes have faults, and were kept; `sixdof check {raw / session}` lists them."
+            f"Some takes have faults, and were kept; `sixdof check {quoted(raw / session)}` lists them."
         )
 
 

@@ -7,20 +7,30 @@ from typing import Any
 import click
 
 from sixdof_data.cli.display import count, progress_bar
-from sixdof_data.cli.options import PATH, Numbers, filter_options, given, scheme_option, workers_option
+from sixdof_data.cli.options import (
+    EXISTING_PATH,
+    PATH,
+    Numbers,
+    filter_options,
+    given,
+    scheduler_option,
+    scheme_option,
+    workers_option,
+)
 from sixdof_schemas.errors import SixdofError
 
 _KINDS = ["class", "subset", "snr", "t60", "subject", "speed"]
 
 
 @click.command()
-@click.argument("source", type=click.Path(exists=True, path_type=Path))
+@click.argument("source", type=EXISTING_PATH)
 @click.argument("destination", type=PATH, required=False)
 @click.option("--kind", type=click.Choice(["salsa_lite", "mel_gcc"]), default="salsa_lite")
 @click.option("--channels", type=Numbers(), help="[default: 0,4,8,12 of 13 or more; otherwise all]")
 @click.option("--spatial-hz", type=float, help="SALSA-Lite's upper frequency.")
 @click.option("--mirror", is_flag=True, help="Cache the mirror images too.")
 @workers_option
+@scheduler_option
 def features(
     source: Path,
     destination: Path | None,
@@ -28,7 +38,7 @@ def features(
     channels: list[int] | None,
     spatial_hz: float | None,
     mirror: bool,
-    workers: int | None,
+    **pool: Any,
 ) -> None:
     """Cache a dataset's features beside its shards, or save an audio file's.
 
@@ -54,7 +64,7 @@ def features(
     data = load(source)
     channels = channels or default_channels(min(data.index["channels"], default=1))
     with progress_bar("Caching") as progress:
-        made = data.cache_features(settings, channels, mirror=mirror, workers=workers, progress=progress)
+        made = data.cache_features(settings, channels, mirror=mirror, progress=progress, **pool)
     click.echo(
         f"Cached {count(made, 'file')}; read them with windows(channels={channels}, features={settings}, "
         "cache=True)."

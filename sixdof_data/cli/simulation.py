@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from sixdof_data.cli.display import count, duration, progress_bar
-from sixdof_data.cli.options import PATH, Finite, Numbers, Subset, given, workers_option
+from sixdof_data.cli.display import count, duration, progress_bar, quoted
+from sixdof_data.cli.options import PATH, Finite, Numbers, Subset, given, scheduler_option, workers_option
 
 _PAPER_MINUTES = 1206
 
@@ -48,6 +48,7 @@ _PAPER_MINUTES = 1206
 )
 @click.option("--dry-run", is_flag=True, help="Only say how much disk it needs.")
 @workers_option
+@scheduler_option
 def simulate(raw: Path, minutes: float | None, preset: str | None, dry_run: bool, **options: Any) -> None:
     """Write simulated raw sessions. A rerun finishes what is missing.
 
@@ -74,4 +75,6 @@ def simulate(raw: Path, minutes: float | None, preset: str | None, dry_run: bool
             raw, minutes, progress=progress, announce=announce, dry_run=dry_run, **given(**options)
         )
     if not dry_run:
-        click.echo(f"Wrote {', '.join(map(str, report.sessions))}.\nNext: sixdof build-labels {raw} out/")
+        click.echo(
+            f"Wrote {', '.join(map(str, report.sessions))}.\nNext: sixdof build-labels {quoted(raw)} out/"
+        )

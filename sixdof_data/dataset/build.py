@@ -11,11 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
+from sixdof_data.cluster import Cluster, shared_path
 from sixdof_data.dataset.raw_takes import TakeJob, build_take, failed
 from sixdof_data.dataset.records import TakeRecord, signature
 from sixdof_data.dataset.store import Store, require_ours_or_unused
-from sixdof_data.parallel import Progress, run_jobs, workers_for
+from sixdof_data.parallel import Progress, Workers, run_jobs, workers_for
 from sixdof_data.takes.session import TAKE_FILES, RawSession, find_sessions, find_takes, read_session
+from sixdof_schemas.atomic import new_folder_in
 from sixdof_schemas.errors import SixdofError, describe_os_error, resumable
 from sixdof_schemas.lock import writing
 from sixdof_schemas.paths import PathLike
@@ -66,6 +68,7 @@ def build_labels(
     *,
     verify: bool = True,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> BuildReport:
     """Build a session, or a folder of sessions, into the dataset `out`; only what changed is redone.
@@ -74,9 +77,10 @@ def build_labels(
     """
     if fps != int(fps) or not 1 <= fps <= MAX_FPS:
         raise SixdofError(f"fps is {fps}; give a whole number from 1 to {MAX_FPS}.")
-    sessions = find_sessions(Path(raw))
-    with building(Path(out)) as (store, report):
-        _build(store, Path(raw), sessions, int(fps), verify, workers, progress or (lambda *_: None), report)
+    sessions = find_sessions(source := shared_path(raw, scheduler))
+    with building(shared_path(out, scheduler)) as (store, report):
+        pool = Cluster.at(scheduler, source, store.work) or workers
+        _build(store, source, sessions, int(fps), verify, pool, progress or (lambda *_: None), report)
     return report
 
 
@@ -93,19 +97,22 @@ def building(folder: Path) -> Iterator[tuple[Store, BuildReport]]:
             finally:
                 store.clear_work()
     report.built.sort()
-    report.failed = dict(sorted(report.failed.items()))
+    report.failed = dict(sorted((store.unreadable | report.failed).items()))
+    report.notes += [
+        f"{path} was damaged; its take is built again with its session" for path in store.damaged
+    ]
     _total(store.published.values(), report)
     if report.failed:
         raise BuildError(report)
 
 
-def finish(store: Store, record: TakeRecord, report: BuildReport) -> None:
+def finish(store: Store, report: BuildReport, record: TakeRecord, work: Path) -> None:
     if record.error:
         report.failed[record.key] = record.error
     elif record.recordings:
         report.built.append(record.key)
     if record != store.published.get(record.stem) or record.files:
-        store.accept(record)
+        store.accept(record, work)
 
 
 def _build(
@@ -114,7 +121,7 @@ def _build(
     sessions: list[Path],
     fps: int,
     verify: bool,
-    workers: int | None,
+    workers: Workers | None,
     progress: Progress,
     report: BuildReport,
 ) -> None:
@@ -135,7 +142,7 @@ def _build(
         store.publish(fps)  # from here on there is a readable dataset
 
     for record in plan.refused:
-        finish(store, record, report)
+        finish(store, report, record, new_folder_in(store.work))
     # A new rate or class list replaces the old one in a single step, at the end.
     classes = {job.blank.stem: job.session.settings.classes for job in plan.jobs}
     classes |= {stem: record.classes for stem, record in store.ready.items()}
@@ -153,8 +160,8 @@ def _build(
     due_s = time.monotonic() + _PUBLISH_EVERY_S
     progress(done, total)
     with closing(run_jobs(build_take, sorted(plan.jobs, key=lambda job: -sizes[job]), workers)) as results:
-        for job, record in results:
-            finish(store, record, report)
+        for job, outcome in results:
+            finish(store, report, *outcome)
             done += sizes[job]
             progress(done, total)
             if not at_once and done < total and (started_s := time.monotonic()) > due_s:
@@ -266,7 +273,7 @@ def _plan(
             elif published and _is_current(published, blank, folder) and store.files_intact(published):
                 report.unchanged += [blank.key] * bool(published.recordings)
             else:
-                plan.jobs.append(TakeJob(session, take, blank, store.work / blank.stem, verify))
+                plan.jobs.append(TakeJob(session, take, blank, store.work, verify))
     for stem in store.ready.keys() - plan.present:
         store.discard_ready(stem)
     return plan

@@ -1,11 +1,14 @@
 """A dataset's tables, and selecting recordings from its index."""
 
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as parquet
+import xxhash
 from pydantic import BaseModel, ValidationError
 
 from sixdof_schemas.atomic import atomic_output
@@ -20,7 +23,8 @@ if TYPE_CHECKING:
 
 Filters = dict[str, list[Any]]
 _ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
-_DESCRIPTION_KEY = b"sixdof"
+_DESCRIPTION_KEY, _SEAL_KEY = b"sixdof", b"sixdof_xxh3"
+_REBUILD = "copy it again, or rerun build-labels"
 
 
 class DamagedTableError(SixdofError):
@@ -37,44 +41,61 @@ def to_table(row: type[BaseModel], rows: Iterable[BaseModel]) -> Any:
 
 def write_table(path: Path, table: Any) -> None:
     with atomic_output(path) as partial, partial.open("wb") as file:
-        parquet.write_table(table, file)
+        parquet.write_table(table, file, write_page_checksum=True)
 
 
-def read_table(path: Path, columns: list[str] | None = None) -> Any:
+def read_table(path: Path, row: type[BaseModel], columns: list[str] | None = None) -> Any:
     try:
         with path.open("rb") as file:
-            return parquet.ParquetFile(file).read(columns, use_threads=False)
+            stored = parquet.ParquetFile(file, page_checksum_verification=True)
+            table, rows = stored.read(columns, use_threads=False), stored.metadata.num_rows
+        if row is IndexRow and not columns and len(table.schema) < len(columns_of(row)):
+            table = table.append_column("checksums", pa.repeat("", len(table)))  # 0.1.0 has none
+        expected = {column for column in arrow_schema(row) if not columns or column.name in columns}
+        if len(table) != rows or not expected <= set(table.schema):
+            raise ValueError("it lacks rows or columns")
     except FileNotFoundError:
         raise DamagedTableError(
             f"{path} is missing; name the folder that `sixdof build-labels` wrote."
         ) from None
-    except (pa.ArrowException, OSError) as error:
-        raise DamagedTableError(
-            f"{path} cannot be read ({error}); copy it again, or rerun build-labels."
-        ) from None
+    except (pa.ArrowException, OSError, ValueError) as error:
+        cause = " ".join(re.sub(r"[^ -~]|;", " ", str(error)).split())
+        raise DamagedTableError(f"{path} cannot be read ({cause}); {_REBUILD}.") from None
+    return table
 
 
 def write_index(folder: Path, table: Any, description: Description) -> None:
     """The description travels inside the index, so that the two change in one step."""
-    write_table(
-        folder / INDEX_FILE, table.replace_schema_metadata({_DESCRIPTION_KEY: description.model_dump_json()})
-    )
+    text = description.model_dump_json().encode()
+    metadata = {_DESCRIPTION_KEY: text, _SEAL_KEY: xxhash.xxh3_64_hexdigest(text)}
+    write_table(folder / INDEX_FILE, table.replace_schema_metadata(metadata))
 
 
 def read_index_table(folder: Path) -> tuple[Any, Description]:
     path = folder / INDEX_FILE
-    table = read_table(path)
+    _refuse_later_format(path)
+    table = read_table(path, IndexRow)
     try:
-        description = Description.model_validate_json(
-            (table.schema.metadata or {}).get(_DESCRIPTION_KEY, b"")
-        )
+        description = _description(path, table.schema.metadata)
     except ValidationError:
         raise DamagedTableError(
             f"{path} was not written by sixdof, or was saved again; rerun build-labels."
         ) from None
-    if description.format > DATASET_FORMAT:
-        raise SixdofError(f"{path} has format {description.format}, from a later sixdof; upgrade sixdof.")
     return table, description
+
+
+def _description(path: Path, metadata: dict[bytes, bytes] | None) -> Description:
+    text, seal = ((metadata or {}).get(key, b"") for key in (_DESCRIPTION_KEY, _SEAL_KEY))
+    if seal and seal != xxhash.xxh3_64_hexdigest(text).encode():
+        raise DamagedTableError(f"{path} is damaged (in its rate or classes); {_REBUILD}.")
+    return Description.model_validate_json(text)
+
+
+def _refuse_later_format(path: Path) -> None:
+    """Its columns may differ, and it must not be taken for a damaged one and rewritten."""
+    with suppress(pa.ArrowException, OSError, ValueError), path.open("rb") as file:
+        if (found := _description(path, parquet.read_schema(file).metadata).format) > DATASET_FORMAT:
+            raise SixdofError(f"{path} has format {found}, from a later sixdof; upgrade sixdof.")
 
 
 def read_index(folder: Path) -> "tuple[pd.DataFrame, Description]":

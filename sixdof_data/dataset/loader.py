@@ -7,7 +7,7 @@ handle to break at a fork or to pickle for a spawn, and no limit on the number o
 import operator
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -15,15 +15,25 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from sixdof_data.dataset.index import clean_filters, inside, read_index, require_known_values, select
+from sixdof_data.cluster import Cluster
+from sixdof_data.dataset.index import clean_filters, read_index, require_known_values, select
 from sixdof_data.dataset.mirror import mirror_channels, mirror_item, same_array
-from sixdof_data.dataset.reading import Place, open_shard, read_audio, read_labels, read_series
+from sixdof_data.dataset.reading import (
+    Place,
+    open_shard,
+    places_of,
+    read_audio,
+    read_labels,
+    read_series,
+    read_whole,
+    stored_blocks,
+)
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of
 from sixdof_data.dataset.targets import TARGETS, padded_labels
-from sixdof_data.labels.table import LABEL_COLUMNS, LABEL_TYPE, Labels
+from sixdof_data.labels.table import Labels, without_recording
 from sixdof_data.takes.audio import to_sample
 from sixdof_schemas.arrays import Floats
-from sixdof_schemas.built import Description
+from sixdof_schemas.built import INDEX_FILE, Description
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.paths import PathLike
 from sixdof_schemas.raw import SPLITS
@@ -88,10 +98,14 @@ class _Reader:
     targets: Targets | None
     features: "FeatureStore | None" = None
     mirrored: bool = False
+    verified: set[str] = field(default_factory=set)  # recordings whose labels and series were read whole
 
     def read(self, place: Place, first: int, frames: int, samples: int) -> Item:
         channels = range(place.channels) if self.channels is None else self.channels
         with open_shard(self.folder, place) as file:
+            if frames < place.frames and place.recording not in self.verified:
+                read_whole(file, place)
+                self.verified.add(place.recording)
             item, labels = read_series(file, place, first, frames), read_labels(file, place, first, frames)
             if self.features:
                 item["features"] = self.features.read(
@@ -119,9 +133,7 @@ class Dataset:
         self.folder, self.index, self.scheme = folder, index, scheme
         self.fps, self.classes = description.fps, description.classes
         self._slots = slots
-        for shard in set(index["shard"].tolist()):
-            inside(folder, shard)
-        self._places = list(map(Place, *(index[field.name].tolist() for field in fields(Place))))
+        self._places = places_of(folder, index)
         self._by_name = {place.recording: place for place in self._places}
 
     def __len__(self) -> int:
@@ -143,9 +155,10 @@ class Dataset:
         """(channels, 3) in the head frame; None if no session states them. Raises if sessions differ."""
         from sixdof_data.dataset.shards import read_microphones_m
 
+        smallest = self.index.sort_values("shard_bytes").drop_duplicates("session")
         found = [
-            read_microphones_m(self.folder / shard)
-            for shard in self.index.groupby("session")["shard"].first()
+            read_microphones_m(self.folder / place.shard, place.shard_xxh128)
+            for place in places_of(self.folder, smallest)
         ]
         if not all(same_array(one, found[0]) for one in found):
             raise SixdofError(
@@ -218,8 +231,16 @@ class Dataset:
         """Of each whole recording, without reading its audio."""
         for place in self._places:
             with open_shard(self.folder, place) as file:
-                labels = read_labels(file, place, 0, place.frames)[LABEL_COLUMNS].astype(LABEL_TYPE)
-                yield labels, read_series(file, place, 0, place.frames)["motion"]
+                labels, series = read_whole(file, place)
+            yield without_recording(labels), series["motion"]
+
+    def verify(self, channels: Sequence[int] | None = None) -> None:
+        """Raise if these channels are damaged anywhere. A window is too little of one to tell."""
+        self._require_channels(self._places, channels)
+        for place in self._places:
+            with open_shard(self.folder, place) as file:
+                for _ in stored_blocks(file, place, channels or range(place.channels)):
+                    pass
 
     def cache_features(
         self,
@@ -228,17 +249,19 @@ class Dataset:
         *,
         mirror: bool = False,
         workers: int | None = None,
+        scheduler: str | None = None,
         progress: "Progress | None" = None,
     ) -> int:
         """Compute now, in parallel, what `cache=True` would on first use.
 
-        Gives how many files were missing.
+        Gives how many files were missing or damaged.
         """
         from sixdof_data.dataset.feature_store import FeatureStore
 
         self._require_channels(self._places, channels)
         sides = [channels, *([mirror_channels(self.microphones_m, channels)] if mirror else [])]
-        return FeatureStore.of(self.folder, features, True).fill(self._places, sides, workers, progress)
+        pool = Cluster.at(scheduler, self.folder / INDEX_FILE) or workers
+        return FeatureStore.of(self.folder, features, True).fill(self._places, sides, pool, progress)
 
     def normalisation(
         self,

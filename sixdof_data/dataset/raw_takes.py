@@ -9,7 +9,7 @@ import numpy as np
 
 from sixdof_data.acoustics.diagnosis import Diagnosis, spot_check
 from sixdof_data.dataset.records import TakeRecord, signature
-from sixdof_data.dataset.take_outputs import Content, or_failure, write_take
+from sixdof_data.dataset.take_outputs import Content, attempt, write_take
 from sixdof_data.labels.take import MIN_ISLAND_S, LabelledTake, label_take
 from sixdof_data.takes.audio import open_audio
 from sixdof_data.takes.session import RawSession, RawTake, find_file, read_take
@@ -22,24 +22,23 @@ class TakeJob:
     session: RawSession
     folder: Path
     blank: TakeRecord
-    work: Path  # outputs go here, under the paths that they will have in the dataset
+    scratch: Path
     verify: bool
 
 
-def build_take(job: TakeJob) -> TakeRecord:
-    """A fault in the take comes back in the record."""
-    return or_failure(partial(_build, job), partial(failed, job.blank, job.folder))
+def build_take(job: TakeJob) -> tuple[TakeRecord, Path]:
+    """Its record, which holds any fault in the take, and the folder that has its outputs."""
+    return attempt(partial(_build, job), partial(failed, job.blank, job.folder), job.scratch)
 
 
-def _build(job: TakeJob) -> TakeRecord:
+def _build(job: TakeJob, work: Path) -> TakeRecord:
     settings = raw.Take.read(find_file(job.folder, raw.TAKE_FILE))
     if settings.rejected:
         return left_out(job.blank, job.folder, "rejected in take.toml")
     if not settings.complete and open_audio(find_file(job.folder, raw.AUDIO_FILE)).duration_s < MIN_ISLAND_S:
         return left_out(job.blank, job.folder, "stopped as it began")
-    job.work.mkdir()
     take, session = read_take(job.session, job.folder), job.session.settings
-    labelled = label_take(take, job.blank.fps, job.work)
+    labelled = label_take(take, job.blank.fps, work)
     sound, head = _verify(job, take, labelled), labelled.head
     facts = settings.model_dump(include={"subset", "snr_db", "t60_s", "measured_snr_db"}) | {
         "subject": session.subject,
@@ -57,7 +56,7 @@ def _build(job: TakeJob) -> TakeRecord:
     content = Content(
         take.audio, facts, series, labelled.labels, labelled.kept, labelled.cuts, sound.directions(take)
     )
-    record = write_take(job.blank, content, job.work)
+    record = write_take(job.blank, content, work)
     record.notes, record.sides_m = labelled.notes, head.headband.sides_m.tolist()
     if not record.recordings:
         reasons = "; ".join(dict.fromkeys(why for _, _, why in labelled.cuts))
@@ -88,7 +87,7 @@ def _verify(job: TakeJob, take: RawTake, labelled: LabelledTake) -> Diagnosis:
     if not job.verify:
         return Diagnosis("--no-verify was given")
     slow = labelled.fps < 20 and any(event.clip for event in take.events)  # too slow to follow a turn
-    found = spot_check(take, label_take(take, 20, job.work) if slow else labelled)
+    found = spot_check(take, label_take(take, 20, job.scratch) if slow else labelled)
     if found.contradicts:
         remedies = "; ".join(dict.fromkeys(fault.remedy for fault in found.faults))
         causes = f"{'; '.join(fault.cause for fault in found.faults)}. To put it right, {remedies}"

@@ -1,20 +1,27 @@
-"""Reading a shard's arrays at the byte offsets in the index."""
+"""Reading a shard's arrays at the byte offsets in the index. Whatever is read whole is verified."""
 
 import io
 import os
 from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
+from sixdof_data.dataset.index import inside
 from sixdof_data.labels.table import Labels, stored_label_type
+from sixdof_schemas.built import CHECKED_PARTS, CHECKSUM_DIGITS
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.sound import FULL_SCALE
 
-_FULL_SCALE = {"int16": np.float32(2.0**-15), "int32": np.float32(2.0**-31)}
+if TYPE_CHECKING:
+    import pandas as pd
+
+REPAIR = "copy it again, or delete it and rerun build-labels"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +43,33 @@ class Place:
     motion_offset: int
     imu_offset: int
     labels_offset: int
+    checksums: str
+
+    @staticmethod
+    def of(row: Mapping[Any, Any]) -> "Place":
+        return Place(*(row[field.name] for field in fields(Place)))
+
+    def verify(self, path: object, part: str | int, digest: str) -> None:
+        """`part` is one of `CHECKED_PARTS`, or a channel."""
+        at = CHECKED_PARTS.index(part) if isinstance(part, str) else len(CHECKED_PARTS) + part
+        if not digest.startswith(self.checksums[at * CHECKSUM_DIGITS :][:CHECKSUM_DIGITS]):
+            what = part if isinstance(part, str) else f"channel {part}"
+            raise SixdofError(f"{path} is damaged (in {self.recording}, {what}); {REPAIR}.")
+
+
+def places_of(folder: Path, index: "pd.DataFrame") -> list[Place]:
+    for shard in set(index["shard"].tolist()):
+        inside(folder, shard)
+    return list(map(Place, *(index[field.name].tolist() for field in fields(Place))))
+
+
+def digest_of(array: NDArray[Any]) -> str:
+    return xxhash.xxh3_64_hexdigest(array.reshape(-1).view(np.uint8).data)
+
+
+def text_digest(text: bytes) -> str:
+    """The same with Windows' line endings."""
+    return xxhash.xxh3_64_hexdigest(text.replace(b"\r", b""))
 
 
 def open_shard(folder: Path, place: Place) -> io.FileIO:
@@ -48,24 +82,43 @@ def open_shard(folder: Path, place: Place) -> io.FileIO:
         ) from None
     if file.seek(0, 2) != place.shard_bytes:
         file.close()
-        raise SixdofError(f"{path} is not the size that it was built; copy it again, or rebuild it.")
+        raise SixdofError(f"{path} is not the size that it was built; {REPAIR}.")
     return file
 
 
 def read_series(file: io.FileIO, place: Place, first: int, frames: int) -> dict[str, Any]:
     arrays = ("pose", place.pose_offset, 7), ("motion", place.motion_offset, 6), ("imu", place.imu_offset, 6)
-    return {
+    series = {
         name: read_into(file, offset + first * width * 4, np.empty((frames, width), np.float32))
         for name, offset, width in arrays
     }
+    if frames == place.frames:
+        for name, values in series.items():
+            place.verify(file.name, name, digest_of(values))
+    return series
 
 
 def read_labels(file: io.FileIO, place: Place, first: int, frames: int) -> Labels:
     """Frames still count from the recording's start."""
     labels = np.empty(place.label_rows, stored_label_type(len(place.recording)))
     read_into(file, place.labels_offset, labels.view(np.uint8))
+    if frames == place.frames:
+        place.verify(file.name, "labels", digest_of(labels))
     low = bisect_left(labels["frame"], first)
     return labels[low : bisect_left(labels["frame"], first + frames, low)]
+
+
+def read_whole(file: io.FileIO, place: Place) -> tuple[Labels, dict[str, Any]]:
+    """A recording's labels and series."""
+    return read_labels(file, place, 0, place.frames), read_series(file, place, 0, place.frames)
+
+
+def read_label_file(folder: Path, place: Place, labels_folder: str) -> bytes:
+    path = inside(folder, f"{labels_folder}/{place.recording}.csv")
+    if not path.is_file():
+        raise SixdofError(f"{path} is missing; copy it again, or rerun build-labels.")
+    place.verify(path, f"{labels_folder}/", text_digest(text := path.read_bytes()))
+    return text
 
 
 def read_audio(
@@ -74,19 +127,35 @@ def read_audio(
     audio = np.empty((len(channels), samples), np.float32)
     present = min(samples, place.samples - start)  # one short at most, where frames are not whole samples
     audio[:, present:] = 0
-    stored = np.empty(present, place.audio_type)
+    stored, scale = np.empty(present, place.audio_type), 1 / FULL_SCALE[place.audio_type]
     for row, channel in zip(audio[:, :present], channels, strict=True):
-        offset = place.audio_offset + (channel * place.samples + start) * stored.itemsize
-        if place.audio_type == "float32":
-            read_into(file, offset, row)
-        else:
-            row[:] = read_into(file, offset, stored)  # two passes beat NumPy's buffered mixed multiply
-            row *= _FULL_SCALE[place.audio_type]
+        values = _read_channel(file, place, channel, start, row if place.audio_type == "float32" else stored)
+        if present == place.samples:
+            place.verify(file.name, channel, digest_of(values))
+        if values is stored:
+            row[:] = stored  # two passes beat NumPy's buffered mixed multiply
+            row *= scale
     return audio
+
+
+def stored_blocks(file: io.FileIO, place: Place, channels: Sequence[int]) -> Iterator[NDArray[Any]]:
+    """A recording's audio as it is stored, in (channels, samples) blocks; verified after the last."""
+    digests, step = [xxhash.xxh3_64() for _ in channels], max((4 << 20) // len(channels), 1)
+    for start in range(0, place.samples, step):
+        block = np.empty((len(channels), min(step, place.samples - start)), place.audio_type)
+        for row, channel, digest in zip(block, channels, digests, strict=True):
+            digest.update(_read_channel(file, place, channel, start, row).data)
+        yield block
+    for channel, digest in zip(channels, digests, strict=True):
+        place.verify(file.name, channel, digest.hexdigest())
+
+
+def _read_channel(file: io.FileIO, place: Place, channel: int, start: int, out: NDArray[Any]) -> NDArray[Any]:
+    return read_into(file, place.audio_offset + (channel * place.samples + start) * out.itemsize, out)
 
 
 def read_into(file: io.FileIO, offset: int, array: NDArray[Any]) -> NDArray[Any]:
     file.seek(offset)
     if file.readinto(array.data) != array.nbytes:
-        raise SixdofError(f"{file.name} ends early; copy it again, or rebuild it.")
+        raise SixdofError(f"{file.name} ends early; {REPAIR}.")
     return array

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from sixdof_schemas.atomic import write_bytes
 from sixdof_schemas.built import ClipRow, ExcludedRow, IndexRow
 from sixdof_schemas.paths import plain_name
 
 RECORD_FILE = "record.json"
-TAKE_LABELS_FILE = "labels.parquet"
 
 
 class TakeRecord(BaseModel):
@@ -41,6 +42,20 @@ class TakeRecord(BaseModel):
     @property
     def stem(self) -> str:
         return take_stem(self.session, self.take)
+
+    def write(self, path: Path) -> None:
+        """A line of JSON, and its checksum: the index is rewritten from it."""
+        text = self.model_dump_json().encode()
+        write_bytes(path, text, b"\n", xxhash.xxh3_64_hexdigest(text).encode())
+
+    @staticmethod
+    def read(path: Path) -> "TakeRecord | None":
+        """None if it is damaged."""
+        text, _, seal = path.read_bytes().partition(b"\n")
+        with suppress(ValidationError):
+            if seal in (b"", xxhash.xxh3_64_hexdigest(text).encode()):  # 0.1.0 has none
+                return TakeRecord.model_validate_json(text)
+        return None
 
 
 def take_stem(session: str, take: str) -> str:

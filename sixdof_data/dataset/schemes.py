@@ -23,7 +23,8 @@ def read_schemes(folder: Path) -> dict[str, Scheme]:
             schemes[path.stem] = Scheme.model_validate_json(path.read_bytes())
         except ValidationError:
             raise SixdofError(
-                f"{path} is damaged; restore it from a copy, or delete it and run `sixdof split`, "
+                f"{path} is damaged, or from a later sixdof; restore it from a copy, "
+                "or delete it and run `sixdof split`, "
                 "which may then assign takes differently."
             ) from None
         if schemes[path.stem].format > DATASET_FORMAT:

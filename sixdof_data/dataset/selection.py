@@ -18,6 +18,7 @@ from sixdof_data.dataset.index import (
     write_index,
     write_table,
 )
+from sixdof_data.dataset.reading import REPAIR, places_of, read_label_file
 from sixdof_data.dataset.shards import checksum
 from sixdof_data.parallel import Progress
 from sixdof_schemas import built
@@ -34,20 +35,28 @@ def copy_selection(
 ) -> Iterator[Path]:
     """Yield the finished copy, under a temporary name, for the caller to add its splits to."""
     checksums = dict(zip(selected["shard"], selected["shard_xxh128"], strict=True))
-    folders = built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER
-    files = [*(f"{labels}/{name}.csv" for labels in folders for name in selected["recording"]), *checksums]
+    files = [*label_files(folder, selected), *checksums]
     done, total = 0, sum(inside(folder, name).stat().st_size for name in files)
     with atomic_folder(destination) as copy:
         for name in files:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             flush_to_disk(shutil.copyfile(folder / name, copy / name))
             if name in checksums and checksum(copy / name) != checksums[name]:
-                raise SixdofError(f"{folder / name} is damaged; delete it and rerun build-labels.")
+                raise SixdofError(f"{folder / name} is damaged; {REPAIR}.")
             done += (copy / name).stat().st_size
             if progress:
                 progress(done, total)
         copy_tables(folder, selected, copy)
         yield copy
+
+
+def label_files(folder: Path, selected: "pd.DataFrame") -> Iterator[str]:
+    """Their paths in the dataset, each verified."""
+    places = places_of(folder, selected)
+    for labels_folder in built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER:
+        for place in places:
+            read_label_file(folder, place, labels_folder)
+            yield f"{labels_folder}/{place.recording}.csv"
 
 
 def copy_tables(folder: Path, selected: "pd.DataFrame", copy: Path) -> None:
@@ -56,8 +65,8 @@ def copy_tables(folder: Path, selected: "pd.DataFrame", copy: Path) -> None:
     def only_selected(table: Any) -> Any:
         return table.filter(pc.is_in(table["recording"], names))
 
-    for name in built.LABELS_FILE, built.CLIPS_FILE:
-        write_table(copy / name, only_selected(read_table(folder / name)))
+    for name, row in (built.LABELS_FILE, built.LabelRow), (built.CLIPS_FILE, built.ClipRow):
+        write_table(copy / name, only_selected(read_table(folder / name, row)))
     takes = set(take_keys(selected))
     write_excluded(copy, (row for row in read_excluded(folder) if f"{row.session}/{row.take}" in takes))
     index, description = read_index_table(folder)

@@ -3,7 +3,8 @@
 import hashlib
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from sixdof_data.dataset.reading import REPAIR
 from sixdof_data.takes.audio import AudioFile
 from sixdof_schemas.built import ShardAttributes
 from sixdof_schemas.errors import SixdofError
@@ -43,20 +45,25 @@ def checksum(path: Path) -> str:
 
 def write_shard(
     path: Path, recordings: Sequence[Recording], audio: AudioFile, attributes: ShardAttributes
-) -> tuple[list[dict[str, int]], str]:
-    """Write and flush a shard. Returns each recording's byte offsets by array, and the checksum."""
+) -> tuple[list[dict[str, int]], list[list[str]], str]:
+    """Write and flush a shard.
+
+    Returns each recording's byte offsets by array, its channels' digests, and the file's checksum.
+    """
     layout = _Layout()
     offsets = _lay_out(layout, recordings, audio, attributes)
     with path.open("wb") as file:
         for offset, data in layout.writes:
             file.seek(offset)
             file.write(data)
-        for recording, offset_of in zip(recordings, offsets, strict=True):
+        digests = [
             _copy_audio(file, offset_of["audio"], recording, audio)
+            for recording, offset_of in zip(recordings, offsets, strict=True)
+        ]
         file.truncate(layout.size)
         file.flush()
         os.fsync(file.fileno())
-    return offsets, checksum(path)
+    return offsets, digests, checksum(path)
 
 
 class _Layout(io.RawIOBase):
@@ -119,7 +126,8 @@ def _lay_out(
     return offsets
 
 
-def _copy_audio(file: io.BufferedWriter, offset: int, recording: Recording, audio: AudioFile) -> None:
+def _copy_audio(file: io.BufferedWriter, offset: int, recording: Recording, audio: AudioFile) -> list[str]:
+    digests = [xxhash.xxh3_64() for _ in range(audio.channels)]
     samples = recording.stop_sample - recording.first_sample
     width = np.dtype(audio.dtype).itemsize
     step = max(_BLOCK_BYTES // (audio.channels * width) // _ALIGNMENT_BYTES, 1) * _ALIGNMENT_BYTES
@@ -132,11 +140,20 @@ def _copy_audio(file: io.BufferedWriter, offset: int, recording: Recording, audi
         for channel, values in enumerate(audio.read(start, start + count, buffer[:, :count])):
             file.seek(offset + (channel * samples + at) * width)
             file.write(values.data)
+            digests[channel].update(values.data)
+    return [digest.hexdigest() for digest in digests]
 
 
-def read_microphones_m(path: Path) -> NDArray[Any] | None:
-    try:
-        with h5py.File(path, "r", locking=False) as shard:
-            return np.array(shard.attrs["microphones_m"]) if "microphones_m" in shard.attrs else None
-    except (OSError, KeyError, RuntimeError):
-        raise SixdofError(f"{path} is missing or damaged; copy it again, or rebuild it.") from None
+@contextmanager
+def open_hdf5(path: Path, shard_xxh128: str) -> Iterator[Any]:
+    """Only a shard that passes its checksum, since damage can hang or crash HDF5."""
+    if not path.is_file() or checksum(path) != shard_xxh128:
+        raise SixdofError(f"{path} is missing, or fails its checksum; {REPAIR}.")
+    # Through Python's file, so that it takes no lock and cannot clash with the user's own handle.
+    with path.open("rb") as file, h5py.File(file, "r") as shard:
+        yield shard
+
+
+def read_microphones_m(path: Path, shard_xxh128: str) -> NDArray[Any] | None:
+    with open_hdf5(path, shard_xxh128) as shard:
+        return np.array(shard.attrs["microphones_m"]) if "microphones_m" in shard.attrs else None

@@ -1,7 +1,9 @@
 """`split`: train, valid and test, and the lists that select from them."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,11 +22,12 @@ from sixdof_data.dataset.index import (
     select,
     take_keys,
 )
+from sixdof_data.dataset.reading import open_shard, places_of, read_into
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of, write_scheme
 from sixdof_data.dataset.selection import copy_selection
 from sixdof_data.parallel import Progress
 from sixdof_schemas.atomic import write_text
-from sixdof_schemas.built import CLIPS_FILE, SPLITS_FOLDER, Scheme
+from sixdof_schemas.built import CLIPS_FILE, SPLITS_FOLDER, ClipRow, Scheme
 from sixdof_schemas.errors import SixdofError, resumable
 from sixdof_schemas.lock import writing
 from sixdof_schemas.paths import PathLike
@@ -63,33 +66,42 @@ def split(
         raise SixdofError("Split by take, subject or session; only a subject or a session can be held out.")
     name = _file_name("-".join([by, *held]), [by, *held])
     read_index(folder)  # before the lock creates anything in a folder that is no dataset
-    with resumable(f"Splitting {folder}"), writing(folder):
+    read_only = to is not None and not os.access(folder, os.W_OK)  # then only the copy gets the splits
+    with resumable(f"Splitting {folder}"), nullcontext() if read_only else writing(folder):
         index, _ = read_index(folder)
         require_known_values(folder, index, chosen)
         require_recordings(folder, select(index, chosen))
-        scheme = read_schemes(folder).get(name) or Scheme(by=by, hold_out=held)
+        scheme = (schemes := read_schemes(folder)).get(name) or Scheme(by=by, hold_out=held)
         if by != "take":
             require_groups(scheme, set(index[by]))
         listed = _list_name(chosen, name)
         scheme = scheme.model_copy(update={"lists": scheme.lists | {listed: chosen}})
-        scheme = _update(folder, name, scheme, index)
+        schemes[name] = scheme = _extend(folder, scheme, index)
+        if not read_only:
+            _write(folder, name, scheme, index)
         selected = select(index, chosen).assign(split=splits_of(index, scheme))
         if to is not None:
             with copy_selection(folder, selected, Path(to), progress) as copy:
-                copy_schemes(folder, copy, selected, {name: {listed: chosen}})
+                copy_schemes(schemes, copy, selected, {name: {listed: chosen}})
         shared, known = shared_clips(folder, selected)
-    return SplitReport(name, folder / SPLITS_FOLDER / f"{listed}.csv", selected, shared, known)
+    return SplitReport(
+        name,
+        (Path(to) if to and read_only else folder) / SPLITS_FOLDER / f"{listed}.csv",
+        selected,
+        shared,
+        known,
+    )
 
 
 def copy_schemes(
-    folder: Path, copy: Path, selected: "pd.DataFrame", lists: dict[str, dict[str, Filters]]
+    schemes: dict[str, Scheme], copy: Path, selected: "pd.DataFrame", lists: dict[str, dict[str, Filters]]
 ) -> None:
     """The selection's assignments, and no trace of what it leaves out.
 
     `lists` adds to each scheme's full list.
     """
     takes = set(take_keys(selected))
-    for name, scheme in read_schemes(folder).items():
+    for name, scheme in schemes.items():
         groups = set(selected[scheme.by].str.casefold())
         if name in lists or groups.issuperset(map(str.casefold, scheme.hold_out)):
             kept = {
@@ -105,10 +117,10 @@ def follow_index(folder: Path) -> None:
     if schemes := read_schemes(folder):
         index, _ = read_index(folder)
         for name, scheme in schemes.items():
-            _update(folder, name, scheme, index)
+            _write(folder, name, _extend(folder, scheme, index), index)
 
 
-def _update(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> Scheme:
+def _extend(folder: Path, scheme: Scheme, index: "pd.DataFrame") -> Scheme:
     takes = index.assign(key=take_keys(index)).groupby("key")
     facts = takes[["session", "subject", "subset", "snr_db", "t60_s"]].first().fillna(-999)
     facts["duration_s"] = takes["duration_s"].sum()
@@ -116,9 +128,7 @@ def _update(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> S
     copies = _copies(folder, takes.first(), facts["planned"] != "", scheme) if scheme.by == "take" else {}
     scheme = assign(scheme, [TakeFacts(*row) for row in facts.drop(list(copies)).itertuples()])
     followed = {copy: scheme.takes[original] for copy, original in copies.items()}
-    scheme = scheme.model_copy(update={"takes": dict(sorted((scheme.takes | followed).items()))})
-    _write(folder, name, scheme, index)
-    return scheme
+    return scheme.model_copy(update={"takes": dict(sorted((scheme.takes | followed).items()))})
 
 
 def _copies(
@@ -130,11 +140,12 @@ def _copies(
         return {}
     originals: dict[int, str] = {}
     copies = {}
-    for key, row in firsts.loc[settled.sort_values(ascending=False, kind="stable").index].iterrows():
-        size = int(row["samples"] * row["channels"]) * np.dtype(row["audio_type"]).itemsize
-        middle = np.fromfile(
-            folder / row["shard"], np.uint8, min(size // 2, 1 << 16), offset=row["audio_offset"] + size // 2
-        )
+    in_turn = firsts.loc[settled.sort_values(ascending=False, kind="stable").index]
+    for key, place in zip(in_turn.index, places_of(folder, in_turn), strict=True):
+        size = place.samples * place.channels * np.dtype(place.audio_type).itemsize
+        middle = np.zeros(min(size // 2, 1 << 16), np.uint8)
+        with suppress(SixdofError), open_shard(folder, place) as file:  # a lost shard stops no other's split
+            read_into(file, place.audio_offset + size // 2, middle)
         if np.count_nonzero(np.bincount(middle)) > 4:  # silence is alike in any two takes
             original = originals.setdefault(xxhash.xxh3_64_intdigest(middle.tobytes()), str(key))
             if original != key and not settled[str(key)]:
@@ -144,10 +155,18 @@ def _copies(
 
 def _write(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> None:
     write_scheme(folder, name, scheme)
+    for path, text in split_lists(folder, scheme, index):
+        write_text(path, text)
+
+
+def split_lists(folder: Path, scheme: Scheme, index: "pd.DataFrame") -> Iterator[tuple[Path, str]]:
+    """Each of the scheme's CSV files, and what belongs in it."""
     rows = index.assign(split=splits_of(index, scheme))
     for listed, filters in scheme.lists.items():
-        text = select(rows, filters)[["recording", "split"]].to_csv(index=False, lineterminator="\n")
-        write_text(folder / SPLITS_FOLDER / f"{Path(listed).name}.csv", text)
+        text = select(rows, clean_filters(filters))[["recording", "split"]].to_csv(
+            index=False, lineterminator="\n"
+        )
+        yield folder / SPLITS_FOLDER / f"{Path(listed).name}.csv", text
 
 
 def _file_name(text: str, identity: object) -> str:
@@ -167,7 +186,11 @@ def _list_name(filters: Filters, scheme: str) -> str:
 
 
 def shared_clips(folder: Path, selected: "pd.DataFrame") -> tuple[dict[tuple[str, str], list[str]], bool]:
-    clips = read_table(folder / CLIPS_FILE).to_pandas().merge(selected[["recording", "session", "split"]])
+    clips = (
+        read_table(folder / CLIPS_FILE, ClipRow)
+        .to_pandas()
+        .merge(selected[["recording", "session", "split"]])
+    )
     paths = (clips["session"] + "/" + clips["clip"]).groupby(clips["clip_id"]).min()
     heard = {name: set(clips.loc[clips["split"] == name, "clip_id"]) for name in ("train", "valid", "test")}
     pairs = [("train", "test"), ("train", "valid"), ("valid", "test")]

@@ -9,7 +9,7 @@ import pandas as pd
 from sixdof_data.dataset.excluded import read_excluded
 from sixdof_data.dataset.index import read_index, read_table, take_keys
 from sixdof_data.dataset.schemes import read_schemes, splits_of
-from sixdof_schemas.built import LABELS_FILE
+from sixdof_schemas.built import LABELS_FILE, LabelRow
 from sixdof_schemas.paths import PathLike
 from sixdof_schemas.raw import SPLITS, SUBSETS
 
@@ -29,7 +29,10 @@ def tally(index: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """Takes, recordings and seconds for each combination of `columns`."""
     groups = index.assign(key=take_keys(index)).groupby(columns, as_index=False, dropna=False)
     table = groups.agg(takes=("key", "nunique"), recordings=("key", "size"), duration_s=("duration_s", "sum"))
-    rank = {"subset": SUBSETS.index, "split": SPLITS.index}
+    rank = {
+        column: {name: place for place, name in enumerate(names)}
+        for column, names in (("subset", SUBSETS), ("split", SPLITS))
+    }
     return table.sort_values(
         columns, key=lambda c: c.map(rank[str(c.name)]) if c.name in rank else c, ignore_index=True
     )
@@ -59,7 +62,7 @@ def info(dataset: PathLike = "out") -> Summary:
 
 def _count_classes(folder: Path, classes: list[str], fps: int) -> pd.DataFrame:
     """An event is an unbroken run of frames of one class and track, within a recording."""
-    labels = read_table(folder / LABELS_FILE, ["recording", "frame", "class", "track"])
+    labels = read_table(folder / LABELS_FILE, LabelRow, ["recording", "frame", "class", "track"])
     recording = labels["recording"].combine_chunks().dictionary_encode().indices.to_numpy()
     frame, class_index, track = (labels[name].to_numpy() for name in ("frame", "class", "track"))
     order = np.lexsort((frame, track, class_index, recording))

@@ -9,18 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as parquet
 
-from sixdof_data.dataset.index import arrow_schema
-from sixdof_data.dataset.records import TAKE_LABELS_FILE, TakeRecord
+from sixdof_data.dataset.reading import digest_of, text_digest
+from sixdof_data.dataset.records import TakeRecord
 from sixdof_data.dataset.shards import Recording, write_shard
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.table import Labels, stored_label_type
 from sixdof_data.takes.audio import AudioFile, to_sample
 from sixdof_schemas import built
 from sixdof_schemas.arrays import Floats, Mask, runs
-from sixdof_schemas.atomic import flush_to_disk
+from sixdof_schemas.atomic import flush_to_disk, new_folder_in, rename
 from sixdof_schemas.errors import SixdofError, describe_os_error
 from sixdof_schemas.geometry import continuous
 
@@ -44,16 +42,22 @@ class Content:
     heard: Floats = field(default_factory=lambda: np.empty((0, 4)))
 
 
-def or_failure(work: Callable[[], TakeRecord], failure: Callable[[str], TakeRecord]) -> TakeRecord:
-    """One bad take never stops the others. A full disk does, since none of them can fare better."""
+def attempt(
+    work: Callable[[Path], TakeRecord], failure: Callable[[str], TakeRecord], scratch: Path
+) -> tuple[TakeRecord, Path]:
+    """Work in a new folder of `scratch`, since a cluster may run one job twice. Gives that folder too.
+
+    One bad take never stops the others. A full disk does, since none of them can fare better.
+    """
+    folder = new_folder_in(scratch)
     try:
-        return work()
+        return work(folder), folder
     except SixdofError as error:
-        return failure(str(error))
+        return failure(str(error)), folder
     except OSError as error:
         if error.errno in _NO_ROOM:
             raise
-        return failure(f"{describe_os_error(error)}; put that right and run this again.")
+        return failure(f"{describe_os_error(error)}; put that right and run this again."), folder
 
 
 def write_take(blank: TakeRecord, content: Content, work: Path) -> TakeRecord:
@@ -73,7 +77,6 @@ def write_take(blank: TakeRecord, content: Content, work: Path) -> TakeRecord:
         groups[-1].append((first, stop))
     with ThreadPoolExecutor(_WRITERS) as writers:
         shards = writers.map(partial(_write_group, blank, content, work), groups)
-        _write_label_files(blank, content, work, spans)
         record.recordings = [row for rows in shards for row in rows]
     record.classes = content.facts["classes"]
     for path in sorted(work.glob("*/**/*.*")):
@@ -93,33 +96,35 @@ def _name(blank: TakeRecord, first_frame: int) -> str:
     return f"{blank.stem}_{first_frame:06d}"
 
 
-def _write_label_files(blank: TakeRecord, content: Content, work: Path, spans: Sequence[Span]) -> None:
-    schema, written = arrow_schema(built.LabelRow), [work / TAKE_LABELS_FILE]
-    with written[0].open("wb") as file, parquet.ParquetWriter(file, schema, use_dictionary=False) as writer:
-        for first, stop in spans:
-            name, (relative, absolute) = _name(blank, first), content.labels(first, stop)
-            for folder, labels in (built.LABELS_FOLDER, relative), (built.ROOM_LABELS_FOLDER, absolute):
-                written.append(work / folder / f"{name}.csv")
-                written[-1].parent.mkdir(exist_ok=True)
-                written[-1].write_bytes(dcase_csv(labels))
-            columns = [pa.repeat(name, len(relative)), *(relative[column] for column in schema.names[1:])]
-            writer.write_table(pa.table(columns, schema=schema))
-    for path in written:
-        flush_to_disk(path)
+def _write_label_file(path: Path, labels: Labels) -> str:
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(text := dcase_csv(labels))
+    flush_to_disk(path)
+    return text_digest(text)
 
 
-def _recording(blank: TakeRecord, content: Content, first: int, stop: int) -> Recording:
+def _recording(
+    blank: TakeRecord, content: Content, work: Path, first: int, stop: int
+) -> tuple[Recording, list[str]]:
+    """Write its label files, and give what goes into the shard, with the digests of `CHECKED_PARTS`."""
     name, fps, heard = _name(blank, first), blank.fps, content.heard
-    relative, _ = content.labels(first, stop)
+    relative, absolute = content.labels(first, stop)
     labels = np.empty(len(relative), stored_label_type(len(name)))
     labels["recording"], labels[list(relative.dtype.names or ())] = name, relative
-    arrays = {key: values[first:stop].astype(np.float32, order="C") for key, values in content.series.items()}
+    arrays: dict[str, Any] = {
+        key: values[first:stop].astype(np.float32, order="C") for key, values in content.series.items()
+    }
     quat_xyzw = arrays["pose"][:, 3:]
     quat_xyzw[:] = continuous(quat_xyzw * (-1 if quat_xyzw[0, 3] < 0 else 1))
     arrays["heard"] = heard[(heard[:, 0] >= first / fps) & (heard[:, 0] < stop / fps)].astype(np.float32)
     arrays["heard"][:, 0] -= first / fps
     first_sample, stop_sample = (to_sample(frame, content.audio.sample_rate, fps) for frame in (first, stop))
-    return Recording(name, first / fps, first_sample, stop_sample, {**arrays, "labels": labels})
+    arrays["labels"] = labels
+    digests = {key: digest_of(values) for key, values in arrays.items()}
+    for folder, own in (built.LABELS_FOLDER, relative), (built.ROOM_LABELS_FOLDER, absolute):
+        digests[f"{folder}/"] = _write_label_file(work / folder / f"{name}.csv", own)
+    recording = Recording(name, first / fps, first_sample, stop_sample, arrays)
+    return recording, [digests[part] for part in built.CHECKED_PARTS]
 
 
 def _write_group(
@@ -128,17 +133,17 @@ def _write_group(
     audio, fps = content.audio, blank.fps
     facts = content.facts | {"session": blank.session, "take": blank.take, "sample_rate": audio.sample_rate}
     attributes = built.ShardAttributes(**facts, fps=fps)
-    recordings = [_recording(blank, content, *span) for span in spans]
+    recordings, parts = zip(*(_recording(blank, content, work, *span) for span in spans), strict=True)
     snr, t60 = (
         "unknown" if value is None else f"{value:g}" for value in (attributes.snr_db, attributes.t60_s)
     )
     folder = Path("shards", attributes.subset, f"snr{snr}", f"t60_{t60}")
     unnamed = work / folder / recordings[0].name
     unnamed.parent.mkdir(parents=True, exist_ok=True)
-    offsets, digest = write_shard(unnamed, recordings, audio, attributes)
+    offsets, channels, digest = write_shard(unnamed, recordings, audio, attributes)
     # The checksum is in the name, so an index never points at a shard that a later build has replaced.
     shard = folder / f"{recordings[0].name}-{digest[:8]}.h5"
-    shard_bytes = unnamed.rename(work / shard).stat().st_size
+    shard_bytes = rename(unnamed, work / shard).stat().st_size
     return [
         built.IndexRow(
             **facts,
@@ -154,7 +159,8 @@ def _write_group(
             polyphony=np.bincount(recording.arrays["labels"]["frame"]).max(initial=0),
             shard_bytes=shard_bytes,
             shard_xxh128=digest,
-            **{f"{name}_offset": offset for name, offset in offset_of.items()},
+            checksums="".join(one[: built.CHECKSUM_DIGITS] for one in [*parts[at], *channels[at]]),
+            **{f"{name}_offset": offset for name, offset in offsets[at].items()},
         )
-        for recording, offset_of, (first, stop) in zip(recordings, offsets, spans, strict=True)
+        for at, (recording, (first, stop)) in enumerate(zip(recordings, spans, strict=True))
     ]

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import soxr
 
+from sixdof_data.dataset.reading import Place, open_shard, read_audio
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME
 from sixdof_data.exchange.dcase_import import CLASSES_FILE
-from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, open_recording, write_all
+from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, write_all
 from sixdof_data.features.kinds import default_channels
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.table import LABEL_TYPE, Labels, active_frames, in_order, make_labels, sources_m
@@ -23,6 +24,7 @@ from sixdof_schemas.atomic import atomic_folder, write_bytes, write_text
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import Transform, spherical
 from sixdof_schemas.paths import PathLike
+from sixdof_schemas.sound import FULL_SCALE
 
 RATE, FPS = 24_000, 10
 _TRAIN_FOLD, _TEST_FOLD = 3, 4  # as both baselines have them
@@ -82,23 +84,22 @@ def export_dcase(
 
 def _write(dataset: Path, folder: Path, fps: int, channels: list[int], row: dict[str, Any]) -> str | None:
     frames = row["frames"] * FPS // fps
-    with open_recording(dataset, row) as group:
-        labels = at_rate(*labels_and_pose(group), fps, FPS)
+    with open_shard(dataset, place := Place.of(row)) as file:
+        labels = at_rate(*labels_and_pose(file, place), fps, FPS)
         if not len(labels) or not labels["frame"].any():
             return None
         sound = np.zeros((frames * RATE // FPS, len(channels)), np.int16)
-        scale = np.float32({"int16": 1, "int32": 2**-16, "float32": 2**15}[row["audio_type"]])
         for column, channel in zip(sound.T, channels, strict=True):
-            values = group["audio"][channel].astype(np.float32)
+            values = read_audio(file, place, [channel], 0, place.samples)[0]
             values = (
                 values if row["sample_rate"] == RATE else soxr.resample(values, row["sample_rate"], RATE)
             )[: len(column)]
-            column[: len(values)] = np.rint(values * scale).clip(-32_768, 32_767)
-    place = f"dev-{row['split']}/{row['name']}"
+            column[: len(values)] = np.rint(values * FULL_SCALE["int16"]).clip(-32_768, 32_767)
+    name = f"dev-{row['split']}/{row['name']}"
     write_bytes(
-        folder / f"mic_dev/{place}.wav", plain_wav_header(RATE, len(channels), 16, sound.nbytes), sound.data
+        folder / f"mic_dev/{name}.wav", plain_wav_header(RATE, len(channels), 16, sound.nbytes), sound.data
     )
-    write_bytes(folder / f"metadata_dev/{place}.csv", dcase_csv(labels))
+    write_bytes(folder / f"metadata_dev/{name}.csv", dcase_csv(labels))
     return str(row["name"])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from sixdof_data.dataset.build import BuildError, BuildReport, building, finish
 from sixdof_data.dataset.records import TakeRecord, signature
 from sixdof_data.dataset.splits import split
-from sixdof_data.dataset.take_outputs import Content, or_failure, write_take
+from sixdof_data.dataset.take_outputs import Content, attempt, write_take
 from sixdof_data.labels.table import Labels, in_order
 from sixdof_data.parallel import Progress, run_jobs, workers_for
 from sixdof_data.takes.audio import AudioFile
@@ -62,13 +62,13 @@ def import_items(
                 ):
                     report.unchanged.append(blank.key)
                 else:
-                    jobs.append((item, blank, store.work / blank.stem))
+                    jobs.append((item, blank, store.work))
             for stem in store.ready.keys() - stems:
                 store.discard_ready(stem)
             size = sum(item.files[0].stat().st_size for item, _, _ in jobs)
             with closing(run_jobs(_import, jobs, workers or workers_for(size), progress)) as results:
-                for _, record in results:
-                    finish(store, record, report)
+                for _, outcome in results:
+                    finish(store, report, *outcome)
             store.publish(fps, store.published.keys() - stems)
     except BuildError as error:
         _keep_splits(out, error.report)
@@ -82,16 +82,15 @@ def _keep_splits(out: Path, report: BuildReport) -> None:
         split(out)
 
 
-def _import(job: tuple[Imported, TakeRecord, Path]) -> TakeRecord:
-    item, blank, work = job
+def _import(job: tuple[Imported, TakeRecord, Path]) -> tuple[TakeRecord, Path]:
+    item, blank, scratch = job
 
     def failure(error: str) -> TakeRecord:
         reason = f"not built: {error.replace(blank.source, '.').replace(str(item.files[0].parents[1]), '.')}"
         row = ExcludedRow(session=blank.session, take=blank.take, start_s=0, end_s=0, reason=reason)
         return blank.model_copy(update={"excluded": [row], "error": error})
 
-    work.mkdir()
-    return or_failure(lambda: write_take(blank, item.read(), work), failure)
+    return attempt(lambda work: write_take(blank, item.read(), work), failure, scratch)
 
 
 def whole_frames(audio: AudioFile, fps: int) -> int:

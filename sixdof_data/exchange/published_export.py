@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from sixdof_data.dataset.index import inside
+from sixdof_data.dataset.reading import Place, open_shard, read_label_file, stored_blocks
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME
 from sixdof_data.exchange import published_layout as layout
 from sixdof_data.exchange.dcase_import import CLASSES_FILE
-from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, open_recording, write_all
+from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, write_all
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.parallel import Progress
 from sixdof_recorder.take_writer import plain_wav_header
@@ -21,7 +21,7 @@ from sixdof_schemas.geometry import NOMINAL_CORNERS_M, Transform
 from sixdof_schemas.paths import PathLike, plain_name
 from sixdof_schemas.raw import SUBSETS
 
-_BLOCK, _CACHED = 240_000, 6000  # samples read, and interleaved, at a time
+_CACHED = 6000  # samples interleaved at a time
 
 
 def export_6dof(
@@ -67,19 +67,19 @@ def export_6dof(
 
 def _write(dataset: Path, folder: Path, fps: int, row: dict[str, Any]) -> None:
     folder, name = folder / row["split"], row["name"]
-    with open_recording(dataset, row) as group:
-        labels, pose = labels_and_pose(group)
-        audio, path = group["audio"], folder / layout.AUDIO / f"{name}.wav"
+    with open_shard(dataset, place := Place.of(row)) as shard:
+        labels, pose = labels_and_pose(shard, place)
+        dtype, path = np.dtype(place.audio_type), folder / layout.AUDIO / f"{name}.wav"
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
-            form = row["sample_rate"], row["channels"], 8 * audio.dtype.itemsize
-            file.write(plain_wav_header(*form, audio.nbytes, floats=audio.dtype.kind == "f"))
-            for start in range(0, row["samples"], _BLOCK):
-                block = audio[:, start : start + _BLOCK]
+            form = place.sample_rate, place.channels, 8 * dtype.itemsize
+            size = place.samples * place.channels * dtype.itemsize
+            file.write(plain_wav_header(*form, size, floats=dtype.kind == "f"))
+            for block in stored_blocks(shard, place, range(place.channels)):
                 for at in range(0, block.shape[1], _CACHED):
                     file.write(np.ascontiguousarray(block[:, at : at + _CACHED].T).data)
         flush_to_disk(path)
-    absolute = inside(dataset, f"{ROOM_LABELS_FOLDER}/{row['recording']}.csv").read_bytes()
+    absolute = read_label_file(dataset, place, ROOM_LABELS_FOLDER)
     for kind, text in (layout.RELATIVE, dcase_csv(labels)), (layout.ABSOLUTE, absolute):
         write_bytes(folder / kind / f"{name}.csv", layout.LABEL_HEADER, text)
     time_s = (np.arange(len(pose)) + 0.5) / fps

@@ -16,8 +16,9 @@ import xxhash
 from sixdof_data.dataset import summary
 from sixdof_data.dataset.index import inside, take_keys
 from sixdof_data.dataset.loader import load
-from sixdof_data.dataset.schemes import DEFAULT_SCHEME
-from sixdof_data.dataset.selection import copy_tables
+from sixdof_data.dataset.reading import REPAIR
+from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes
+from sixdof_data.dataset.selection import copy_tables, label_files
 from sixdof_data.dataset.splits import copy_schemes, shared_clips
 from sixdof_data.exchange.exporting import ExportReport
 from sixdof_data.parallel import Progress, run_jobs, workers_for
@@ -66,11 +67,7 @@ def export_release(
         raise SixdofError(f"Nothing of {dataset} is left to release; `sixdof info` shows what it holds.")
     credit_text = read_text(Path(credits)).strip() if credits else None
     checksums = dict(zip(index["shard"], index["shard_xxh128"], strict=True))
-    files = [
-        f"{kind}/{one}.csv"
-        for kind in (built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER)
-        for one in index["recording"]
-    ]
+    files = label_files(data.folder, index)
     members = [
         (path, inside(data.folder, path).stat().st_size, checksums.get(path)) for path in [*files, *checksums]
     ]
@@ -87,7 +84,7 @@ def export_release(
             )
         )
         copy_tables(data.folder, index, folder)
-        copy_schemes(data.folder, folder, index, {})
+        copy_schemes(read_schemes(data.folder), folder, index, {})
         sums |= _archive_splits(folder)
         for path in sorted(folder.glob("*.*")):
             if path.name not in sums:
@@ -131,9 +128,7 @@ def _archive(dataset: Path, folder: Path, job: tuple[int, list[Member]]) -> tupl
                     own.update(block)
                     write(block)
                 if file.tell() != size or expected not in (None, own.hexdigest()):
-                    raise SixdofError(
-                        f"{dataset / name} is damaged, or has just changed; rerun build-labels."
-                    )
+                    raise SixdofError(f"{dataset / name} is damaged, or has just changed; {REPAIR}.")
             write(bytes(-size % tarfile.BLOCKSIZE))
         write(bytes(2 * tarfile.BLOCKSIZE + -(archive.tell() + 2 * tarfile.BLOCKSIZE) % tarfile.RECORDSIZE))
         archive.flush()

@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
-import soundfile
 from pydantic import ValidationError
 from scipy.spatial.transform import Rotation
 
 from sixdof_data.dataset.shards import checksum
 from sixdof_data.exchange.tracker_logs import ONE_BODY, PRESETS, LogFormat, built_from, read_log, recognise
 from sixdof_data.parallel import Progress
-from sixdof_data.takes.audio import open_audio
+from sixdof_data.takes.audio import open_audio, open_whole_sound
 from sixdof_data.takes.session import RawSession, read_take
 from sixdof_data.takes.tables import read_blocks
 from sixdof_recorder.take_writer import wav_header
@@ -82,16 +81,26 @@ def import_take(
     built_from_log, rows = built_from(form.axes), list(_read_events(Path(events)))
     try:
         settings = raw.Take(subset=subset, snr_db=snr_db, t60_s=t60_s)
-        if path.exists():
-            session = raw.Session.read(path)
-            if head or head_front or loudspeakers or classes or subject not in (None, session.subject):
-                raise SixdofError(
-                    f"{path} describes this session already; leave out the options that do, or edit it."
-                )
-        else:
+        rig = None
+        if head or head_front or loudspeakers or not path.exists():
             rig = _describe_rig(
                 form, built_from_log, head or [ONE_BODY], head_front, head_up, loudspeakers or {}
             )
+        if path.exists():
+            session = raw.Session.read(path)
+            if (
+                (
+                    rig
+                    and repr((rig.head, rig.loudspeakers))
+                    != repr((session.rig.head, session.rig.loudspeakers))
+                )
+                or list(classes) not in ([], session.classes)
+                or subject not in (None, session.subject)
+            ):
+                raise SixdofError(
+                    f"{path} describes this session otherwise; leave out the options that do, or edit it."
+                )
+        else:
             names = list(classes) or sorted({row[3].casefold(): row[3] for row in rows}.values())
             session = raw.Session(
                 format=raw.RAW_FORMAT,
@@ -277,10 +286,7 @@ def _write_audio(source: Path, path: Path, progress: Progress | None) -> None:
     paths.sort(key=lambda one: re.sub(r"\d+", lambda digits: digits[0].zfill(20), one.name.casefold()))
     try:
         with ExitStack() as stack, path.open("wb") as out:
-            for one in paths:
-                if one.suffix.lower() == ".wav":
-                    open_audio(one)  # names a file that was cut short
-            files = [stack.enter_context(soundfile.SoundFile(one)) for one in paths]
+            files = [stack.enter_context(open_whole_sound(one)) for one in paths]
             if len({(file.samplerate, file.frames) for file in files}) != 1:
                 raise SixdofError(
                     f"{source} needs audio files of one rate and one length; export them together."
@@ -311,6 +317,6 @@ def _write_audio(source: Path, path: Path, progress: Progress | None) -> None:
                 out.write(np.hstack([file.read(_BLOCK, dtype, always_2d=True) for file in files]).data)
                 if progress:
                     progress(min(start + _BLOCK, samples), samples)
-    except (soundfile.LibsndfileError, ValueError) as error:
+    except ValueError as error:
         raise SixdofError(f"{source} is not readable audio ({error}); save it as WAV.") from None
     return flush_to_disk(path)

@@ -1,17 +1,27 @@
 """Features of an audio file of any length, in flat memory."""
 
+import io
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from sixdof_data.features.kinds import Features, default_channels
 from sixdof_data.features.stream import Stream
+from sixdof_data.takes.audio import open_whole_sound
 from sixdof_schemas.atomic import atomic_output
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.sound import to_full_scale
 
 _BLOCK_S = 10
+
+
+@lru_cache(1024)
+def npy_header(shape: tuple[int, ...]) -> bytes:
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": shape})
+    return header.getvalue()
 
 
 def write_features(
@@ -20,41 +30,31 @@ def write_features(
     """Save them as a .npy file, and give their shape."""
     if destination.suffix != ".npy":
         raise SixdofError(f"Features are saved in NumPy's format; end the name {destination} in .npy.")
-    try:
-        with (
-            soundfile.SoundFile(source) as sound,
-            atomic_output(destination) as partial,
-            partial.open("wb") as file,
+    with (
+        open_whole_sound(source) as sound,
+        atomic_output(destination) as partial,
+        partial.open("wb") as file,
+    ):
+        chosen = list(channels or default_channels(sound.channels))
+        if not 0 <= min(chosen) <= max(chosen) < sound.channels:
+            raise SixdofError(f"{source} has channels 0 to {sound.channels - 1}; choose from those.")
+        stream = Stream(features, sound.samplerate, len(chosen))
+        frames = int(
+            np.sum(
+                stream.ends(np.arange(sound.frames / sound.samplerate / features.hop_s + 1)) <= sound.frames
+            )
+        )
+        shape, done = (features.planes(len(chosen)), frames, features.bands), 0
+        file.write(npy_header(shape))
+        start, short = file.tell(), sound.subtype == "PCM_16"  # libsndfile converts these slowly
+        while len(
+            block := sound.read(_BLOCK_S * sound.samplerate, "int16" if short else "float32", always_2d=True)
         ):
-            chosen = list(channels or default_channels(sound.channels))
-            if not 0 <= min(chosen) <= max(chosen) < sound.channels:
-                raise SixdofError(f"{source} has channels 0 to {sound.channels - 1}; choose from those.")
-            stream = Stream(features, sound.samplerate, len(chosen))
-            frames = int(
-                np.sum(
-                    stream.ends(np.arange(sound.frames / sound.samplerate / features.hop_s + 1))
-                    <= sound.frames
-                )
-            )
-            shape, done = (features.planes(len(chosen)), frames, features.bands), 0
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": "<f4", "fortran_order": False, "shape": shape}
-            )
-            start, short = file.tell(), sound.subtype == "PCM_16"  # libsndfile converts these slowly
-            while len(
-                block := sound.read(
-                    _BLOCK_S * sound.samplerate, "int16" if short else "float32", always_2d=True
-                )
-            ):
-                planes = stream.push(block.T[chosen] * np.float32(2**-15 if short else 1))
-                for plane, values in enumerate(planes):
-                    file.seek(start + (plane * frames + done) * features.bands * 4)
-                    file.write(values.tobytes())
-                done += planes.shape[1]
-            if done != frames:
-                raise SixdofError(f"{source} ends early; copy it again.")
-    except soundfile.LibsndfileError as error:
-        raise SixdofError(
-            f"{source} is not readable audio ({error.error_string}); name a WAV file, or a dataset."
-        ) from None
+            planes = stream.push(to_full_scale(block.T[chosen]))
+            for plane, values in enumerate(planes):
+                file.seek(start + (plane * frames + done) * features.bands * 4)
+                file.write(values.tobytes())
+            done += planes.shape[1]
+        if done != frames:
+            raise SixdofError(f"{source} ends early; copy it again.")
     return shape

@@ -5,9 +5,9 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import xxhash
 
+from sixdof_data.takes.audio import open_whole_sound
 from sixdof_data.takes.clock import Clock
 from sixdof_data.takes.playback import Event
 from sixdof_schemas.arrays import Floats
@@ -36,20 +36,15 @@ def read_activity(path: Path) -> Activity:
 def _read_activity(path: Path, _version: object) -> Activity:
     powers: list[Floats] = [np.empty(0)]
     identity, samples = xxhash.xxh3_64(), 0
-    try:
-        with soundfile.SoundFile(path) as file:
-            if file.frames > MAX_CLIP_HOURS * 3600 * file.samplerate:
-                raise SixdofError(f"the clip {path} is longer than {MAX_CLIP_HOURS} hours; shorten it.")
-            rate = file.samplerate
-            size = block_size(rate)
-            while len(sound := file.read(size * 1000, "float32", always_2d=True)):
-                identity.update(sound.data)
-                samples += len(sound)
-                powers.append(block_power(sound, size))
-    except soundfile.LibsndfileError as error:
-        raise SixdofError(
-            f"the clip {path} is not readable audio ({error.error_string}); restore it."
-        ) from None
+    with open_whole_sound(path) as file:
+        if file.frames > MAX_CLIP_HOURS * 3600 * file.samplerate:
+            raise SixdofError(f"the clip {path} is longer than {MAX_CLIP_HOURS} hours; shorten it.")
+        rate = file.samplerate
+        size = block_size(rate)
+        while len(sound := file.read(size * 1000, "float32", always_2d=True)):
+            identity.update(sound.data)
+            samples += len(sound)
+            powers.append(block_power(sound, size))
     audible_s = np.minimum(audible_spans_s(np.concatenate(powers), size / rate), samples / rate)
     return Activity(samples / rate, audible_s, identity.hexdigest(), np.concatenate(powers, dtype=np.float32))
 

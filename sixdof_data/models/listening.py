@@ -20,12 +20,13 @@ from sixdof_data.takes.trackers import Readings, open_tracker_log
 from sixdof_data.tracking.head import head_from_body, track_head
 from sixdof_data.tracking.headband import Headband, learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
-from sixdof_recorder.capture import AudioCapture, TrackerCapture, full_scale, wait_for
+from sixdof_recorder.capture import AudioCapture, TrackerCapture, wait_for
 from sixdof_recorder.session import Hardware
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.geometry import BUILT_FROM_RAW, change_axes
 from sixdof_schemas.lab import Lab
 from sixdof_schemas.raw import TRACKERS_FILE, Calibration, Rig
+from sixdof_schemas.sound import to_full_scale
 
 Frames = tuple[
     Floats, Floats
@@ -71,7 +72,7 @@ def replay(model: Model, folder: Path, frames_a_block: int) -> Iterator[Frames]:
         sound = audio.read(to_sample(first, audio.sample_rate, fps), to_sample(stop, audio.sample_rate, fps))[
             model.run.channels
         ]
-        yield sound if audio.dtype == "float32" else full_scale(sound), motion[first:stop]
+        yield to_full_scale(sound), motion[first:stop]
 
 
 def in_real_time(blocks: Iterator[Frames], fps: int) -> Generator[Frames]:
@@ -119,7 +120,7 @@ def live(
                 origin + to_sample(done, rate, fps), origin + to_sample(stop, rate, fps)
             )
             yield (
-                full_scale(block.T[model.run.channels]),
+                to_full_scale(block.T[model.run.channels]),
                 estimate_motion(readings, headband, T_body_head, shown_s, end_s).velocity,
             )
             done = stop

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+import xxhash
 from pydantic import ValidationError
 
 from sixdof_data.dataset.mirror import same_array
@@ -56,15 +57,32 @@ def read_run(folder: Path) -> Run:
 
 def save_tensors(path: Path, tensors: Mapping[str, torch.Tensor], notes: Any = None) -> None:
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    write_bytes(path, safetensors.torch.save(plain, {"notes": json.dumps(notes)}))
+    # Under one key, since safetensors writes several in any order.
+    sealed = json.dumps([notes, _checksum(plain, notes)])
+    write_bytes(path, safetensors.torch.save(plain, {"sealed_notes": sealed}))
+
+
+def _checksum(tensors: Mapping[str, torch.Tensor], notes: Any) -> str:
+    digest = xxhash.xxh3_64(json.dumps(notes).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            return {name: file.get_tensor(name).clone() for name in list(file.keys())}, json.loads(
-                file.metadata()["notes"]
+            tensors, stated = (
+                {name: file.get_tensor(name).clone() for name in list(file.keys())},
+                file.metadata(),
             )
+        if "notes" in stated:  # 0.1.0 has no checksum
+            return tensors, json.loads(stated["notes"])
+        notes, checksum = json.loads(stated["sealed_notes"])
+        if checksum != _checksum(tensors, notes):
+            raise ValueError
+        return tensors, notes
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
         raise SixdofError(f"{path} is missing or damaged; restore it, or train again.") from None
 

@@ -74,6 +74,14 @@ def train(
                 return [Epoch(**epoch) for epoch in load_tensors(folder / CHECKPOINT_FILE)[1]]
         elif (folder / RUN_FILE).exists() and read_run(folder).carry:
             return []
+        for data, mirrored in (training, mirror), (validation, False):
+            own_share = load(data.folder, recording=data.index["recording"][rank::processes])
+            if cache:  # either way, damage is found now and not trained on
+                own_share.cache_features(features, channels, mirror=mirrored)
+            else:
+                own_share.verify(
+                    [*channels, *(mirror_channels(data.microphones_m, channels) if mirrored else [])]
+                )
         torch.manual_seed(settings.seed)
         network = make_network(described)
         fitted = training.normalisation(features, channels, cache=cache)

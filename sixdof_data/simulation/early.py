@@ -5,6 +5,7 @@ gives Doppler. From there the head's filter for the path's direction, looked up 
 interpolated linearly, takes it to each microphone.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -41,11 +42,14 @@ class _Filters:
         self.nearness_step = 0.2 * min((0.11 / max(self._radii_m.max(), 0.11)) ** 2, 1)
         nodes = int(1 / _NEAREST_M / self.nearness_step) + 2
         self.table = np.zeros((len(self._radii_m), nodes, _ANGLES, 2, self.size // 2), np.float32)
-        self._ready = 0
+        self._ready, self._lock = 0, threading.Lock()  # a cluster's worker runs jobs in threads
 
     def prepare(self, nearness: float) -> None:
-        if self._ready >= (nodes := int(nearness / self.nearness_step) + 2):
-            return
+        if self._ready < (nodes := int(nearness / self.nearness_step) + 2):
+            with self._lock:
+                self._extend(nodes)
+
+    def _extend(self, nodes: int) -> None:
         cosines = np.cos(np.linspace(0, np.pi, _ANGLES))
         roll_off = np.cos(np.interp(self._hertz / self._hertz[-1], [_PASS_BAND, 1], [0, np.pi / 2])) ** 2
         lag = (np.arange(self.size) + self.lead) % self.size

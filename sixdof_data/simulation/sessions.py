@@ -14,7 +14,8 @@ import xxhash
 from pydantic import ValidationError
 
 from sixdof_data.acoustics.sphere import Array
-from sixdof_data.parallel import Progress, default_workers, run_jobs
+from sixdof_data.cluster import Cluster, shared_path
+from sixdof_data.parallel import Progress, Workers, default_workers, run_jobs
 from sixdof_data.simulation.early import MAX_ARRAY_RADIUS_M
 from sixdof_data.simulation.movement import Trajectory, move
 from sixdof_data.simulation.render import render
@@ -77,6 +78,7 @@ def simulate(
     rig: PathLike | None = None,
     trajectory: PathLike | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
     announce: Callable[[SimulationReport], None] | None = None,
     dry_run: bool = False,
@@ -86,7 +88,7 @@ def simulate(
 
     `options` are the fields of `Simulation` and of `Imperfections`. `announce` gets the report first.
     """
-    folder, lab = Path(raw), Lab.read(Path(rig)) if rig else default_lab()
+    folder, lab = shared_path(raw, scheduler), Lab.read(Path(rig)) if rig else default_lab()
     conditions = {"subsets": subset, "snr_db": snr_db, "t60_s": t60_s}
     chosen = {name: np.atleast_1d(given).tolist() for name, given in conditions.items() if given is not None}
     flaws = {name: options.pop(name) for name in options.keys() & Imperfections.model_fields.keys()}
@@ -97,7 +99,7 @@ def simulate(
         )
     except ValidationError as error:
         raise SixdofError(f"Cannot simulate: {explain(error)}.") from None
-    library = open_library(Path(clips), folder) if clips else built_in_library()
+    library = open_library(shared_path(clips, scheduler), folder) if clips else built_in_library()
     replay = Replay.read(Path(trajectory)) if trajectory else None
 
     total_s = settings.minutes * 60
@@ -138,9 +140,19 @@ def simulate(
             )
             for path, subject in sessions.items()
         }
-        workers = workers or (default_workers() if missing_s > _WORTH_WORKERS_S else 1)
+        chosen_workers = (
+            Cluster.at(scheduler, min(sessions) / SESSION_FILE)
+            or workers
+            or (default_workers() if missing_s > _WORTH_WORKERS_S else 1)
+        )
         _write(
-            folder, described, library, missing, report.needed_bytes, workers, progress or (lambda *_: None)
+            folder,
+            described,
+            library,
+            missing,
+            report.needed_bytes,
+            chosen_workers,
+            progress or (lambda *_: None),
         )
     return report
 
@@ -182,7 +194,7 @@ def _write(
     library: Library,
     jobs: list[_Job],
     needed_bytes: int,
-    workers: int,
+    workers: Workers,
     progress: Progress,
 ) -> None:
     with resumable(f"Simulating into {folder}"):
@@ -194,16 +206,21 @@ def _write(
             )
         with writing(min(sessions)):
             for path, session in sessions.items():
-                for leftover in path.glob(f"clips/*/.*{PARTIAL_SUFFIX}"):
-                    leftover.unlink()
                 library.keep_pools(path)
                 if not (path / SESSION_FILE).exists():
                     session.write(path / SESSION_FILE)
             progress(0, len(jobs))
             list(run_jobs(_simulate_take, jobs, workers, progress))
+            for path in sessions:  # what killed workers left
+                for leftover in path.glob(f"clips/*/.*{PARTIAL_SUFFIX}"):
+                    leftover.unlink(missing_ok=True)
+                for leftover in path.glob(f".take-*{PARTIAL_SUFFIX}"):
+                    shutil.rmtree(leftover, ignore_errors=True)
 
 
 def _simulate_take(job: _Job) -> None:
+    if (job.folder / TAKE_FILE).exists():  # its first worker was lost just after finishing
+        return
     lab, step, flaws, session = job.lab, job.step, job.settings.imperfections, job.folder.parent
     rate, names = lab.audio.sample_rate, list(lab.rig.loudspeakers)
     samples, form = round(job.seconds * rate), (rate, len(lab.audio.inputs), lab.audio.bits)
@@ -241,5 +258,7 @@ def _simulate_take(job: _Job) -> None:
             snr_db = render(
                 scene, room, feeds, step.snr_db, samples, int(sounding.integers(2**63)), writer, folder
             )
-        step.settings().model_copy(update={"measured_snr_db": snr_db}).write(folder / TAKE_FILE)
+        step.settings().model_copy(update={"measured_snr_db": snr_db, "events": writer.events}).write(
+            folder / TAKE_FILE
+        )
         scene.write_truth(session, folder)

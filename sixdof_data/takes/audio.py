@@ -1,16 +1,18 @@
 """A take's audio.wav: WAV or RF64, read without conversion, finished or not."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
 from sixdof_schemas.built import AudioType
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.sound import open_sound
 
 MAX_TAKE_HOURS = 12
 _TYPES: dict[str, tuple[AudioType, int]] = {
@@ -71,14 +73,8 @@ def open_audio(path: Path) -> AudioFile:
     if not path.is_file():
         raise SixdofError(f"{path} is missing; restore it, or set rejected = true in the take's take.toml.")
     with path.open("rb") as file:
-        try:
-            with soundfile.SoundFile(file) as sound:
-                subtype, sample_rate, channels = sound.subtype, sound.samplerate, sound.channels
-        except soundfile.LibsndfileError as error:
-            raise SixdofError(
-                f"{path} is not readable audio ({error.error_string}); restore it from a copy, "
-                "or save it as WAV."
-            ) from None
+        with open_sound(path) as sound:
+            subtype, sample_rate, channels = sound.subtype, sound.samplerate, sound.channels
         if subtype not in _TYPES:
             raise SixdofError(
                 f"{path} holds {subtype} samples; save it as 16 or 24 bit PCM, or 32 bit float."
@@ -89,6 +85,16 @@ def open_audio(path: Path) -> AudioFile:
     if samples > MAX_TAKE_HOURS * 3600 * sample_rate:
         raise SixdofError(f"{path} is longer than {MAX_TAKE_HOURS} hours; divide it into shorter takes.")
     return AudioFile(path, sample_rate, channels, samples, dtype, sample_bytes, data_offset)
+
+
+@contextmanager
+def open_whole_sound(path: Path) -> Iterator[Any]:
+    """Any sound file but a WAV that was cut short."""
+    with open_sound(path) as sound:
+        if sound.format in ("WAV", "WAVEX", "RF64") and sound.endian != "BIG":
+            with path.open("rb") as file:
+                _locate_data(path, file)
+        yield sound
 
 
 def _locate_data(path: Path, file: BinaryIO) -> tuple[int, int]:

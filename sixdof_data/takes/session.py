@@ -9,6 +9,7 @@ from sixdof_data.takes.clock import Clock, read_clock
 from sixdof_data.takes.playback import Event, read_events
 from sixdof_schemas import raw
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.paths import require_utf8
 
 TAKE_FILES = (raw.TAKE_FILE, raw.AUDIO_FILE, raw.TRACKERS_FILE, raw.PLAYBACK_FILE, raw.CLOCK_FILE)
 
@@ -39,7 +40,10 @@ def find_file(folder: Path, name: str) -> Path:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.is_dir())
+    found = sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.is_dir())
+    for path in found:
+        require_utf8(path)
+    return found
 
 
 def is_take(folder: Path) -> bool:
@@ -101,4 +105,9 @@ def read_take(session: RawSession, folder: Path) -> RawTake:
         read_clock(clock_path, audio.sample_rate, audio.duration_s) if clock_path.exists() else Clock.shared()
     )
     events = read_events(find_file(folder, raw.PLAYBACK_FILE), session.settings, audio.duration_s)
+    if len(events) < (settings.events or 0):
+        raise SixdofError(
+            f"{find_file(folder, raw.PLAYBACK_FILE)} has {len(events)} of its {settings.events} events; "
+            f"restore it, or if you removed rows, write events = {len(events)} in take.toml."
+        )
     return RawTake(folder, session, settings, audio, clock, events)
