@@ -33,10 +33,10 @@ WRITING = {
     "build": "build-labels raw new",
     "build in workers": "build-labels raw new --workers 2",
     "rebuild": "build-labels raw out --fps 10",
-    "split": "split out --by subject --hold-out a",
+    "split": "split out --by subject --hold-out c",
     "split to": "split out --subset 6DoF --to new",
     "check": "check out --report new.html",
-    "calibrate": "calibrate spare/a --survey gear/survey.csv",
+    "calibrate": "calibrate spare/s01 --survey gear/survey.csv",
     "features": "features out --mirror --kind mel_gcc",
     "features of a file": "features gear/mics.wav new.npy",
     "export dcase": "export dcase out new",
@@ -46,14 +46,18 @@ WRITING = {
     "import 6dof": "import 6dof 6dof new",
     "import take": f"{IMPORT_TABLE} gear/events.csv",
     "train": "train out new --epochs 3 --seconds 1",
-    "predict": "predict run out new",
+    "predict": "predict runs/first out new",
     "evaluate": "evaluate out predicted --plot new.png",
     "experiments": "experiments out new --seeds 1 --row E --row F --epochs 1 --seconds 1",
     "demo": "demo new",
 }
-_BUILD = "build-labels spare/a new"
+_BUILD = "build-labels spare/s01 new"
 _FROM_SHARDS = [WRITING[name] for name in ("export dcase", "export 6dof", "export release", "features")]
-_FROM_SHARDS += ["split out --to new", "evaluate out predicted --json", "predict run out new --split train"]
+_FROM_SHARDS += [
+    "split out --to new",
+    "evaluate out predicted --json",
+    "predict runs/first out new --split train",
+]
 _SIMULATE = "simulate new --minutes 0.02 --channels 0 --t60 0 --reflections 0"
 # Files that sixdof seals: damage gives an error, or the same result.
 SEALED = {
@@ -64,22 +68,22 @@ SEALED = {
     "out/labels*/*.csv": ["export 6dof out new", "split out --to new", "export release out new"],
     "out/features/*/*": ["features out --mirror"],
     "out/.sixdof/**/*[ns]": ["build-labels raw out"],
-    "run/weights.safetensors": [WRITING["predict"]],
-    "run/checkpoint.safetensors": ["train out run --epochs 1 --seconds 1"],
+    "runs/first/weights.safetensors": [WRITING["predict"]],
+    "runs/first/checkpoint.safetensors": ["train out runs/first --epochs 1 --seconds 1"],
 }
 # Files that people edit, where damage can look like an edit: it gives an error or a result.
 OPEN = {
-    "spare/a/*.toml": [_BUILD, "check spare/a"],
-    "spare/a/*/take.toml": [_BUILD, "check spare/a"],
-    "spare/a/*/audio.wav": [_BUILD, "check spare/a"],
-    "spare/a/*/trackers.csv": [_BUILD, "check spare/a", "predict run spare/a/take-001 new"],
-    "spare/a/*/clock.csv": [_BUILD, "check spare/a"],
-    "spare/a/*/playback.csv": [_BUILD, "check spare/a", "calibrate spare/a"],
-    "spare/a/clips/*/*.wav": [_BUILD, f"{_SIMULATE} --clips spare/a/clips"],
-    "spare/a/clip-pools.json": [f"{_SIMULATE.replace('new', 'spare')} --clips spare/a/clips"],
+    "spare/s01/*.toml": [_BUILD, "check spare/s01"],
+    "spare/s01/*/take.toml": [_BUILD, "check spare/s01"],
+    "spare/s01/*/audio.wav": [_BUILD, "check spare/s01"],
+    "spare/s01/*/trackers.csv": [_BUILD, "check spare/s01", "predict runs/first spare/s01/take-001 new"],
+    "spare/s01/*/clock.csv": [_BUILD, "check spare/s01"],
+    "spare/s01/*/playback.csv": [_BUILD, "check spare/s01", "calibrate spare/s01"],
+    "spare/s01/clips/*/*.wav": [_BUILD, f"{_SIMULATE} --clips spare/s01/clips"],
+    "spare/s01/clip-pools.json": [f"{_SIMULATE.replace('new', 'spare')} --clips spare/s01/clips"],
     "out/excluded.csv": ["info out", "split out --to new", "check out"],
     "out/splits/**/*.*": ["info out", "split out", "check out", "export dcase out new"],
-    "run/run.json": [WRITING["predict"], "train out run --epochs 1 --seconds 1"],
+    "runs/first/run.json": [WRITING["predict"], "train out runs/first --epochs 1 --seconds 1"],
     "rig.toml": [f"{_SIMULATE} --rig rig.toml"],
     "predicted/*.csv": ["evaluate out predicted", "evaluate predicted predicted --metrics dcase2024"],
     "dcase/**/*.*": [WRITING["import dcase"]],
@@ -141,15 +145,15 @@ class Workshop:
     def __init__(self, folder):
         self.folder, self._copy, self._undisturbed = folder / "lab [1] <b> 実験 é", folder / "copy", {}
         self.folder.mkdir()
-        self._do(f"simulate raw --minutes 0.6 --seconds 4 --subjects 2 --t60 0.12 --snr 20 {FOUR}")
+        self._do(f"simulate raw --minutes 0.6 --seconds 4 --t60 0.12 --snr 20 {FOUR}")
         for session in list(self.folder.glob("raw/sim-*")):
-            session.rename(session.with_name(session.name[4]))
-        self._write_gear(self.folder / "gear", self.folder / "raw/a/take-003")
-        shutil.copytree(self.folder / "raw/a", self.folder / "spare/a")  # so that out/ stays up to date
-        (self.folder / "spare/a/calibration.toml").write_text(
+            session.rename(session.with_name(f"s0{'abc'.index(session.name[4]) + 1}"))
+        self._write_gear(self.folder / "gear", self.folder / "raw/s01/take-003")
+        shutil.copytree(self.folder / "raw/s01", self.folder / "spare/s01")  # so that out/ stays up to date
+        (self.folder / "spare/s01/calibration.toml").write_text(
             "tracker_latency_s = 0.0\noffset_m = [0, 0, 0]\n"
         )
-        self._do("init", "build-labels raw out", "split out", "train out run --epochs 1 --seconds 1")
+        self._do("init", "build-labels raw out", "split out", "train out runs/first --epochs 1 --seconds 1")
         self._do("export dcase out dcase", "export 6dof out 6dof")
         shutil.copytree(self.folder / "out/labels", self.folder / "predicted")
         shutil.copytree(self.folder, self._copy)
@@ -173,13 +177,15 @@ class Workshop:
         poses.to_csv(gear / "poses.csv", index=False)
         poses.to_csv(gear / "tum.txt", sep=" ", header=False, index=False)
         titles = [
-            "Format Version,1.23,Rotation Type,Quaternion,Length Units,Meters",
-            "",
-            ",Type" + ",Rigid Body" * 7,
+            "Format Version,1.23,Rotation Type,Quaternion,Length Units,Meters\n",
+            ",Type" + ",Rigid Body" * 14,
+            ",Name" + ",Hat" * 7 + ",Stand" * 7,
+            ",ID" + ",1" * 14,
+            "," + (",Position" * 3 + ",Rotation" * 4) * 2,
+            "Frame,Time (Seconds)" + ",X,Y,Z,X,Y,Z,W" * 2,
         ]
-        titles += [",Name" + ",Hat" * 7, ",ID" + ",1" * 7, "," + ",Position" * 3 + ",Rotation" * 4]
-        titles += ["Frame,Time (Seconds),X,Y,Z,X,Y,Z,W", poses.to_csv(header=False)]
-        (gear / "motive.csv").write_text("\n".join(titles))
+        stand = dict(zip("abcdefg", [1, 1, 1, 0, 0, 0, 1], strict=True))
+        (gear / "motive.csv").write_text("\n".join([*titles, poses.assign(**stand).to_csv(header=False)]))
         rows = (
             f"2024-05-06 10:00:{int(row.time_s + 5):02d}:{row.time_s + 5:.3f},1,{row.x},1.6,0,0,{at},0\n"
             for at, row in enumerate(poses.itertuples())
@@ -192,7 +198,7 @@ class Workshop:
     def reset(self):
         now = self._changes_ns()
         for path in sorted(now.keys() - self._changed_ns.keys(), reverse=True):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
         for path, changed_ns in self._changed_ns.items():
             if changed_ns and now.get(path) != changed_ns:
                 path.parent.mkdir(parents=True, exist_ok=True)

@@ -28,3 +28,11 @@ def sixdof(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def workshop(tmp_path_factory):
+    """Tests that use it share the xdist group `workshop`, so that it is made once."""
+    from bad_days import Workshop
+
+    return Workshop(tmp_path_factory.mktemp("workshop"))

@@ -1,17 +1,57 @@
-"""The demo, and the docs' Python examples on what it makes."""
+"""The demo, and the examples in the docs and in `--help`."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
 import sixdof_data
+from bad_days import run
 from sixdof_data.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-pytestmark = pytest.mark.xdist_group("demo")
+on_the_demo = pytest.mark.xdist_group("demo")
+SMALLER = {
+    "simulate": "--minutes 0.02",
+    "train": "--epochs 1 --seconds 1",
+    "experiments": "--epochs 1 --seeds 1 --row B",
+    "listen": "--seconds 0.1",
+}
+OTHER_NAMES = {
+    "dcase": ["STARSS23"],
+    "6dof": ["6DoFSELDDataset"],
+    "raw/s01/clips": ["my-clips"],
+    "out/labels": ["metadata", "metadata_dev", "seed0", "seed1", "seed2"],
+    "gear/mics.wav": ["mics.wav"],
+    "gear/motive.csv": ["motive.csv"],
+    "gear/labels.txt": ["labels.txt", "credits.md"],
+    "gear/survey.csv": ["points.csv"],
+}
+WRITES_ANEW = {"init": "rig.toml", "predict": "predicted", "import 6dof": "out"}
+TESTED_ELSEWHERE = r"^(demo|devices|record)|^listen(?!.*--take)|--scheduler"  # these are only parsed
+
+
+def commands(group=main):
+    for command in group.commands.values():
+        yield from commands(command) if isinstance(command, click.Group) else [command]
+
+
+def examples(text):
+    return re.findall(
+        r"(?:^ *|&& )(?:sixdof|torchrun.* -m sixdof_data) ((?:\\\n|[^#&\n])+)", text, re.MULTILINE
+    )
+
+
+TEXTS = [
+    block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+]
+TEXTS += [command.help for command in commands()]
+EXAMPLES = sorted({" ".join(one.replace("\\\n", "").split()) for text in TEXTS for one in examples(text)})
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +62,7 @@ def demo(tmp_path_factory):
     return folder
 
 
+@on_the_demo
 def test_the_demo(demo):
     index = sixdof_data.load(demo / "out", scheme="take").index
     assert len(index.groupby(["subset", "split"])) == 9
@@ -33,6 +74,7 @@ def test_the_demo_leaves_other_data_alone(tmp_path, sixdof):
     assert "name a new folder" in sixdof("demo", ".", status=1).stderr
 
 
+@on_the_demo
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda page: page.name
 )
@@ -42,6 +84,34 @@ def test_python_examples_run(demo, page, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(example, names)
     assert len(names) > 1
+
+
+@pytest.mark.xdist_group("workshop")
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_command_examples_run(workshop, example, monkeypatch):
+    workshop.reset()
+    for name, others in OTHER_NAMES.items():
+        for other in others:
+            (workshop.folder / other).symlink_to(name)
+    for start, name in WRITES_ANEW.items():
+        if example.startswith(start):
+            (workshop.folder / name).rename(workshop.folder / "earlier")
+    if re.search(TESTED_ELSEWHERE, example):
+        monkeypatch.setattr(main.commands[example.split()[0]], "callback", lambda **_: None)
+    result = run(f"{example} {SMALLER.get(example.split()[0], '')}", workshop.folder)
+    assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize("command", list(commands()), ids=lambda command: command.name)
+def test_help_has_an_example_and_explains_each_option(command):
+    assert examples(command.help)
+    assert all(option.help for option in command.params if isinstance(option, click.Option))
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, sixdof_data.cli; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"numpy", "pydantic", "rich"} & set(modules.split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

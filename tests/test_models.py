@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from pandas import DataFrame
 
@@ -182,6 +183,13 @@ def test_another_array_and_broken_runs_are_refused(lab, sixdof):
         assert "another microphone array" in sixdof("predict", lab / "mmtm", source, "p", status=1).stderr
     Path(shutil.copytree(lab / "mmtm", "run"), "weights.safetensors").write_bytes(b"\x80\x04")
     assert "damaged" in sixdof("predict", "run", lab / "out", "p", status=1).stderr
+
+
+def test_weights_of_release_0_1_0(lab, tmp_path):
+    tensors, notes = load_tensors(lab / "mmtm/weights.safetensors")
+    shutil.copyfile(lab / "mmtm/run.json", tmp_path / "run.json")
+    safetensors.torch.save_file(tensors, tmp_path / "weights.safetensors", {"notes": json.dumps(notes)})
+    assert torch.equal(Model.load(tmp_path).network.mean, tensors["mean"])
 
 
 def test_live_devices_give_sound_and_motion(lab, tmp_path):

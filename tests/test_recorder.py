@@ -18,9 +18,11 @@ from sixdof_data.simulation.rehearsal import ROUND_TRIP
 from sixdof_data.simulation.sounds import built_in_library
 from sixdof_data.takes.audio import open_audio
 from sixdof_recorder.clips import open_library, stage
+from sixdof_recorder.console import Console
 from sixdof_recorder.plan import default_lab, remaining_steps
 from sixdof_recorder.portaudio import SoundDevice, choose_devices
 from sixdof_recorder.schedule import Feeds, draw_schedule
+from sixdof_recorder.session import Hardware, Recorder
 from sixdof_recorder.take_writer import TakeWriter, start_take
 from sixdof_schemas.audibility import audible_samples
 from sixdof_schemas.raw import Take
@@ -84,6 +86,18 @@ def test_an_operator_rejects_a_take_and_repeats_it(tmp_path):
         ["take-002", "Zoë"]
     ]
     assert (tmp_path / "raw/s01/take-001/audio.wav").exists()
+
+
+def test_without_a_terminal_it_stops_where_the_room_must_change(tmp_path, monkeypatch):
+    plan = LAB.plan.model_copy(update={"subsets": ["stat"], "snr_db": [20], "takes": 1})
+    rooms_s = []
+    monkeypatch.setattr(Recorder, "_until_kept", lambda _, __, step, ___: rooms_s.append(step.t60_s) or True)
+    recorder = Recorder(
+        LAB.model_copy(update={"plan": plan}), tmp_path, built_in_library(), Hardware(), Console()
+    )
+    with pytest.raises(SixdofError, match=r"T60 0\.3 s"):
+        recorder.run("a")
+    assert rooms_s == [0.12]
 
 
 def test_missing_things_get_a_remedy(sixdof):

@@ -50,7 +50,7 @@ def import_() -> None:
 @click.option("--dialect", help="Of the label files, where they fit more than one.")
 @classes_option
 @click.option("--test-fold", "test_folds", type=int, multiple=True, help="Where no folder is named test.")
-@click.option("--valid-fold", "valid_folds", type=int, multiple=True)
+@click.option("--valid-fold", "valid_folds", type=int, multiple=True, help="Likewise. Both can be repeated.")
 @workers_option
 def import_dcase(source: Path, out: Path, **options: Any) -> None:
     """STARSS, TAU-NIGENS, SpatialScaper and the like, as a dataset with no self-motion.
@@ -69,11 +69,13 @@ def import_dcase(source: Path, out: Path, **options: Any) -> None:
 @click.argument("source", type=PATH)
 @click.argument("out", type=PATH)
 @click.option("--fps", type=click.IntRange(1, 200), help="Of its labels.")
-@click.option("--distance-unit", type=LENGTHS)
+@click.option("--distance-unit", type=LENGTHS, help="Of its labels.")
 @click.option("--azimuth", type=click.Choice(["left", "right"]), help="The side that is positive.")
-@click.option("--tracker-rate", "tracker_rate_hz", type=Finite(8, 10_000), metavar="HZ")
+@click.option(
+    "--tracker-rate", "tracker_rate_hz", type=Finite(8, 10_000), metavar="HZ", help="Rows a second."
+)
 @click.option("--tracker-columns", type=Numbers(), help="Of x, y and z, from 0.")
-@click.option("--tracker-axes", type=click.Choice(["openvr", "z-up", "unity"]))
+@click.option("--tracker-axes", type=click.Choice(["openvr", "z-up", "unity"]), help="Of its trackers.")
 @classes_option
 @workers_option
 def import_6dof(source: Path, out: Path, **options: Any) -> None:
@@ -105,13 +107,13 @@ def import_6dof(source: Path, out: Path, **options: Any) -> None:
     metavar="SECONDS",
     help="From the log's first reading to the audio's start.",
 )
-@click.option("--subset", type=Subset(), required=True)
-@click.option("--snr", "snr_db", type=float, required=True, metavar="DB")
-@click.option("--t60", "t60_s", type=float, required=True, metavar="SECONDS")
+@click.option("--subset", type=Subset(), required=True, help="How the wearer moved.")
+@click.option("--snr", "snr_db", type=float, required=True, metavar="DB", help="Nominal.")
+@click.option("--t60", "t60_s", type=float, required=True, metavar="SECONDS", help="Of the room.")
 @click.option("--subject", metavar="NAME", help="This and the next five describe a new session.")
 @click.option("--head", metavar="NAME", multiple=True, help="One body; or, thrice, top, left and right.")
 @click.option("--head-front", type=Numbers(float), metavar="X,Y,Z", help="In the one body's axes.")
-@click.option("--head-up", type=Numbers(float), metavar="X,Y,Z")
+@click.option("--head-up", type=Numbers(float), metavar="X,Y,Z", help="Likewise.")
 @click.option(
     "--loudspeaker",
     multiple=True,
@@ -134,16 +136,20 @@ def import_6dof(source: Path, out: Path, **options: Any) -> None:
     metavar="OURS=THEIRS",
     help="time, tracker, x, qw, rx, valid...",
 )
-@click.option("--units", type=LENGTHS)
-@click.option("--time-unit", type=click.Choice(["s", "ms", "us", "ns"]))
+@click.option("--units", type=LENGTHS, help="Of the log's positions.")
+@click.option(
+    "--time-unit",
+    type=click.Choice(["s", "ms", "us", "ns"]),
+    help="Of the log.  [default: the format's, or s]",
+)
 @click.option("--axes", help="openvr, z-up, unity, or the log's front, left and up: -z,-x,+y.")
 @click.option("--rotation", help="quaternion, rotvec, none, euler:ZYX (moving axes) or euler:zxy (fixed).")
-@click.option("--angle-unit", type=click.Choice(["deg", "rad"]))
+@click.option("--angle-unit", type=click.Choice(["deg", "rad"]), help="Of the log's rotations.")
 def import_take(audio: Path, take: Path, loudspeaker: dict[str, str] | None, **options: Any) -> None:
     """A recording from other gear, as a raw take. AUDIO is one file, or a folder of one file a channel.
 
     \b
-    sixdof import take mics.wav raw/s01/take-001 --trackers motive.csv --units cm \\
+    sixdof import take mics.wav raw/s04/take-001 --trackers motive.csv --units cm \\
         --head Hat --loudspeaker A=Stand --events labels.txt --offset 1.25 \\
         --subset 6DoF --snr 20 --t60 0.3
     """
@@ -189,7 +195,7 @@ def _export_command(name: str) -> Callable[[Callable[..., None]], click.Command]
 @scheme_option
 @click.option("--channels", type=Numbers(), help="Four.  [default: 0,4,8,12]")
 @click.option("--valid-fold", type=int, default=5, help="3 trains on it too.")
-@click.option("--test-fold", type=int, default=4)
+@click.option("--test-fold", type=int, default=4, help="From 4 to 9.")
 def export_dcase(dataset: Path, destination: Path, **options: Any) -> None:
     """For the DCASE 2023 and 2024 baselines.
 

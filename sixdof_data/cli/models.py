@@ -44,8 +44,9 @@ def training_options(command: Command) -> Command:
     "--model",
     type=click.Choice(["baseline", "senet", "concat", "mmtm"], case_sensitive=False),
     default="mmtm",
+    help="How motion joins the sound.",
 )
-@click.option("--seed", type=int, default=0)
+@click.option("--seed", type=int, default=0, help="The same seed gives the same result.")
 @filter_options
 @training_options
 def train(dataset: Path, run: Path, **options: Any) -> None:
@@ -79,7 +80,7 @@ def train(dataset: Path, run: Path, **options: Any) -> None:
 @click.argument("source", type=PATH)
 @click.argument("destination", type=PATH)
 @carry_option
-@click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test")
+@click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", help="Of a dataset.")
 @filter_options
 def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
     """Write DCASE CSV files for a dataset's test split, or for a raw take.
@@ -171,7 +172,7 @@ def listen(
 @click.command()
 @click.argument("dataset", type=PATH)
 @click.argument("destination", type=PATH)
-@click.option("--seeds", type=click.IntRange(1, 100), default=3)
+@click.option("--seeds", type=click.IntRange(1, 100), default=3, help="Runs of each row.")
 @click.option(
     "--row", "rows", multiple=True, metavar="NAME", help="A, B/3, B, C, D, E, F, G or H.  [default: all]"
 )

@@ -25,7 +25,12 @@ _KINDS = ["class", "subset", "snr", "t60", "subject", "speed"]
 @click.command()
 @click.argument("source", type=EXISTING_PATH)
 @click.argument("destination", type=PATH, required=False)
-@click.option("--kind", type=click.Choice(["salsa_lite", "mel_gcc"]), default="salsa_lite")
+@click.option(
+    "--kind",
+    type=click.Choice(["salsa_lite", "mel_gcc"]),
+    default="salsa_lite",
+    help="The paper's, or DCASE's.",
+)
 @click.option("--channels", type=Numbers(), help="[default: 0,4,8,12 of 13 or more; otherwise all]")
 @click.option("--spatial-hz", type=float, help="SALSA-Lite's upper frequency.")
 @click.option("--mirror", is_flag=True, help="Cache the mirror images too.")
@@ -75,7 +80,10 @@ def features(
 @click.argument("reference", type=PATH)
 @click.argument("predictions", type=PATH, nargs=-1, required=True)
 @click.option(
-    "--metrics", type=click.Choice(["dcase2023", "dcase2024"], case_sensitive=False), default="dcase2023"
+    "--metrics",
+    type=click.Choice(["dcase2023", "dcase2024"], case_sensitive=False),
+    default="dcase2023",
+    help="The paper uses 2023's.",
 )
 @click.option("--fps", type=click.IntRange(1, 1000), help="Of the labels.  [default: the dataset's, or 10]")
 @click.option(
@@ -87,12 +95,12 @@ def features(
     "--by", type=click.Choice(_KINDS), multiple=True, help="Add rows to the table, and choose the plot's."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one object with every breakdown.")
-@click.option("--plot", type=PATH, metavar="FILE.png")
+@click.option("--plot", type=PATH, metavar="FILE.png", help="Also draw the scores.")
 @click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", help="Of a dataset.")
 @scheme_option
 @filter_options
 @click.option("--dialect", help="Of the predictions, where they fit more than one.")
-@click.option("--reference-dialect")
+@click.option("--reference-dialect", help="Likewise, of the reference.")
 def evaluate(
     reference: Path,
     predictions: tuple[Path, ...],

@@ -14,7 +14,7 @@ _PAPER_MINUTES = 1206
 @click.command()
 @click.argument("raw", type=PATH)
 @click.option("--minutes", type=Finite(0, min_open=True), help="In all.  [default: 10]")
-@click.option("--seed", type=int, default=0)
+@click.option("--seed", type=int, default=0, help="The same seed gives the same result.")
 @click.option("--preset", type=click.Choice(["paper"]), help="The paper's design: 20.1 hours.")
 @click.option(
     "--subset", type=Subset(), multiple=True, help="Repeatable, like --snr and --t60.  [default: all]"
