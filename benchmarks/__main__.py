@@ -3,18 +3,8 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = [
-    "accuracy",
-    "build",
-    "loader",
-    "simulate",
-    "calibrate",
-    "faults",
-    "exchange",
-    "features",
-    "scores",
-    "models",
-]  # and `record`, which takes 45 minutes
+# `scale`, `mishaps` and `record` take up to 45 minutes each, and run only when named.
+NAMES = ["commands", "loader", "simulate", "features", "scores", "models", "accuracy", "calibrate", "faults"]
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # some run on the tests' rigs
 
 if __name__ == "__main__":

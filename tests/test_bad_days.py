@@ -193,3 +193,30 @@ def test_data_of_release_0_1_0(sixdof):
         assert pd.read_csv("out/splits/all.csv").equals(splits)
     assert digests("as it was") == digests("again")
     assert all(sixdof_data.load("out").index.checksums)
+
+
+RESAVES = {
+    "old mac lines": lambda text: text.replace("\n", "\r"),
+    "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "a title": lambda text: "Tuesday's walk\n\n" + text,
+    "spaces": lambda text: text.replace(",", ", "),
+}
+
+
+@pytest.mark.parametrize("pattern", ["gear/motive.csv", "6dof/train/head_tracker/*1_T.csv"])
+def test_other_gears_logs_as_spreadsheets_save_them(workshop, pattern):
+    results = []
+    for resave in str, *RESAVES.values():
+        workshop.reset()
+        (path := next(workshop.folder.glob(pattern))).write_bytes(resave(path.read_text()).encode())
+        assert run(OPEN.get(pattern, [WRITING["import 6dof"]])[0], workshop.folder).exit_code == 0
+        results.append(digests(workshop.folder / "new"))
+    assert results == results[:1] * len(results)
+
+
+def test_a_subject_is_one_person_however_the_accent_is_stored(sixdof):
+    for session, subject in enumerate(["Zo\u00eb", "zoe\u0308", "b"]):
+        Take(1, session).write(f"raw/{session}", subject=subject)
+    sixdof("build-labels", "raw", "out")
+    held = sixdof_data.split("out", by="subject", hold_out="Zo\u00eb").recordings
+    assert held.split.tolist() == ["test", "test", "train"]

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from sixdof_schemas.settings import Settings
+from sixdof_schemas.text import folded
 
 RAW_FORMAT = 1
 SESSION_FILE = "session.toml"
@@ -41,7 +42,7 @@ def _lower(given: Any) -> Any:
 
 
 def _refuse_repeats(names: Iterable[str], what: str) -> None:
-    repeated = [name for name, count in Counter(name.casefold() for name in names).items() if count > 1]
+    repeated = [name for name, count in Counter(folded(name) for name in names).items() if count > 1]
     if repeated:
         raise ValueError(f"{what} {repeated[0]!r} is named twice; give each its own name")
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,7 +33,17 @@ def read_text(path: Path, limit_mib: int = 256) -> str:
     return text
 
 
+def separator_of(line: str, otherwise: str = ",") -> str:
+    """Of a row of numbers, where a comma beside another separator is a decimal mark."""
+    return next((mark for mark in ";\t|," if mark in line), otherwise)
+
+
 def csv_bytes(rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()
+
+
+def folded(name: str) -> str:
+    """For comparing names: letter case makes no difference, nor does a Mac's way of storing accents."""
+    return unicodedata.normalize("NFC", name.casefold())

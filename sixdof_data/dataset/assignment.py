@@ -11,6 +11,7 @@ from sixdof_schemas.arrays import Floats
 from sixdof_schemas.built import Scheme
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.raw import SPLIT_SHARES, SplitName
+from sixdof_schemas.text import folded
 
 _WITHOUT_TEST: dict[SplitName, float] = {"train": 0.70 / 0.85, "valid": 0.15 / 0.85}
 _WITHOUT_VALID: dict[SplitName, float] = {"train": 0.85, "test": 0.15}
@@ -43,10 +44,13 @@ def assign(scheme: Scheme, takes: Sequence[TakeFacts]) -> Scheme:
         return scheme.model_copy(update={"takes": _deal(map(_take_card, takes), fixed, SPLIT_SHARES)})
     members: dict[str, list[TakeFacts]] = defaultdict(list)
     for take in takes:
-        members[getattr(take, scheme.by).casefold()].append(take)  # Ann and ann are one person
+        members[folded(getattr(take, scheme.by))].append(take)  # Ann and ann are one person
+    scheme = scheme.model_copy(
+        update={"groups": {folded(name): split for name, split in scheme.groups.items()}}
+    )
     groups: dict[str, SplitName]
     if scheme.hold_out:
-        groups = {name: "test" if name in map(str.casefold, scheme.hold_out) else "train" for name in members}
+        groups = {name: "test" if name in map(folded, scheme.hold_out) else "train" for name in members}
     else:
         cards = [_Card(name, sum(take.duration_s for take in own), [()]) for name, own in members.items()]
         groups = _deal(
@@ -69,7 +73,7 @@ def _has_valid(scheme: Scheme) -> bool:
 
 def require_groups(scheme: Scheme, names: set[str]) -> None:
     """Refuse to hold out what is not there, or everything."""
-    names, held = set(map(str.casefold, names)), set(map(str.casefold, scheme.hold_out))
+    names, held = set(map(folded, names)), set(map(folded, scheme.hold_out))
     if absent := sorted(held - names):
         raise SixdofError(
             f"There is no {scheme.by} {absent[0]!r} to hold out; there are {', '.join(sorted(names))}."

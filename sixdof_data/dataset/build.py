@@ -21,6 +21,7 @@ from sixdof_schemas.atomic import new_folder_in
 from sixdof_schemas.errors import SixdofError, describe_os_error, resumable
 from sixdof_schemas.lock import writing
 from sixdof_schemas.paths import PathLike
+from sixdof_schemas.text import folded
 
 MAX_FPS = 200
 _PUBLISH_EVERY_S = 10.0
@@ -199,7 +200,7 @@ def _built_from_elsewhere(
 
 def _agree(classes: Iterable[str], others: Iterable[str]) -> bool:
     """Whether each class index means the same in both; one list may go on longer."""
-    return all(one.casefold() == other.casefold() for one, other in zip(classes, others, strict=False))
+    return all(folded(one) == folded(other) for one, other in zip(classes, others, strict=False))
 
 
 def _read_sessions(
@@ -243,12 +244,12 @@ def _plan(
     report: BuildReport,
 ) -> _Plan:
     plan, release = _Plan(), version("sixdof")
-    namesakes = {record.session.casefold(): record.source for record in elsewhere.values()}
+    namesakes = {folded(record.session): record.source for record in elsewhere.values()}
     for folder, session in _read_sessions(sessions, store, elsewhere, report.notes):
         name, source = Path(os.path.abspath(folder)).name, str(folder.resolve())  # noqa: PTH100
-        if name.casefold() in namesakes:
+        if folded(name) in namesakes:
             report.failed[name] = (
-                f"{store.folder} already holds a session of this name, from {namesakes[name.casefold()]}; "
+                f"{store.folder} already holds a session of this name, from {namesakes[folded(name)]}; "
                 f"rename {folder}, or build it into a new folder."
             )
             continue

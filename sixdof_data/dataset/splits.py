@@ -31,6 +31,7 @@ from sixdof_schemas.built import CLIPS_FILE, SPLITS_FOLDER, ClipRow, Scheme
 from sixdof_schemas.errors import SixdofError, resumable
 from sixdof_schemas.lock import writing
 from sixdof_schemas.paths import PathLike
+from sixdof_schemas.text import folded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -102,8 +103,8 @@ def copy_schemes(
     """
     takes = set(take_keys(selected))
     for name, scheme in schemes.items():
-        groups = set(selected[scheme.by].str.casefold())
-        if name in lists or groups.issuperset(map(str.casefold, scheme.hold_out)):
+        groups = set(selected[scheme.by].map(folded))
+        if name in lists or groups.issuperset(map(folded, scheme.hold_out)):
             kept = {
                 "takes": {key: split for key, split in scheme.takes.items() if key in takes},
                 "groups": {group: split for group, split in scheme.groups.items() if group in groups},

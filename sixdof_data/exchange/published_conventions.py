@@ -4,6 +4,8 @@ A source's place in the room follows from its head-relative label and the three 
 right conventions does that place match the absolute label, up to one fixed change of axes.
 """
 
+import csv
+import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +22,7 @@ from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import BUILT_FROM_RAW, LENGTHS_M, direction, triangle_posture
 from sixdof_schemas.raw import AxesName
+from sixdof_schemas.text import read_text, separator_of
 
 SIGNS = {"left": 1, "right": -1}  # the side that a positive azimuth is on
 _KEY = ["frame", "class", "track"]
@@ -73,14 +76,44 @@ class Conventions:
 
 
 def read_tracker(path: Path) -> tuple[Floats, list[str]]:
-    """Every column as numbers, and the header if there is one."""
+    """Every column as numbers, and the header if there is one. A row's place is its time."""
+    lines = read_text(path).replace("−", "-").splitlines()
+    separator = separator_of(next((line for line in reversed(lines) if re.search(r"\d", line)), ""))
+    top = [
+        [cell.strip() for cell in row]
+        for row in csv.reader((line[:10_000] for line in lines[:30]), delimiter=separator)
+    ]
+    numbers = [
+        sum(bool(re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?|nan", cell, re.I)) for cell in row) for row in top
+    ]
+    before = top[: next((at for at, count in enumerate(numbers) if count >= 3), len(top))]
+    # An empty row after the last title is a reading that was lost.
+    titles = max((at + 1 for at, row in enumerate(before) if re.search(r"[^\W\d]", "".join(row))), default=0)
+    header = [
+        cell.lower()
+        for cell in max(reversed(before[:titles]), key=lambda row: sum(map(bool, row)), default=[])
+    ]
+    header *= sum(map(bool, header)) >= 3
     try:
-        table = pd.read_csv(path, header=None, dtype=str, encoding="utf-8-sig", skipinitialspace=True)
+        table = pd.read_csv(
+            io.StringIO("\n".join(lines[titles:]).replace(",", "," if separator == "," else ".")),
+            sep=separator,
+            header=None,
+            skipinitialspace=True,
+            low_memory=False,
+        )
     except ValueError:
-        raise SixdofError(f"{path} is not a table of comma-separated numbers; copy it again.") from None
+        raise SixdofError(f"{path} is not a table of numbers; copy it again.") from None
     values = table.apply(pd.to_numeric, errors="coerce").to_numpy(float)
-    titled = np.isfinite(values[0]).sum() < 3
-    return values[int(titled) :], [str(name).lower() for name in table.iloc[0]] if titled else []
+    # A column of text, such as dates, is passed over. Text among numbers is a mistake.
+    for row, column in np.argwhere(
+        np.isnan(values) & table.notna().to_numpy() & np.isfinite(values).any(axis=0)
+    )[:1]:
+        raise SixdofError(
+            f"{path}, reading {row + 1}: {str(table.iat[row, column])[:40]!r} is not a plain number; "
+            "write one there."
+        )
+    return values, header
 
 
 def establish(

@@ -1,6 +1,7 @@
 """The published 6DoF SELD Dataset, with its splits and conditions."""
 
 import csv
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -152,6 +153,11 @@ def _stated_t60_s(folder: Path) -> dict[str, float]:
 
 def _sample(files: _Files) -> Sample:
     tables = [read_tracker(path) for path in files.trackers]
+    for path, (_, header) in zip(files.trackers, tables, strict=True):
+        if header and tables[0][1] and any(map(operator.ne, header, tables[0][1])):
+            raise SixdofError(
+                f"{path} and {files.trackers[0]} have different headers; give them the same columns."
+            )
     rows, columns = np.min([values.shape for values, _ in tables], axis=0)
     if rows < 3 or columns < 3:
         raise SixdofError(

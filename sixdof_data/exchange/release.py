@@ -27,7 +27,7 @@ from sixdof_schemas.atomic import atomic_folder, write_text
 from sixdof_schemas.columns import columns_of
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.paths import PathLike
-from sixdof_schemas.text import read_text
+from sixdof_schemas.text import folded, read_text
 
 _MEMBER_BYTES, _END_BYTES = 3072, 10_240  # the most that tar adds
 _BLOCK_BYTES = 1 << 20
@@ -54,15 +54,15 @@ def export_release(
     """
     data = load(dataset, scheme=DEFAULT_SCHEME, **filters)
     withdrawn = {
-        one.casefold() for one in ([without_subject] if isinstance(without_subject, str) else without_subject)
+        folded(one) for one in ([without_subject] if isinstance(without_subject, str) else without_subject)
     }
     subjects = load(dataset).index["subject"]
-    if unknown := withdrawn - set(subjects.str.casefold()):
+    if unknown := withdrawn - set(subjects.map(folded)):
         raise SixdofError(
             f"{dataset} has no subject {min(unknown)!r} to leave out; "
             f"it has {', '.join(sorted(set(subjects)))}."
         )
-    index = data.index[~data.index["subject"].str.casefold().isin(withdrawn)]
+    index = data.index[~data.index["subject"].map(folded).isin(withdrawn)]
     if index.empty:
         raise SixdofError(f"Nothing of {dataset} is left to release; `sixdof info` shows what it holds.")
     credit_text = read_text(Path(credits)).strip() if credits else None

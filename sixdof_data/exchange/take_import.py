@@ -30,9 +30,10 @@ from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import BUILT_FROM_RAW, change_axes, unit
 from sixdof_schemas.paths import PathLike, plain_name
 from sixdof_schemas.settings import explain
-from sixdof_schemas.text import csv_bytes, open_text, read_text
+from sixdof_schemas.text import csv_bytes, folded, open_text, read_text
 
 _BLOCK = 1 << 16
+_TIME = r"\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?"
 EventCells = tuple[float, float, str, str, str]  # as a row of playback.csv
 
 
@@ -79,6 +80,11 @@ def import_take(
         raise SixdofError(f"There is no log format {kind!r}; use one of {', '.join(PRESETS)}.")
     form, path = replace(PRESETS[kind], **log_format), folder.parent / raw.SESSION_FILE
     built_from_log, rows = built_from(form.axes), list(_read_events(Path(events)))
+    for number, row in enumerate(rows, 1):
+        if not row[3] or "\0" in row[3]:
+            raise SixdofError(f"{events}, event {number}: its class is {row[3]!r}; write a name there.")
+    if not (rows or classes or path.exists()):
+        raise SixdofError(f"{events} has no events; export it again, or name the classes with --classes.")
     try:
         settings = raw.Take(subset=subset, snr_db=snr_db, t60_s=t60_s)
         rig = None
@@ -101,7 +107,7 @@ def import_take(
                     f"{path} describes this session otherwise; leave out the options that do, or edit it."
                 )
         else:
-            names = list(classes) or sorted({row[3].casefold(): row[3] for row in rows}.values())
+            names = list(classes) or sorted({folded(row[3]): row[3] for row in rows}.values())
             session = raw.Session(
                 format=raw.RAW_FORMAT,
                 subject=subject or folder.absolute().parent.name,
@@ -195,7 +201,7 @@ def _write_trackers(
             origin_s = np.nanmin(rows.time_s) if origin_s is None else origin_s
             seen |= (present := set(rows.tracker))
             for name, theirs in (
-                (name, theirs) for name in names for theirs in present if theirs.casefold() == name.casefold()
+                (name, theirs) for name in names for theirs in present if folded(theirs) == folded(name)
             ):
                 own = (rows.tracker == theirs) & np.isfinite(rows.time_s)
                 pose, valid = change_axes(rows.pose[own], ours_from_log), rows.valid[own]
@@ -228,7 +234,7 @@ def _write_trackers(
 def _read_events(path: Path) -> Iterator[EventCells]:
     """A table with playback.csv's columns, or Audacity's labels, each `class` or `class@loudspeaker`."""
     with open_text(path) as file:
-        audacity = re.match(r"\s*[\d.,]+\t[\d.,]+\t", file.read(4096))
+        audacity = re.match(r'\s*"?\d[^\t\n]*\t"?\d[^\t\n]*\t', file.read(4096))
     if not audacity:
         for block in read_blocks(path, _EventRow):
             texts = (
@@ -243,8 +249,9 @@ def _read_events(path: Path) -> Iterator[EventCells]:
             )
         return
     for number, line in enumerate(read_text(path).splitlines(), 1):
+        line = re.sub(r'(?<![^\t])"([^\t"]*)"(?![^\t])', r"\1", line)  # as a spreadsheet may quote cells
         if line.strip() and not line.startswith("\\"):  # a label's frequency range follows it on such a line
-            if not (match := re.fullmatch(r"\s*(\d+[.,]?\d*)\t(\d+[.,]?\d*)\t([^@]+)@?(.*)", line)):
+            if not (match := re.fullmatch(rf"\s*({_TIME})\t({_TIME})\t([^@]+)@?(.*)", line)):
                 raise SixdofError(
                     f"{path}, line {number}: write the start, the end and the class, with tabs between them."
                 )
@@ -283,7 +290,7 @@ def _write_audio(source: Path, path: Path, progress: Progress | None) -> None:
         if source.is_dir()
         else [source]
     )
-    paths.sort(key=lambda one: re.sub(r"\d+", lambda digits: digits[0].zfill(20), one.name.casefold()))
+    paths.sort(key=lambda one: re.sub(r"\d+", lambda digits: digits[0].zfill(20), folded(one.name)))
     try:
         with ExitStack() as stack, path.open("wb") as out:
             files = [stack.enter_context(open_whole_sound(one)) for one in paths]

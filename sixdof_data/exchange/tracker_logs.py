@@ -17,7 +17,7 @@ from sixdof_data.takes.tables import Block, column_key, read_blocks
 from sixdof_schemas.arrays import Floats, Mask, norm
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import BUILT_FROM_RAW, LENGTHS_M
-from sixdof_schemas.text import open_text
+from sixdof_schemas.text import open_text, separator_of
 
 ONE_BODY = "head"
 TIMES_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -71,10 +71,12 @@ def recognise(path: Path) -> str:
     marks = {
         "motive": "format version",
         "aria": "tx_world_device",
-        "unity": "time,idx,posx",
-        "tum": r"^\s*([-+.\de]+[ \t]+){7}[-+.\de]+\s*$",
+        "unity": r"(?m)^(?=.*\bidx\b)(?=.*\bpos ?x\b)",
+        "tum": r"\A\s*([-+.\de]+[ \t]+){7}[-+.\de]+\s*(\n|\Z)",
     }
-    return next((kind for kind, mark in marks.items() if lines and re.search(mark, lines[0])), "table")
+    if not lines:
+        raise SixdofError(f"{path} is empty; export the log again.")
+    return next((kind for kind, mark in marks.items() if re.search(mark, "".join(lines))), "table")
 
 
 def built_from(axes: str | None) -> Floats:
@@ -112,6 +114,9 @@ def _rows(
         raise SixdofError(f"{path} does not state its unit of length; give --units m, cm or mm.")
     rotation, quat_xyzw = form.rotation or "none", np.full((len(position), 4), np.nan)
     # Loggers write zeros for an untracked device, but a trajectory may well begin at its origin.
+    position, turn, time_s = (
+        np.where(np.abs(part) < 1e15, part, np.nan) for part in (position, turn, time_s)
+    )
     valid = valid & np.isfinite(np.column_stack([time_s, position, turn])).all(axis=1)
     valid &= position.any(axis=1) | (turn.any(axis=1) & (form.kind in ("tum", "aria")))
     if rotation == "quaternion":
@@ -160,41 +165,54 @@ def _read_tum(path: Path, form: LogFormat) -> Iterator[Rows]:
 
 def _read_motive(path: Path, form: LogFormat) -> Iterator[Rows]:
     with open_text(path) as file:
-        top = list(islice(csv.reader(file), 12))
-    last = next((at for at, row in enumerate(top) if row[:1] == ["Frame"]), 0)
-    kinds = next((at for at, row in enumerate(top[:last]) if "Rigid Body" in row), None)
-    if kinds is None:
-        raise ValueError("its header has no rigid body")
-    facts = dict(zip(top[0][::2], top[0][1::2], strict=False))
-    stated = {"Meters": "m", "Centimeters": "cm", "Millimeters": "mm"}.get(facts.get("Length Units", ""))
-    bodies: dict[str, dict[tuple[str, str], int]] = {}
-    for column, (kind, name, quantity, axis) in enumerate(
-        zip(top[kinds], top[kinds + 1], top[last - 1], top[last], strict=False)
-    ):
-        if kind == "Rigid Body":
-            bodies.setdefault(name, {})[quantity, axis] = column
-    with pd.read_csv(
-        path,
-        skiprows=last + 1,
-        header=None,
-        names=range(len(top[last])),
-        dtype=float,
-        chunksize=_ROWS_A_BLOCK // 10,
-        index_col=False,
-    ) as blocks:
-        for values in (block.to_numpy() for block in blocks):
+        top: list[list[str]] = []
+        while len(top) < 30 and not (top and top[-1][0].lower() == "frame"):
+            separator = separator_of(line := file.readline(1 << 20))
+            top.append([cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])] or [""])
+        words = [list(map(str.lower, row)) for row in top]
+        kinds = next((at for at, row in enumerate(words[:-2]) if "rigid body" in row), None)
+        if kinds is None or words[-1][0] != "frame" or not words[-1][1].startswith("time"):
+            raise ValueError("its header needs a rigid body, and the columns Frame and Time")
+        first = next((row for row in words if row[0] == "format version"), [])
+        facts = dict(zip(first[::2], first[1::2], strict=False))
+        stated = {"meters": "m", "centimeters": "cm", "millimeters": "mm"}.get(facts.get("length units", ""))
+        bodies: dict[str, dict[tuple[str, str], int]] = {}
+        for column, (kind, name, quantity, axis) in enumerate(
+            zip(words[kinds], top[kinds + 1], words[-2], words[-1], strict=False)
+        ):
+            if kind == "rigid body" and quantity in ("position", "rotation"):
+                bodies.setdefault(name, {})[quantity, axis] = column
+        numeric = dict.fromkeys([1, *(column for own in bodies.values() for column in own.values())], float)
+        start, ahead = file.tell(), file.read(1 << 16)
+        file.seek(start)
+        for block in pd.read_csv(
+            file,
+            sep=separator,
+            decimal="," if separator != "," and "," in ahead else ".",
+            header=None,
+            names=range(len(top[-1])),
+            dtype=dict.fromkeys(range(len(top[-1])), str) | numeric,
+            chunksize=_ROWS_A_BLOCK // 10,
+            index_col=False,
+        ):
             for name, columns in bodies.items():
                 position, turn = (
-                    values[:, [columns[quantity, axis] for axis in "XYZW" if (quantity, axis) in columns]]
-                    for quantity in ("Position", "Rotation")
+                    block[
+                        [columns[quantity, axis] for axis in "xyzw" if (quantity, axis) in columns]
+                    ].to_numpy()
+                    for quantity in ("position", "rotation")
                 )
+                if position.shape[1] != 3 or turn.shape[1] < 3:
+                    raise ValueError(f"{name} lacks a column of its position or rotation")
                 rotation = (
-                    "quaternion" if turn.shape[1] == 4 else f"euler:{facts.get('Rotation Type', 'XYZ')}"
+                    "quaternion"
+                    if turn.shape[1] == 4
+                    else f"euler:{facts.get('rotation type', 'xyz').upper()}"
                 )
                 own = LogFormat(
                     "motive", units=form.units or stated, rotation=form.rotation or rotation, angle_unit="deg"
                 )
-                yield _rows(path, own, name, values[:, 1], position, turn)
+                yield _rows(path, own, name, block[1].to_numpy(), position, turn)
 
 
 def _read_table(path: Path, form: LogFormat) -> Iterator[Rows]:

@@ -16,7 +16,7 @@ from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import spherical
 from sixdof_schemas.paths import PathLike
-from sixdof_schemas.text import read_text
+from sixdof_schemas.text import folded, read_text, separator_of
 
 MAX_FRAME, MAX_CLASSES = 100_000_000, 10_000
 DIALECTS = {
@@ -90,7 +90,7 @@ def _parse_typed(path: Path, lines: list[str]) -> LabelFile:
     last = next(
         (line for line in reversed(lines) if re.search(r"\d.*\d.*\d.*\d", line) and line[0] != "#"), ""
     )
-    separator = next((mark for mark in ";\t|," if mark in (last or "".join(lines[:30]))), " ")
+    separator = separator_of(last or "".join(lines[:30]), " ")
     header, names, rows = list[str](), list[str](), list[list[float]]()
     order: list[int] = []
     for number, line in enumerate(lines, 1):
@@ -266,14 +266,14 @@ def interpret(file: LabelFile, dialect: str, fps: int, classes: Sequence[str]) -
 def _event_frames(file: LabelFile, fps: int, classes: Sequence[str]) -> Floats:
     """DCASE 2019's list of events, as frames. Events that overlap take different tracks."""
     known, rows, busy_until = (
-        {name.casefold(): at for at, name in enumerate(classes)},
+        {folded(name): at for at, name in enumerate(classes)},
         [np.empty((0, 6))],
         list[int](),
     )
     for row in np.argsort(file.values[:, 1], kind="stable"):
         index, start_s, end_s, elevation_deg, azimuth_deg, distance_m = file.values[row]
         if (
-            file.names and file.names[row].casefold() not in known
+            file.names and folded(file.names[row]) not in known
         ) or not 0 <= start_s < end_s < start_s + 43_200:
             raise SixdofError(
                 f"{file.path}, event {row + 1}: its class is unknown, or it does not end after it starts."
@@ -282,7 +282,7 @@ def _event_frames(file: LabelFile, fps: int, classes: Sequence[str]) -> Floats:
         track = next((at for at, until in enumerate(busy_until) if until < frames[0]), len(busy_until))
         busy_until[track : track + 1] = [frames[-1]]
         own = (
-            known[file.names[row].casefold()] if file.names else index,
+            known[folded(file.names[row])] if file.names else index,
             track,
             azimuth_deg,
             elevation_deg,

@@ -24,6 +24,7 @@ from sixdof_schemas.atomic import atomic_folder, write_bytes
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.paths import PathLike
 from sixdof_schemas.run import Carry
+from sixdof_schemas.text import folded
 
 _CARRIES = [
     Carry(),
@@ -64,8 +65,8 @@ def predict(
     data = load(folder, split=split, scheme=model.run.training.scheme, **filters)
     require_recordings(folder, data.index, split)
     classes = model.run.classes
-    if data.fps != model.run.fps or [name.casefold() for name in data.classes[: len(classes)]] != list(
-        map(str.casefold, classes)
+    if data.fps != model.run.fps or [folded(name) for name in data.classes[: len(classes)]] != list(
+        map(folded, classes)
     ):
         raise SixdofError(
             f"{folder} has other classes or another rate than {run}, "

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sixdof_data.takes.audio import MAX_TAKE_HOURS
 from sixdof_data.takes.tables import Block, read_blocks
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.raw import PlaybackRow, Session
 from sixdof_schemas.settings import suggest
+from sixdof_schemas.text import folded
 
 MAX_EVENTS = 1_000_000
 _MAX_OVERHANG_S = 30.0  # a take that was stopped may have logged sounds that never came
@@ -42,6 +44,8 @@ def read_events(path: Path, session: Session, duration_s: float) -> list[Event]:
                     f"line {line}: onset_s {onset_s:g} is far outside the {duration_s:.1f} s of audio; "
                     "give seconds from the start of audio.wav."
                 )
+            elif offset_s - onset_s > MAX_TAKE_HOURS * 3600:
+                problems.append(f"line {line}: the event lasts over {MAX_TAKE_HOURS} hours; give seconds.")
             clip = clips[clip_index[row]].replace("\\", "/") or None
             events.append(Event(onset_s, offset_s, classes[row], tracks[row], clip, line))
         if len(events) > MAX_EVENTS:
@@ -53,9 +57,9 @@ def read_events(path: Path, session: Session, duration_s: float) -> list[Event]:
 
 
 def _look_up(block: Block, column: str, known: Sequence[str], problems: list[str]) -> list[int]:
-    positions = {name.casefold(): position for position, name in enumerate(known)}
+    positions = {folded(name): position for position, name in enumerate(known)}
     words, index = block.words(column)
-    found = [positions.get(word.casefold(), -1) for word in words]
+    found = [positions.get(folded(word), -1) for word in words]
     for unknown in [at for at, position in enumerate(found) if position < 0][:5]:
         problems.append(
             f"line {block.line[(index == unknown).argmax()]}: {column} {words[unknown]!r} is not in "

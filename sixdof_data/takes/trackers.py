@@ -16,6 +16,7 @@ from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import BUILT_FROM_RAW, Transform, change_axes
 from sixdof_schemas.raw import AxesName, Distortion, TrackerRow
+from sixdof_schemas.text import folded
 
 MAX_READINGS_A_SECOND = 10_000  # of one tracker
 _QUATERNION = ("qx", "qy", "qz", "qw")
@@ -83,7 +84,7 @@ class TrackerLog:
     def require(self, name: str, role: str) -> None:
         if self.count[name]:
             return
-        if name.casefold() in map(str.casefold, self.names_seen):
+        if folded(name) in map(folded, self.names_seen):
             problem = "has no valid reading; check that it was on and in view, and repeat the take"
         else:
             seen = ", ".join(sorted(self.names_seen)[:12]) or "no rows"
@@ -93,8 +94,8 @@ class TrackerLog:
     def add(self, block: Block, axes: AxesName, distortion: Distortion | None) -> None:
         words, word = block.words("tracker")
         self.names_seen.update(words[:100] if len(self.names_seen) < 100 else ())
-        wanted = {name.casefold(): position for position, name in enumerate(self._names)}
-        tracker = np.array([wanted.get(name.casefold(), -1) for name in words], int)[word]
+        wanted = {folded(name): position for position, name in enumerate(self._names)}
+        tracker = np.array([wanted.get(folded(name), -1) for name in words], int)[word]
         usable = (tracker >= 0) & (block.truths("valid") if "valid" in block else True)
         rows, tracker = read_poses(block.select(usable), axes), tracker[usable]
         if distortion:
