@@ -25,6 +25,11 @@ def shared_path(path: PathLike, scheduler: str | None) -> Path:
     return Path(path).absolute() if scheduler else Path(path)
 
 
+def _no_traceback(record: logging.LogRecord) -> bool:
+    """The error that sixdof raises says what happened."""
+    return not record.exc_info
+
+
 def _in_time(connect: Callable[[], Any]) -> Any:
     """Dask waits for ever at a port that accepts and says nothing, as its dashboard's does."""
     outcome = Future[Any]()
@@ -57,6 +62,7 @@ class Cluster:
                 'A scheduler needs Dask; in sixdof\'s checkout, run `pip install ".[dask]"`.'
             ) from None
         try:
+            distributed.comm.resolve_address(self.address)  # a Client that fails at this cannot be closed
             client: Any = _in_time(
                 lambda: distributed.Client(self.address, timeout=_CONNECT_S, set_as_default=False)
             )
@@ -65,6 +71,7 @@ class Cluster:
                 f"No Dask scheduler answers at {self.address} ({str(error) or 'no reply'}); start one, "
                 "and give the address that it prints, such as tcp://node1:8786."
             ) from None
+        logging.getLogger("distributed.client").addFilter(_no_traceback)
         try:
             if not client.nthreads():
                 logging.getLogger("sixdof").warning("Waiting for workers to join %s.", self.address)
@@ -83,6 +90,7 @@ class Cluster:
             raise SixdofError(f"The scheduler at {self.address} stopped; start one, {_AGAIN}") from None
         finally:
             client.close()
+            logging.getLogger("distributed.client").removeFilter(_no_traceback)
 
     def _runner(self) -> Callable[[bytes], Any]:
         release, shared = version("sixdof"), list(map(str, self.shared))

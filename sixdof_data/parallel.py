@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
@@ -97,7 +98,10 @@ def _follow_parent(parent_pid: int) -> None:
 
     def wait() -> None:
         with suppress(psutil.NoSuchProcess):
-            psutil.Process(parent_pid).wait()
+            parent = psutil.Process(parent_pid)
+            # Its launcher may not reap it until this process has closed their shared output.
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.1)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

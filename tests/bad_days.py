@@ -231,12 +231,12 @@ class Workshop:
             self._undisturbed[command] = int(result.stdout.split()[-1]), digests(self.folder)
         return self._undisturbed[command]
 
-    def kill(self, command, rng):
+    def kill(self, command, rng, hows=("one", "all")):
         """At a random moment of its writing; half of the time, its workers are left running."""
         steps, _ = self.undisturbed(command)
         while True:
             self.reset()
-            how, delay_s = rng.choice(["one", "all"]), 10 ** rng.uniform(-4.5, -0.5)
+            how, delay_s = rng.choice(hows), 10 ** rng.uniform(-4.5, -0.5)
             if self._mortal(command, how, rng.integers(steps) + 1, delay_s).returncode == -signal.SIGKILL:
                 return self._recover(command)
 

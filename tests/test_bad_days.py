@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 import tarfile
 from pathlib import Path
@@ -24,9 +25,9 @@ posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signal
 
 
 @posix
-@pytest.mark.parametrize("name", ["simulate", "rebuild", "split to", "features", "import take"])
+@pytest.mark.parametrize("name", ["simulate in workers", "rebuild", "split to", "features", "import take"])
 def test_a_kill(workshop, name):
-    workshop.kill(WRITING[name], np.random.default_rng(list(name.encode())))
+    workshop.kill(WRITING[name], np.random.default_rng(list(name.encode())), ["one"])
 
 
 @posix
@@ -123,6 +124,28 @@ def test_a_name_that_is_not_text(sixdof):
     Take(1).write("raw/s").rename(name := os.fsdecode(b"raw/s/caf\xe9"))
     for path in "raw", name:
         assert "is not UTF-8; rename it" in sixdof("check", path, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("evaluate out tested --split valid", "--scheme take --split test"),
+        ("evaluate tested out", "predictions second"),
+        ("predict runs/first gear/mics.wav new", "raw take's folder"),
+        ("train out rig.toml", "is a file"),
+        ("build-labels raw rig.toml", "is a file"),
+        ("train out runs/first --seconds 1", "begun with epochs 1"),
+    ],
+)
+def test_a_newcomers_slip(workshop, command, said):
+    workshop.reset()
+    run("predict runs/first out tested", workshop.folder)
+    assert said in run(command, workshop.folder).stderr
+
+
+def test_ctrl_c_says_that_work_remains(sixdof, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGINT))
+    assert "the same command goes on" in sixdof("simulate", "raw", "--minutes", 0.02, status=1).stderr
 
 
 def test_a_suggested_command_can_be_pasted(sixdof):

@@ -131,7 +131,7 @@ def test_a_killed_run_resumes_as_the_same_run(lab, tmp_path):
     )
     assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
     assert best["valid_loss"] == min(epoch.valid_loss for epoch in history)
-    with pytest.raises(sixdof_data.SixdofError, match="other seed"):
+    with pytest.raises(sixdof_data.SixdofError, match="begun with seed 0"):
         sixdof_data.train(lab / "out", tmp_path, seed=1, **QUICK)
 
 

@@ -19,6 +19,9 @@ def resumable(doing: str) -> Iterator[None]:
     """For work that the operating system may stop, as on a full disk, and that loses nothing by it."""
     try:
         yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"{doing} is not finished; the same command goes on.")
+        raise
     except OSError as error:
         raise SixdofError(
             f"{doing} stopped: {describe_os_error(error)}. Put that right and run the same command; "

@@ -14,6 +14,8 @@ STATE_FOLDER = ".sixdof"
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """The operating system releases the lock when its holder dies, so it is never stale."""
+    if folder.is_file():
+        raise SixdofError(f"{folder} is a file; name a folder.")
     (folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / STATE_FOLDER / "lock").acquire(timeout=1)

@@ -19,6 +19,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except SixdofError as error:
             raise click.ClickException(str(error)) from None
+        except KeyboardInterrupt as interrupt:
+            for note in getattr(interrupt, "__notes__", [])[-1:]:
+                click.echo(f"\n{note}", err=True, nl=False)
+            raise
         except MemoryError:
             raise click.ClickException(
                 "Memory ran out; close other programs or give fewer --workers, and run this again."

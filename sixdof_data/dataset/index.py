@@ -54,7 +54,7 @@ def read_table(path: Path, row: type[BaseModel], columns: list[str] | None = Non
         expected = {column for column in arrow_schema(row) if not columns or column.name in columns}
         if len(table) != rows or not expected <= set(table.schema):
             raise ValueError("it lacks rows or columns")
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         raise DamagedTableError(
             f"{path} is missing; name the folder that `sixdof build-labels` wrote."
         ) from None

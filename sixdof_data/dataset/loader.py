@@ -76,6 +76,8 @@ def load(
 
 def _splits(folder: Path, index: pd.DataFrame, name: str) -> "pd.Series[str]":
     schemes = read_schemes(folder)
+    if not schemes and name == DEFAULT_SCHEME:
+        raise SixdofError(f"{folder} has no splits yet; make them with `sixdof split`.")
     if name not in schemes:
         others = f" It has the scheme {', '.join(schemes)}." if schemes else ""
         remedy = "sixdof split" + f" --by {name}" * (name in ("subject", "session"))
@@ -160,10 +162,13 @@ class Dataset:
             read_microphones_m(self.folder / place.shard, place.shard_xxh128)
             for place in places_of(self.folder, smallest)
         ]
-        if not all(same_array(one, found[0]) for one in found):
-            raise SixdofError(
-                f"{self.folder} holds more than one microphone array; choose with load(session=...)."
-            )
+        for session, microphones_m in zip(smallest["session"], found, strict=True):
+            if not same_array(microphones_m, found[0]):
+                raise SixdofError(
+                    f"{self.folder} holds more than one microphone array: {session}'s is not "
+                    f"{smallest['session'].iloc[0]}'s. Build such sessions into datasets of their own, "
+                    "or in Python choose with load(session=...)."
+                )
         return found[0] if found else None
 
     def recording(

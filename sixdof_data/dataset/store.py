@@ -47,8 +47,6 @@ class _Publication(BaseModel):
 
 
 def require_ours_or_unused(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise SixdofError(f"{folder} is a file; name a folder for the dataset.")
     taken = [name for name in (*TABLES, *_FOLDERS) if (folder / name).exists()]
     if taken and not (folder / STATE_FOLDER / "takes").is_dir():
         raise SixdofError(

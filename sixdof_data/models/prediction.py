@@ -48,6 +48,8 @@ def predict(
 ) -> int:
     """Write one DCASE CSV a recording into the new folder `destination`, and give how many."""
     model, folder = Model.load(Path(run)), Path(source)
+    if folder.is_file():
+        raise SixdofError(f"{folder} is a file; name a dataset, or a raw take's folder.")
     if is_take(folder):
         listener = Listener(model, carry)
         labels = np.concatenate(

@@ -111,7 +111,8 @@ def _choose_data(folder: Path, settings: Training) -> tuple[Dataset, Dataset]:
     )
     if not len(training) or not len(validation):
         raise SixdofError(
-            f"{folder} needs both train and valid recordings under these filters; "
+            f"{folder} has no {'valid' if len(training) else 'train'} recording"
+            f"{' under these filters' * bool(settings.filters)}; add takes. "
             "`sixdof info` shows what it holds."
         )
     if settings.share < 1:  # the same share of each subset's takes
@@ -180,9 +181,13 @@ def _begin(folder: Path, run: Run) -> Run:
         write_text(folder / RUN_FILE, run.model_dump_json(indent=1))
     stored = read_run(folder)
     ours, theirs = ({**one.training.model_dump(), "data": one.data} for one in (run, stored))
-    if different := [name for name in ours if ours[name] != theirs[name]]:
+    if different := [
+        "other data" if name == "data" else f"{name} {theirs[name]}"
+        for name in ours
+        if ours[name] != theirs[name]
+    ]:
         raise SixdofError(
-            f"{folder} was begun with other {' and '.join(different)}; repeat its settings to go on, "
+            f"{folder} was begun with {' and '.join(different)}; repeat its settings to go on, "
             "or name a new folder."
         )
     return stored

@@ -124,6 +124,11 @@ def _read_predictions(
             f"{folder}: {len(strangers)} files have no reference and are not scored, such as {strangers[0]}"
         )
     if missing := [name for name in truth.names if name not in paths]:
+        given = paths.keys() & truth.others
+        meant = [options for options, names in truth.splits.items() if given <= names]
+        if given and meant and meant[0] != next(iter(truth.splits)):
+            closest = min(meant, key=lambda options: len(truth.splits[options]))
+            raise SixdofError(f"{folder} has predictions for another split; score them with {closest}.")
         notes.append(
             f"{folder}: {len(missing)} of {len(truth.names)} predictions are missing, such as {missing[0]}"
         )
@@ -132,6 +137,8 @@ def _read_predictions(
         raise SixdofError(
             f"{folder} names its classes, but the reference only numbers them; number them too."
         )
+    if present and not any(map(len, labels)):
+        notes.append(f"{folder} holds no events at all, as when a model has trained too briefly")
     read = dict(zip(present, labels, strict=True))
     ends = [
         (read[name]["frame"].max(), own["frame"].max())

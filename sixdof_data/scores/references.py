@@ -25,9 +25,17 @@ class Reference:
     speeds_deg_s: list[Floats] = field(default_factory=list)  # of the head, by file and frame
     others: frozenset[str] = frozenset()  # recordings of the dataset that are not scored
     notes: tuple[str, ...] = ()
+    splits: dict[str, set[str]] = field(
+        default_factory=dict
+    )  # by the options that choose it; the scored first
 
 
 def csv_files(folder: Path) -> dict[str, Path]:
+    if any((folder / name).exists() for name in ("index.parquet", "session.toml")):
+        raise SixdofError(
+            f"{folder} is a dataset or a session, not a folder of label files; "
+            "give a built dataset or reference labels first, and the predictions second."
+        )
     return by_stem(files_under(folder, ".csv"), "name the folder of one of them")
 
 
@@ -41,12 +49,16 @@ def read_folder(folder: Path, fps: int, dialect: str | None) -> Reference:
 def read_dataset(folder: Path, split: str, scheme: str | None, filters: dict[str, Any]) -> Reference:
     from sixdof_data.dataset.index import require_recordings
     from sixdof_data.dataset.loader import load
-    from sixdof_data.dataset.schemes import read_schemes
+    from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of
 
     divided = bool(scheme or read_schemes(folder))
     data = load(folder, split=split if divided else None, scheme=scheme, **filters)
     require_recordings(folder, data.index, split)
     labels, motions = zip(*data.labels_and_motion(), strict=True)
+    index, splits = load(folder).index, {f"--scheme {scheme or DEFAULT_SCHEME} --split {split}": set[str]()}
+    for name, one in read_schemes(folder).items():
+        for part, recordings in index["recording"].groupby(splits_of(index, one)):
+            splits[f"--scheme {name} --split {part}"] = set(recordings)
     return Reference(
         data.index["recording"].tolist(),
         list(labels),
@@ -58,6 +70,7 @@ def read_dataset(folder: Path, split: str, scheme: str | None, filters: dict[str
             if data.index[column].notna().all()
         },
         [np.degrees(norm(motion[:, 3:])) for motion in motions],
-        frozenset(load(folder).index["recording"]),
+        frozenset(index["recording"]),
         () if divided else (f"{folder} has no splits, so all of it is scored",),
+        splits,
     )
