@@ -1,25 +1,44 @@
 """Every writing command killed at random moments and starved of disk, and every kind of input damaged.
 
-tests/bad_days.py says what must hold after each. The first trial that fails stops the run.
+tests/bad_days.py says what must hold after each.
 """
 
 import os
-from itertools import cycle, islice
+import traceback
+from collections import Counter
+from functools import partial
 
 import numpy as np
 
 from bad_days import OPEN, SEALED, WRITING, Workshop
 from benchmarks.measure import show
+from sixdof_data.parallel import default_workers, run_jobs
 
 SEED = int(os.environ.get("SIXDOF_BENCHMARK_SEED", 500))
+TRIALS = [
+    *(("kill", command, 9) for command in WRITING.values()),
+    *(("fill_disk", command, 2) for command in WRITING.values()),
+    *(("damage", pattern, 30) for pattern in SEALED | OPEN),
+]
+
+
+def run_share(folder, shares, share):
+    (folder / str(share)).mkdir()
+    workshop, counts = Workshop(folder / str(share)), Counter()
+    for number, (kind, subject, count) in list(enumerate(TRIALS))[share::shares]:
+        for repeat in range(count):
+            try:
+                getattr(workshop, kind)(subject, np.random.default_rng([SEED, number, repeat]))
+                counts[kind, "passed"] += 1
+            except Exception:
+                print(kind, subject, repeat, traceback.format_exc(), flush=True)
+                counts[kind, "failed"] += 1
+    return counts
 
 
 def run(folder):
-    workshop, rng = Workshop(folder), np.random.default_rng(SEED)
-    for case, trial, count in ("kills", workshop.kill, 207), ("full disks", workshop.fill_disk, 46):
-        for command in islice(cycle(WRITING.values()), count):
-            trial(command, rng)
-        show(case, commands=len(WRITING), survived=count)
-    for case, patterns in ("damage to sealed files", SEALED), ("damage to files that people edit", OPEN):
-        refused = [workshop.damage(pattern, rng) for pattern in patterns for _ in range(30)]
-        show(case, kinds=len(patterns), trials=len(refused), refused=sum(refused))
+    shares = default_workers()
+    results = run_jobs(partial(run_share, folder, shares), range(shares), shares)
+    counts = sum((own for _, own in results), Counter())
+    for kind in "kill", "fill_disk", "damage":
+        show(kind, passed=counts[kind, "passed"], failed=counts[kind, "failed"])

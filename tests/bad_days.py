@@ -262,6 +262,8 @@ class Workshop:
         torn = [name for name in now if now[name] not in (final.get(name), self.before.get(name))]
         assert not [name for name in torn if not re.search(growing, name)]
         for dataset in self.folder.glob("*/index.parquet"):
+            if dataset.with_name("SHA256SUMS").exists():  # a release, whose shards are in archives
+                continue
             assert not re.search(
                 r"(\.h5|labels\w*/\S+) is ", run(f"check {dataset.parent.name}", self.folder).output
             )

@@ -19,6 +19,7 @@ from sixdof_schemas.geometry import spherical
 
 MIN_WINDOWS = 8
 _GOOD_FIT = 0.6
+_MOST_WINDOWS = 4000  # in which directions are found; every event of a long take is still listened for
 _CONTRADICTION_DEG, _WILD_DEG = 6.0, 12.0  # in the median; in the worst quarter
 _LATE_S = 0.025  # half a label frame
 _LAG_S, _TILT_DEG, _OFFSET_M = 0.008, 2.0, 0.05
@@ -76,7 +77,7 @@ def diagnose(
     if every is None or every.clear.sum() < max(MIN_WINDOWS, 0.06 * len(every)):
         silent = list(_unheard_events(take, every)) if every is not None and thorough else []
         return Diagnosis(unplaced or "the clips' direct sound cannot be heard", faults=silent)
-    heard = every[every.clear]
+    heard = every[np.flatnonzero(every.clear)[:: 1 + every.clear.sum() // _MOST_WINDOWS]]
     faults = list(_unheard_events(take, every)) if thorough else []
     if abs(late_s := float(np.median(heard.late_s))) > _LATE_S:
         faults.append(

@@ -14,6 +14,7 @@ _STEP_HZ = 25.0
 _COSINES = 257
 _NEARNESS = 0.55  # the usual distance; the phases hardly depend on it
 _GRID = 1200  # directions, 6 degrees apart
+_AT_ONCE = 128  # windows whose power over the grid fits the processor's cache
 _AMBIGUOUS = 0.02
 
 
@@ -103,9 +104,14 @@ class Steering:
     def locate(self, labelled: Floats) -> tuple[Floats, Fit]:
         """Where each window's sound came from. The label only chooses among directions that fit equally."""
         spectra = (self.share * np.exp(1j * self.observed) * np.sqrt(self.weight)[..., None]).swapaxes(0, 1)
-        power = sum(np.abs(band @ beams) ** 2 for band, beams in zip(spectra, self._beams, strict=True))
+        loudest = [
+            np.argmax(
+                sum(np.abs(band @ beams) ** 2 for band, beams in zip(some, self._beams, strict=True)), axis=1
+            )
+            for some in np.array_split(spectra, 1 + len(labelled) // _AT_ONCE, axis=1)
+        ]
         (free, free_fit), (near, near_fit) = (
-            self.climb(self._grid[np.argmax(power, axis=1)]),
+            self.climb(self._grid[np.concatenate(loudest)]),
             self.climb(labelled),
         )
         elsewhere = free_fit.score > near_fit.score + _AMBIGUOUS + (0.2 + 4 / len(self._directions)) * (

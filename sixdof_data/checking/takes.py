@@ -58,8 +58,12 @@ def check_take(folder: Path, portrayed: bool = False) -> tuple[Verdict, Portrait
                 "clipping_channel", levels.clipping, "clipping", f"lower the gain, and {_REPEAT}"
             )
         )
-    working = np.delete(levels.power, [channel for fault in faults for channel in fault.channels], axis=0)
-    snr_db = _snr_db(take, labelled, working.mean(axis=0), diagnosis.late_s) if len(working) else None
+    working = ~np.isin(
+        range(take.audio.channels), [channel for fault in faults for channel in fault.channels]
+    )
+    snr_db = None
+    if working.any():
+        snr_db = _snr_db(take, labelled, levels.power.mean(axis=0, where=working[:, None]), diagnosis.late_s)
     if snr_db is not None and abs(snr_db - take.settings.snr_db) > _SNR_TOLERANCE_DB:
         cause = f"the SNR is {snr_db:.1f} dB, not the stated {take.settings.snr_db:g}"
         faults.append(
@@ -77,33 +81,32 @@ def check_take(folder: Path, portrayed: bool = False) -> tuple[Verdict, Portrait
 
 def _scan(audio: AudioFile) -> Levels:
     size = block_size(audio.sample_rate)
-    powers, peaks, at_peak, dead_s = [], [], [], np.zeros(audio.channels)
+    powers = np.empty((audio.channels, audio.samples // size), np.float32)
+    highest, at_highest = np.zeros((2, 2, audio.channels))  # of the lowest and the highest value
+    dead_s = np.zeros(audio.channels)
     for start in range(0, audio.samples - size + 1, 50 * size):
         block = audio.read(start, start + min(50, (audio.samples - start) // size) * size)
         sound = block.astype(np.float32)
         sound -= sound.mean(axis=1, keepdims=True)
         sound = sound.reshape(audio.channels, -1, size)
         power = np.einsum("cbs,cbs->cb", sound, sound) / size
-        powers.append(power)
+        powers[:, start // size :][:, :50] = power
         if power.any():
             dead_s[dead_channels(power.mean(axis=1))] += block.shape[1] / audio.sample_rate
         extremes = np.stack([block.min(axis=1), block.max(axis=1)])
-        peaks.append(np.abs(extremes.astype(float)))
-        at_peak.append(
-            [
-                [np.count_nonzero(row == value) for row, value in zip(block, side, strict=True)]
-                for side in extremes
-            ]
-        )
-    if not powers:
-        return Levels(np.empty((audio.channels, 0)), [], [])
+        peaks = np.abs(extremes.astype(float))
+        at_highest[peaks > highest] = 0
+        for side, channel in np.argwhere(peaks >= highest):
+            at_highest[side, channel] += np.count_nonzero(block[channel] == extremes[side, channel])
+        highest = np.maximum(highest, peaks)
+    if not powers.size:
+        return Levels(powers, [], [])
     # Sound reaches its very highest value once or twice. A flat top, at any level, does so often.
-    highest = np.max(peaks, axis=0)
-    flat = np.sum(np.array(at_peak) * (np.array(peaks) == highest), axis=0) >= _CLIPPED_SAMPLES
+    flat = at_highest >= _CLIPPED_SAMPLES
     loud = highest > 0.01 * (1 if audio.dtype == "float32" else np.iinfo(audio.dtype).max)
     dead = dead_s >= min(2, audio.duration_s / 2) if np.any(highest) else np.ones(audio.channels, bool)
     return Levels(
-        np.hstack(powers),
+        powers,
         np.flatnonzero(dead).tolist(),
         np.flatnonzero((flat & loud).any(axis=0) & ~dead).tolist(),
     )
