@@ -194,7 +194,7 @@ def _begin(folder: Path, run: Run) -> Run:
 
 
 def _keep_epoch(folder: Path, trainer: Trainer, history: list[Epoch]) -> None:
-    """The best weights first: if the checkpoint is then lost to a kill, the same epoch is only done again."""
+    """The checkpoint last: if it is lost to a kill, the same epoch is only done again."""
     if not math.isfinite(history[-1].valid_loss):
         raise SixdofError(
             f"The loss in {folder} is no longer a number; "
@@ -202,9 +202,9 @@ def _keep_epoch(folder: Path, trainer: Trainer, history: list[Epoch]) -> None:
         )
     if history[-1] == min(history, key=lambda epoch: epoch.valid_loss):
         save_tensors(folder / WEIGHTS_FILE, trainer.network.state_dict(), asdict(history[-1]))
-    trainer.save(folder / CHECKPOINT_FILE, history)
     rows = "".join(f"{one.epoch},{one.train_loss:.6g},{one.valid_loss:.6g}\n" for one in history)
     write_text(folder / "history.csv", f"epoch,train_loss,valid_loss\n{rows}")
+    trainer.save(folder / CHECKPOINT_FILE, history)
     if len(history) % 10 == 0:
         _draw_curves(folder / "curves.png", history)
 
