@@ -264,7 +264,7 @@ class Dataset:
         from sixdof_data.dataset.feature_store import FeatureStore
 
         self._require_channels(self._places, channels)
-        sides = [channels, *([mirror_channels(self.microphones_m, channels)] if mirror else [])]
+        sides = [channels, *([mirror_channels(self.microphones_m, channels)] if mirror and len(self) else [])]
         pool = Cluster.at(scheduler, self.folder / INDEX_FILE) or workers
         return FeatureStore.of(self.folder, features, True).fill(self._places, sides, pool, progress)
 
