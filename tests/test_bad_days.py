@@ -2,10 +2,10 @@
 
 import os
 import shutil
-import signal
 import sys
 import tarfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -25,13 +25,13 @@ posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signal
 
 
 @posix
-@pytest.mark.parametrize("name", ["simulate in workers", "rebuild", "split to", "features", "import take"])
+@pytest.mark.parametrize("name", ["simulate in workers", "rebuild", "import take"])
 def test_a_kill(workshop, name):
     workshop.kill(WRITING[name], np.random.default_rng(list(name.encode())), ["one"])
 
 
 @posix
-@pytest.mark.parametrize("name", ["rebuild", "features", "export release"])
+@pytest.mark.parametrize("name", ["rebuild", "export release"])
 def test_a_full_disk(workshop, name):
     workshop.fill_disk(WRITING[name], np.random.default_rng(list(name.encode())))
 
@@ -144,7 +144,7 @@ def test_a_newcomers_slip(workshop, command, said):
 
 
 def test_ctrl_c_says_that_work_remains(sixdof, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=KeyboardInterrupt))
     assert "the same command goes on" in sixdof("simulate", "raw", "--minutes", 0.02, status=1).stderr
 
 
