@@ -25,6 +25,8 @@ def fill(starts: Ints, stops: Ints, size: int) -> Mask:
 
 def within(time_s: Floats, spans_s: Floats) -> Mask:
     """Which of the sorted times are inside any of the (n, 2) spans, ends included."""
+    if not len(spans_s):
+        return np.zeros(len(time_s), bool)
     starts, stops = (
         np.searchsorted(time_s, spans_s[:, 0]),
         np.searchsorted(time_s, spans_s[:, 1], side="right"),

@@ -29,9 +29,15 @@ NOMINAL_CORNERS_M = np.array([[0, 0, 0.08], [0, 0.11, -0.04], [0, -0.11, -0.04]]
 _CONJUGATE = np.array([-1.0, -1, -1, 1])
 
 
+def _components(vectors: Floats) -> Floats:
+    """np.moveaxis, at a tenth of its cost, which counts when a live model passes one frame at a time."""
+    vectors = np.asarray(vectors)
+    return vectors.transpose(-1, *range(vectors.ndim - 1))
+
+
 def multiply(a_xyzw: Floats, b_xyzw: Floats) -> Floats:
-    ax, ay, az, aw = np.moveaxis(a_xyzw, -1, 0)
-    bx, by, bz, bw = np.moveaxis(b_xyzw, -1, 0)
+    ax, ay, az, aw = _components(a_xyzw)
+    bx, by, bz, bw = _components(b_xyzw)
     parts = (
         aw * bx + ax * bw + ay * bz - az * by,
         aw * by - ax * bz + ay * bw + az * bx,
@@ -47,8 +53,8 @@ def conjugate(quat_xyzw: Floats) -> Floats:
 
 
 def rotate(quat_xyzw: Floats, vectors: Floats) -> Floats:
-    x, y, z, w = np.moveaxis(quat_xyzw, -1, 0)
-    a, b, c = np.moveaxis(vectors, -1, 0)
+    x, y, z, w = _components(quat_xyzw)
+    a, b, c = _components(vectors)
     d, e, f = 2 * (y * c - z * b), 2 * (z * a - x * c), 2 * (x * b - y * a)
     return np.stack(
         [a + w * d + y * f - z * e, b + w * e + z * d - x * f, c + w * f + x * e - y * d], axis=-1
@@ -150,7 +156,7 @@ def triangle_posture(top_m: Floats, left_m: Floats, right_m: Floats) -> Transfor
 
 def spherical(points_m: Floats) -> Floats:
     """(..., 3): azimuth in degrees (+90 on the left), elevation in degrees (+90 overhead), metres."""
-    x, y, z = np.moveaxis(points_m, -1, 0)
+    x, y, z = _components(points_m)
     azimuth_deg, elevation_deg = np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
     return np.stack([azimuth_deg, elevation_deg, norm(points_m)], axis=-1)
 
