@@ -284,7 +284,7 @@ class Workshop:
         return self._undisturbed[key]
 
     def damage(self, pattern, rng):
-        """Damage one file, and run a command that reads it. Gives whether it refused."""
+        """Damage one file, and run a command that reads it."""
         command = rng.choice((SEALED | OPEN)[pattern])
         said, final, labels = self._clean(command)
         self.reset()
@@ -308,7 +308,6 @@ class Workshop:
         except Exception as error:
             error.add_note(f"{name}: {how}; sixdof {command}")
             raise
-        return result.exit_code == 1
 
 
 def spoil(path, rng):
