@@ -2,6 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 import sixdof_data
+from lab import TONES, Take
 from sixdof_data.cli import main
 
 
@@ -36,3 +37,25 @@ def workshop(tmp_path_factory):
     from bad_days import Workshop
 
     return Workshop(tmp_path_factory.mktemp("workshop"))
+
+
+@pytest.fixture
+def takes(sixdof):
+    made = {}
+    for number, (subject, split) in enumerate([("ann", "train"), ("ann", "test"), ("Zed", "valid")]):
+        places = {"A": [1.6, 0.7 - number, 1.1], "B": [-0.9 + number, -1.5, 2.0]}
+        take = made[split] = Take(
+            6, number, loudspeakers=places, events=[(0.52, 4, "A", "dog"), (2, 6, "B", "rain")]
+        )
+        take.write(
+            f"raw/{subject}",
+            f"t{number}",
+            subject=subject,
+            split=split,
+            audio=TONES,
+            t60_s=[0.3, 0.41, 0.5][number],
+        )
+    sixdof("build-labels", "raw", "out")
+    assert "sixdof split" in sixdof("export", "dcase", "out", "x", status=1).stderr
+    sixdof("split")
+    return made

@@ -34,6 +34,11 @@ AXES = {
 }
 
 
+TONES = np.rint(
+    9000 * np.sin(2 * np.pi * np.outer(np.arange(48_000) / 8000, 100 + 50 * np.arange(13)))
+).astype(np.int16)
+
+
 def turning(seed=0):
     """A head that walks and turns at up to 300 degrees a second: time to (position, Rotation)."""
     phase = np.random.default_rng(seed).uniform(0, 2 * np.pi, 7)

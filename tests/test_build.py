@@ -60,7 +60,7 @@ def test_the_layout(tmp_path, build):
         assert group["labels"].dtype.names == tuple(labels.columns)
         assert np.array_equal(group["labels"]["azimuth_deg"], labels.azimuth_deg)
         assert (shard.attrs["format"], shard.attrs["fps"], list(shard.attrs["classes"])) == (
-            1,
+            2,
             20,
             ["dog", "rain"],
         )

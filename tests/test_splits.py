@@ -9,7 +9,7 @@ import soundfile
 import sixdof_data
 from lab import Take
 from sixdof_data.dataset.assignment import TakeFacts, assign
-from sixdof_schemas.built import Scheme
+from sixdof_schemas.splits import Scheme
 
 CONDITIONS = list(itertools.product(["stat", "3DoF", "6DoF"], [6, 10, 20], [0.12, 0.3, 0.41]))
 

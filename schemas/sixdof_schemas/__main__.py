@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from sixdof_schemas import built, faults, lab, raw, run, simulation
+from sixdof_schemas import built, faults, lab, raw, run, simulation, splits
 from sixdof_schemas.atomic import write_text
 
 MODELS: dict[str, type[BaseModel]] = {
@@ -29,7 +29,7 @@ MODELS: dict[str, type[BaseModel]] = {
     "clips-row": built.ClipRow,
     "excluded-row": built.ExcludedRow,
     "shard-attributes": built.ShardAttributes,
-    "split-scheme": built.Scheme,
+    "split-scheme": splits.Scheme,
 }
 
 

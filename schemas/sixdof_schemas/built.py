@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from sixdof_schemas.raw import SplitName, SubsetName, Vector
 
-DATASET_FORMAT = 1
+DATASET_FORMAT = 2
 INDEX_FILE = "index.parquet"
 LABELS_FILE = "labels.parquet"
 CLIPS_FILE = "clips.parquet"
@@ -51,6 +51,8 @@ class IndexRow(Stored):
     planned_split: SplitName | None
     measured_snr_db: float | None = None
     simulated: bool = False
+    ambisonic: bool = False
+    """Whether the channels are Ambisonics, not microphones."""
     verified: bool = False
     """Whether the take's sound was found to agree with its labels."""
     sound_error_deg: float | None = None
@@ -74,6 +76,8 @@ class IndexRow(Stored):
     labels_offset: int
     checksums: str = ""
     """XXH3-64's first 8 hex digits for labels, pose, motion, imu, the two CSV files, and each channel."""
+    fingerprint: str | None = None
+    """Of the whole take's sound: alike in any copy of it. Empty for silence, and null in format 1."""
 
 
 class LabelRow(Stored):
@@ -96,6 +100,8 @@ class ClipRow(Stored):
     """The path in playback.csv."""
     clip_id: str
     """A checksum of the sound, the same under any file name."""
+    fingerprint: str | None = None
+    """Of the clip's sound: alike at another gain or rate, or trimmed. Null in format 1."""
 
 
 class ExcludedRow(Stored):
@@ -133,20 +139,3 @@ class ShardAttributes(Stored):
     subset: SubsetName
     snr_db: float | None
     t60_s: float | None
-
-
-class Scheme(Stored):
-    """splits/schemes/<name>.json: the assignments from which every list in splits/ is selected."""
-
-    model_config = ConfigDict(extra="forbid")  # a garbled key would lose its assignments
-
-    format: int = DATASET_FORMAT
-    by: Literal["take", "subject", "session"]
-    hold_out: list[str] = []
-    """Subjects or sessions that the user chose for the test split."""
-    groups: dict[str, SplitName] = {}
-    """The split of each whole subject or session."""
-    takes: dict[str, SplitName] = {}
-    """By `session/take`. Takes that have left the dataset stay here, in case they return."""
-    lists: dict[str, dict[str, list[str | float]]] = {}
-    """The filters behind each CSV file, so that it can follow a rebuild."""

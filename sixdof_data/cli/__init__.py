@@ -6,7 +6,18 @@ from typing import Any
 
 import click
 
-from sixdof_data.cli import checking, dataset, demo, exchange, models, recording, scoring, simulation
+from sixdof_data.cli import (
+    building,
+    checking,
+    dataset,
+    demo,
+    exporting,
+    importing,
+    models,
+    recording,
+    scoring,
+    simulation,
+)
 from sixdof_schemas.errors import SixdofError, describe_os_error
 
 
@@ -45,7 +56,7 @@ class _Commands(click.Group):
         simulation.simulate,
         checking.check,
         checking.calibrate,
-        dataset.build_labels,
+        building.build_labels,
         dataset.split,
         dataset.info,
         scoring.features,
@@ -54,8 +65,8 @@ class _Commands(click.Group):
         scoring.evaluate,
         models.listen,
         models.experiments,
-        exchange.import_,
-        exchange.export,
+        importing.import_,
+        exporting.export,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from sixdof_data.cli.dataset import show_build, show_split
+from sixdof_data.cli.building import show_build
+from sixdof_data.cli.dataset import show_split
 from sixdof_data.cli.display import quoted
 from sixdof_data.cli.options import PATH
 from sixdof_schemas.errors import SixdofError

@@ -24,6 +24,13 @@ scheduler_option = click.option(
 workers_option = click.option(
     "--workers", type=click.IntRange(1, 256), help="Processes to use.  [default: one a core, up to 8]"
 )
+LENGTHS = click.Choice(["m", "cm", "mm"])
+classes_option = click.option(
+    "--classes",
+    metavar="NAME,NAME,...",
+    callback=lambda _, __, text: text and [name.strip() for name in text.split(",")],
+    help="In the order of their indices.",
+)
 
 
 class Subset(click.ParamType[str]):

@@ -8,9 +8,9 @@ import numpy as np
 import xxhash
 
 from sixdof_schemas.arrays import Floats
-from sixdof_schemas.built import Scheme
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.raw import SPLIT_SHARES, SplitName
+from sixdof_schemas.splits import Scheme
 from sixdof_schemas.text import folded
 
 _WITHOUT_TEST: dict[SplitName, float] = {"train": 0.70 / 0.85, "valid": 0.15 / 0.85}

@@ -15,6 +15,7 @@ from sixdof_schemas.atomic import atomic_output
 from sixdof_schemas.built import DATASET_FORMAT, INDEX_FILE, Description, IndexRow
 from sixdof_schemas.columns import columns_of
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.migrations import FORMAT_1_COLUMNS
 from sixdof_schemas.raw import spell_subset
 from sixdof_schemas.settings import suggest
 
@@ -49,10 +50,9 @@ def read_table(path: Path, row: type[BaseModel], columns: list[str] | None = Non
         with path.open("rb") as file:
             stored = parquet.ParquetFile(file, page_checksum_verification=True)
             table, rows = stored.read(columns, use_threads=False), stored.metadata.num_rows
-        if row is IndexRow and not columns and len(table.schema) < len(columns_of(row)):
-            table = table.append_column("checksums", pa.repeat("", len(table)))  # 0.1.0 has none
-        expected = {column for column in arrow_schema(row) if not columns or column.name in columns}
-        if len(table) != rows or not expected <= set(table.schema):
+        expected = [column for column in arrow_schema(row) if not columns or column.name in columns]
+        table = _with_later_columns(table, expected, FORMAT_1_COLUMNS.get(path.name, {}))
+        if len(table) != rows or not set(expected) <= set(table.schema):
             raise ValueError("it lacks rows or columns")
     except (FileNotFoundError, NotADirectoryError):
         raise DamagedTableError(
@@ -61,6 +61,15 @@ def read_table(path: Path, row: type[BaseModel], columns: list[str] | None = Non
     except (pa.ArrowException, OSError, ValueError) as error:
         cause = " ".join(re.sub(r"[^ -~]|;", " ", str(error)).split())
         raise DamagedTableError(f"{path} cannot be read ({cause}); {_REBUILD}.") from None
+    return table
+
+
+def _with_later_columns(table: Any, expected: list[Any], stand_ins: Mapping[str, Any]) -> Any:
+    """A table of an earlier format, with the columns that have been added since."""
+    for column in expected:
+        if column.name in stand_ins and column.name not in table.schema.names:
+            stand_in = pa.scalar(stand_ins[column.name], column.type)
+            table = table.append_column(column, pa.repeat(stand_in, len(table)))
     return table
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from sixdof_data.acoustics.diagnosis import Diagnosis, spot_check
+from sixdof_data.dataset.clip_rows import clip_rows
 from sixdof_data.dataset.records import TakeRecord, signature
 from sixdof_data.dataset.take_outputs import Content, attempt, write_take
 from sixdof_data.labels.take import MIN_ISLAND_S, LabelledTake, label_take
@@ -62,25 +61,10 @@ def _build(job: TakeJob, work: Path) -> TakeRecord:
         reasons = "; ".join(dict.fromkeys(why for _, _, why in labelled.cuts))
         record.error = f"{job.folder}: no part can be trusted ({reasons}); repeat the take, or reject it."
         return record
-    record.unverified, record.clips = sound.unverified, _clip_rows(record, labelled)
+    record.unverified, record.clips = sound.unverified, clip_rows(record, labelled)
     record.clip_paths = sorted({use.clip for use in labelled.clips})
     record.clip_inputs = signature(job.session.folder / clip for clip in record.clip_paths)
     return record
-
-
-def _clip_rows(record: TakeRecord, labelled: LabelledTake) -> list[built.ClipRow]:
-    starts = [round(row.start_s * labelled.fps) for row in record.recordings]
-    heard = {
-        (int(recording), use.clip, use.identity)
-        for use in labelled.clips
-        for recording in np.unique(
-            np.searchsorted(starts, use.frames[labelled.kept[use.frames]], "right") - 1
-        )
-    }
-    return [
-        built.ClipRow(recording=record.recordings[recording].recording, clip=clip, clip_id=identity)
-        for recording, clip, identity in sorted(heard)
-    ]
 
 
 def _verify(job: TakeJob, take: RawTake, labelled: LabelledTake) -> Diagnosis:

@@ -23,6 +23,7 @@ class TakeRecord(BaseModel):
     source: str  # the session's folder
     fps: int
     inputs: str = ""  # a signature of the settings and the take's files
+    fingerprint: str | None = None
     clip_paths: list[str] = []
     clip_inputs: str = ""
     classes: list[str] = []

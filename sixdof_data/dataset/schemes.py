@@ -7,8 +7,9 @@ from pydantic import ValidationError
 
 from sixdof_data.dataset.index import take_keys
 from sixdof_schemas.atomic import write_text
-from sixdof_schemas.built import DATASET_FORMAT, SPLITS_FOLDER, Scheme
+from sixdof_schemas.built import DATASET_FORMAT, SPLITS_FOLDER
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.splits import Scheme
 
 if TYPE_CHECKING:
     import pandas as pd

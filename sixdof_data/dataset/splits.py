@@ -16,7 +16,6 @@ from sixdof_data.dataset.index import (
     Filters,
     clean_filters,
     read_index,
-    read_table,
     require_known_values,
     require_recordings,
     select,
@@ -25,12 +24,14 @@ from sixdof_data.dataset.index import (
 from sixdof_data.dataset.reading import open_shard, places_of, read_into
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of, write_scheme
 from sixdof_data.dataset.selection import copy_selection
+from sixdof_data.dataset.shared_clips import shared_clips
 from sixdof_data.parallel import Progress
 from sixdof_schemas.atomic import write_text
-from sixdof_schemas.built import CLIPS_FILE, SPLITS_FOLDER, ClipRow, Scheme
+from sixdof_schemas.built import SPLITS_FOLDER
 from sixdof_schemas.errors import SixdofError, resumable
 from sixdof_schemas.lock import writing
 from sixdof_schemas.paths import PathLike
+from sixdof_schemas.splits import Scheme
 from sixdof_schemas.text import folded
 
 if TYPE_CHECKING:
@@ -184,17 +185,3 @@ def _list_name(filters: Filters, scheme: str) -> str:
     if scheme != DEFAULT_SCHEME:
         parts.append(f"by-{scheme}")
     return _file_name("_".join(parts), parts)
-
-
-def shared_clips(folder: Path, selected: "pd.DataFrame") -> tuple[dict[tuple[str, str], list[str]], bool]:
-    clips = (
-        read_table(folder / CLIPS_FILE, ClipRow)
-        .to_pandas()
-        .merge(selected[["recording", "session", "split"]])
-    )
-    paths = (clips["session"] + "/" + clips["clip"]).groupby(clips["clip_id"]).min()
-    heard = {name: set(clips.loc[clips["split"] == name, "clip_id"]) for name in ("train", "valid", "test")}
-    pairs = [("train", "test"), ("train", "valid"), ("valid", "test")]
-    shared = {(a, b): sorted(paths[list(heard[a] & heard[b])]) for a, b in pairs if heard[a] & heard[b]}
-    labelled = selected.loc[selected["label_rows"] > 0, "recording"]
-    return shared, bool(labelled.isin(clips["recording"]).all())

@@ -16,6 +16,7 @@ from sixdof_data.dataset.shards import Recording, write_shard
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.table import Labels, stored_label_type
 from sixdof_data.takes.audio import AudioFile, to_sample
+from sixdof_data.takes.fingerprint import fingerprint_audio
 from sixdof_schemas import built
 from sixdof_schemas.arrays import Floats, Mask, runs
 from sixdof_schemas.atomic import flush_to_disk, new_folder_in, rename
@@ -69,6 +70,7 @@ def write_take(blank: TakeRecord, content: Content, work: Path) -> TakeRecord:
     ]
     if not (spans := list(_spans(content.kept, fps))):
         return record
+    record.fingerprint = fingerprint_audio(audio)
     bytes_a_frame = audio.sample_rate / fps * audio.channels * np.dtype(audio.dtype).itemsize
     groups: list[list[Span]] = [[]]
     for first, stop in spans:
@@ -76,7 +78,7 @@ def write_take(blank: TakeRecord, content: Content, work: Path) -> TakeRecord:
             groups.append([])
         groups[-1].append((first, stop))
     with ThreadPoolExecutor(_WRITERS) as writers:
-        shards = writers.map(partial(_write_group, blank, content, work), groups)
+        shards = writers.map(partial(_write_group, record, content, work), groups)
         record.recordings = [row for rows in shards for row in rows]
     record.classes = content.facts["classes"]
     for path in sorted(work.glob("*/**/*.*")):
@@ -159,6 +161,7 @@ def _write_group(
             polyphony=np.bincount(recording.arrays["labels"]["frame"]).max(initial=0),
             shard_bytes=shard_bytes,
             shard_xxh128=digest,
+            fingerprint=blank.fingerprint,
             checksums="".join(one[: built.CHECKSUM_DIGITS] for one in [*parts[at], *channels[at]]),
             **{f"{name}_offset": offset for name, offset in offsets[at].items()},
         )

@@ -12,7 +12,7 @@ import pandas as pd
 from sixdof_data.dataset.index import require_recordings
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.reading import Place, read_whole
-from sixdof_data.dataset.splits import shared_clips
+from sixdof_data.dataset.shared_clips import shared_clips
 from sixdof_data.labels.table import Labels, without_recording
 from sixdof_data.parallel import Progress, run_jobs, workers_for
 from sixdof_schemas.arrays import Floats

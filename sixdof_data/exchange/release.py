@@ -19,7 +19,8 @@ from sixdof_data.dataset.loader import load
 from sixdof_data.dataset.reading import REPAIR
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes
 from sixdof_data.dataset.selection import copy_tables, label_files
-from sixdof_data.dataset.splits import copy_schemes, shared_clips
+from sixdof_data.dataset.shared_clips import shared_clips
+from sixdof_data.dataset.splits import copy_schemes
 from sixdof_data.exchange.exporting import ExportReport
 from sixdof_data.parallel import Progress, run_jobs, workers_for
 from sixdof_schemas import built

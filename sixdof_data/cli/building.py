@@ -1,0 +1,70 @@
+"""build-labels."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sixdof_data.cli.display import count, duration, progress_bar
+from sixdof_data.cli.options import PATH, scheduler_option, workers_option
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from sixdof_data.dataset.build import BuildReport
+    from sixdof_data.parallel import Progress
+
+
+@click.command("build-labels")
+@click.argument("raw", type=PATH)
+@click.argument("out", type=PATH)
+@click.option("--fps", type=click.IntRange(1, 200), default=20, help="Label frames a second.")
+@click.option("--verify/--no-verify", default=True, help="Refuse a take whose sound contradicts its labels.")
+@workers_option
+@scheduler_option
+def build_labels(raw: Path, out: Path, **options: Any) -> None:
+    """Turn raw takes into labels and shards.
+
+    RAW is a session or a folder of sessions. A rerun builds only what changed.
+
+    \b
+    sixdof build-labels raw/ out/
+    sixdof build-labels raw/s01 out-10fps/ --fps 10
+    """
+    from sixdof_data.dataset import build
+
+    run_build(lambda progress: build.build_labels(raw, out, progress=progress, **options), out)
+
+
+def run_build(work: "Callable[[Progress], BuildReport]", out: Path) -> None:
+    from sixdof_data.dataset.build import BuildError
+
+    try:
+        with progress_bar("Building") as progress:
+            report = work(progress)
+    except BuildError as error:
+        report = error.report
+    show_build(report, out)
+    takes_by_cause: dict[str, list[str]] = {}
+    for take, cause in report.failed.items():
+        takes_by_cause.setdefault(cause, []).append(take)
+    for cause, takes in takes_by_cause.items():
+        click.echo(f"Error: {', '.join(takes)} not built: {cause}", err=True)
+    sys.exit(1 if report.failed else 0)
+
+
+def show_build(report: "BuildReport", out: Path) -> None:
+    others = {"unchanged": report.unchanged, "dropped": report.dropped, "failed": report.failed}
+    rest = "".join(f", {len(takes)} {what}" for what, takes in others.items() if takes)
+    click.echo(f"Built {count(len(report.built), 'take')}{rest}.")
+    click.echo(f"{out} holds {count(report.recordings, 'recording')}, {duration(report.duration_s)}.")
+    if report.excluded_s:
+        click.echo(f"Left out, and listed in {out / 'excluded.csv'}:")
+    for reason, seconds in report.excluded_s.items():
+        click.echo(f"  {duration(seconds):>9}  {reason}")
+    for reason, takes in Counter(report.unverified.values()).items():
+        click.echo(f"{count(takes, 'take')} unverified: {reason}.")
+    for note in report.notes:
+        click.echo(f"Note: {note}.")
