@@ -4,11 +4,17 @@ import math
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from sixdof_schemas.paths import require_utf8
+
+# click's ParamType takes a type argument in its newest releases only, so only mypy is given one.
+if TYPE_CHECKING:
+    ValueType = click.ParamType[Any]
+else:
+    ValueType = click.ParamType
 
 
 class TextPath(click.Path):
@@ -17,7 +23,8 @@ class TextPath(click.Path):
         return super().convert(value, param, ctx)
 
 
-PATH, EXISTING_PATH = TextPath(path_type=Path), TextPath(exists=True, path_type=Path)
+PATH = TextPath(path_type=Path)
+EXISTING_PATH = TextPath(exists=True, path_type=Path)
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."
 )
@@ -33,7 +40,7 @@ classes_option = click.option(
 )
 
 
-class Subset(click.ParamType[str]):
+class Subset(ValueType):
     name = "[stat|3DoF|6DoF]"
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
@@ -56,7 +63,7 @@ class Finite(click.FloatRange):
         return number
 
 
-class Numbers(click.ParamType[list[Any]]):
+class Numbers(ValueType):
     """Several numbers with commas between them."""
 
     name = "N,N,..."
@@ -65,12 +72,10 @@ class Numbers(click.ParamType[list[Any]]):
         self._kind = kind
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[Any]:
+        if isinstance(value, list):
+            return value
         try:
-            return (
-                value
-                if isinstance(value, list)
-                else list(map(self._kind, re.split(r"[,\s]+", value.strip())))
-            )
+            return [self._kind(word) for word in re.split(r"[,\s]+", value.strip())]
         except ValueError:
             self.fail(f"{value!r} is not a list of numbers such as 0,4,8.", param, ctx)
 

@@ -1,6 +1,7 @@
 """Framing audio. Frame t's window ends at (t + 1) hops, so no frame sees a later sample."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
@@ -16,8 +17,21 @@ from sixdof_schemas.errors import SixdofError
 
 _BLOCK_VALUES = 1 << 17  # frames are worked on while they are in the processor's cache
 _WORTH_THREADS = 5  # blocks
+_MAX_THREADS = 8
 _MAX_CHANNELS = 128
 _libraries = cache(ThreadpoolController)  # finding them is slow
+
+
+def allowed_threads() -> int:
+    """What OMP_NUM_THREADS allows, or else one thread a core.
+
+    OpenMP defines the variable as a list of positive numbers, one for each level of nesting. Ours is the
+    outermost level. Any other value counts as unset, as it does in OpenMP's own libraries.
+    """
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if re.fullmatch(r"\+?[0-9]{1,9}", outermost) and int(outermost) > 0:
+        return int(outermost)
+    return os.cpu_count() or 1
 
 
 class Stream:
@@ -75,13 +89,10 @@ class Stream:
                 self._fill(scipy.fft.rfft(frames[:, : len(some)]), out[:, first : first + step])
 
         blocks = range(0, len(ends), step)
-        if (
-            threads := min(
-                len(blocks) // _WORTH_THREADS,
-                int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1),
-                8,
-            )
-        ) > 1:
+        threads = min(len(blocks) // _WORTH_THREADS, _MAX_THREADS)
+        if threads > 1:  # a live frame does not wait for the look-up
+            threads = min(threads, allowed_threads())
+        if threads > 1:
             with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads - 1) as pool:
                 others = pool.map(work, [blocks[thread::threads] for thread in range(1, threads)])
                 work(blocks[::threads])
