@@ -1,196 +1,202 @@
-"""CSV files as people and spreadsheets save them, read a block at a time."""
+"""The one reader of tables, as people, spreadsheets and other programs save them.
 
-import csv
-import io
+Cells may be separated by commas, semicolons, tabs, bars or spaces, and with any but the first a number may
+have a decimal comma. Titles, empty rows and comments are passed over. Every other line is read as a row, or
+refused with its line number. There are three ways in.
+
+Columns known by name, in blocks of constant memory:
+
+    for block in read_blocks(path, PlaybackRow, aliases={"onset_s": ["start", "begin time"]}):
+        onset_s = block.numbers("onset_s")
+
+    layout = find_columns(path, Row, units=True, group=1)  # to see layout.titles and layout.units first
+    blocks = layout.blocks(log=True)
+
+Columns known by position, in blocks, for a table with no header or with one of several rows:
+
+    top = read_top(path)  # top.rows has the cells of the first lines
+    layout = top.layout({"time": 0, "x": 1}, start=top.first_row_of_numbers())
+
+A small table of numbers, whole, with or without a header:
+
+    table = read_numbers(path)  # table.header, table.widths, table.words(0), table.numbers([1, 2])
+"""
+
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 from pydantic import BaseModel
 
-from sixdof_schemas.arrays import Floats, Ints, Mask
+from sixdof_data.takes.table_block import Block
+from sixdof_data.takes.table_cells import SEPARATORS, column_key, find_separator, is_row_of_units, split_line
+from sixdof_data.takes.table_numbers import TOP_LINES, NumberTable, first_row_of_numbers, read_numbers
+from sixdof_data.takes.table_rows import Layout, read_line
 from sixdof_schemas.columns import Column, columns_of
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.text import open_text
 
-BLOCK_BYTES = 4 << 20
-MAX_LINE_BYTES = 1 << 16
-MAX_TITLE_LINES = 30
-_NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
-_COMMENT = re.compile(r"#(?!#*$|[A-Z/0]+[!?]$|N/A$)|#$")  # a spreadsheet's #DIV/0! or #### is a lost value
-_TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
+__all__ = [
+    "Block",
+    "Layout",
+    "NumberTable",
+    "Top",
+    "column_key",
+    "find_columns",
+    "read_blocks",
+    "read_numbers",
+    "read_top",
+]
+
+Aliases = Mapping[str, Sequence[str]]  # a column's other titles, the likeliest first
+
+_TITLE_WITH_UNIT = re.compile(r"(?P<title>.+?)\s*[(\[](?P<unit>[^()\[\]]*)[)\]]")  # such as "Time (s)"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Block:
-    """Rows of a CSV file as text, turned into values on demand."""
+class Top:
+    """The first lines of a table."""
 
     path: Path
-    table: Any
-    line: Ints  # of each row, from 1
-    decimal_comma: bool
+    separator: str
+    rows: list[list[str]]  # rows[i] has the cells of line i + 1; an empty line has one empty cell
 
-    def __len__(self) -> int:
-        return len(self.line)
+    def first_row_of_numbers(self) -> int:
+        """The index of the first row with three or more numbers, or len(rows) if there is none."""
+        return first_row_of_numbers(self.rows, self.separator)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.table.column_names
+    def layout(
+        self,
+        positions: Mapping[str, int],
+        start: int,
+        *,
+        width: int | None = None,
+        text: Collection[str] = (),
+    ) -> Layout:
+        """The rows from index `start` on, with names for the columns at `positions`.
 
-    def select(self, rows: Mask) -> "Block":
-        if rows.all():
-            return self
-        return Block(self.path, self.table.filter(pa.array(rows)), self.line[rows], self.decimal_comma)
-
-    def error(self, row: int | np.integer[Any], problem: str) -> SixdofError:
-        return SixdofError(f"{self.path}, line {self.line[row]}: {problem}")
-
-    def words(self, name: str) -> tuple[list[str], Ints]:
-        """The column's distinct texts, and each row's index among them."""
-        encoded = pc.dictionary_encode(self.table[name].combine_chunks())
-        return [word.strip() for word in encoded.dictionary.to_pylist()], encoded.indices.to_numpy()
-
-    def numbers(self, name: str, *, required: bool = True) -> Floats:
-        """The column as floats. An empty cell is an error if `required`, and NaN otherwise."""
-        text = self.table[name]
-        try:
-            values = pc.cast(text, pa.float64())
-        except pa.ArrowInvalid:
-            values = self._typed_numbers(name)
-        numbers: Floats = values.to_numpy()
-        if required and not np.isfinite(numbers).all():
-            row = int(np.isfinite(numbers).argmin())
-            raise self.error(row, f"{name} is {text[row].as_py()!r}; write a number there.")
-        return numbers
-
-    def truths(self, name: str) -> Mask:
-        words, index = self.words(name)
-        meanings = [re.sub(r"[.,]0+$", "", _TRUTH.get(word.lower(), word)) for word in words]
-        for position, meaning in enumerate(meanings):
-            if meaning not in ("0", "1"):
-                raise self.error(
-                    (index == position).argmax(), f"{name} is {words[position]!r}; write 1 or 0."
-                )
-        return np.array([meaning == "1" for meaning in meanings], bool)[index]
-
-    def _typed_numbers(self, name: str) -> Any:
-        text = pc.replace_substring(pc.utf8_trim_whitespace(self.table[name]), "−", "-")
-        text = pc.if_else(pc.is_in(text, pa.array(_NO_VALUE)), "nan", text)
-        if self.decimal_comma:
-            text = pc.replace_substring(text, ",", ".")
-        try:
-            return pc.cast(text, pa.float64())
-        except pa.ArrowInvalid:
-            number = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
-            row = max(pc.index(pc.match_substring_regex(text, number), False).as_py(), 0)
-            raise self.error(
-                row,
-                f"{name} is {self.table[name][row].as_py()[:40]!r}, which is not a plain number; "
-                "write it like 1234.5, with no unit and no thousands separator.",
-            ) from None
+        `text` names the columns that are not numbers. A row with over `width` values is refused; by default
+        that is the width of the widest row here from `start` on.
+        """
+        if width is None:
+            widths = [len(cells) for cells in self.rows[start:] if not cells[0].startswith("#")]
+            width = max([*widths, max(positions.values()) + 1])
+        numeric = frozenset(position for name, position in positions.items() if name not in text)
+        return Layout(self.path, self.separator, start + 1, width, positions, numeric)
 
 
-def read_blocks(path: Path, row: type[BaseModel], *, log: bool = False) -> Iterator[Block]:
-    """The rows of `path` under the columns of `row`, without empty rows and comments.
+def read_top(path: Path) -> Top:
+    lines = _top_lines(path)
+    separator = find_separator(lines)
+    return Top(path, separator, [split_line(line, separator) for line in lines])
 
-    A `log` is written by a program that may have been killed, so an unfinished last line is left out.
+
+def read_blocks(
+    path: Path, row: type[BaseModel], *, log: bool = False, aliases: Aliases | None = None
+) -> Iterator[Block]:
+    """The rows of `path` under the columns of `row`. See `find_columns` and `Layout.blocks`."""
+    yield from find_columns(path, row, aliases=aliases).blocks(log=log)
+
+
+def find_columns(
+    path: Path,
+    row: type[BaseModel] | Sequence[Column],
+    *,
+    aliases: Aliases | None = None,
+    group: int | None = None,
+    units: bool = False,
+) -> Layout:
+    """The layout under the first line that names every required column.
+
+    A title that occurs several times is refused, unless `group` says which occurrence to take, from 0.
+    With `units`, a title may end in a unit, as "x [mm]" does, and a row of units may follow the header.
+    The caller must then heed `Layout.units`.
     """
+    columns = columns_of(row) if isinstance(row, type) else row
+    lines = _top_lines(path)
+    at, separator, places = _find_header(path, lines, columns, aliases or {}, units)
+    titles = split_line(lines[at], separator)
+    if separator == " " and titles[0] == "#":
+        titles = titles[1:]
+    positions = {name: _pick(path, at + 1, name, found, group) for name, found in places.items()}
+    numeric = frozenset(
+        positions[column.name]
+        for column in columns
+        if column.kind in (int, float) and column.name in positions
+    )
+    start = at + 1
+    stated = [_title_and_unit(title)[1] if units else "" for title in titles]
+    if units and start < len(lines) and is_row_of_units(under := split_line(lines[start], separator)):
+        stated[: len(under)] = [cell.strip("()[]") for cell in under]
+        start += 1
+    stated_units = {name: stated[position] for name, position in positions.items() if stated[position]}
+    return Layout(path, separator, start + 1, len(titles), positions, numeric, titles, stated_units)
+
+
+def _top_lines(path: Path) -> list[str]:
     if not path.is_file():
         raise SixdofError(f"{path} is missing; restore it, or correct its name.")
-    columns = columns_of(row)
+    lines: list[str] = []
     with open_text(path) as file:
-        separator, header, line = _find_header(path, file, columns)
-        while text := file.read(BLOCK_BYTES):
-            text += file.readline(MAX_LINE_BYTES)
-            lines = text.count("\n")
-            if not text.endswith("\n"):
-                if file.read(1):
-                    raise SixdofError(f"{path}, line {line + lines}: the line is over 64 kB; remove it.")
-                if log and line + lines > 12:  # a few rows with no final newline were typed by hand
-                    text = text[: text.rfind("\n") + 1]
-            if text.strip():
-                yield _parse(path, text, line, separator, header, columns)
-            line += lines
+        while len(lines) < TOP_LINES and (text := read_line(path, file, len(lines) + 1)):
+            lines.append(text.removesuffix("\n"))
+    return lines
 
 
-def column_key(title: str) -> str:
-    return re.sub(r"[\s-]+", "_", title.lstrip("#\ufeff").strip().lower())
-
-
-def _find_header(path: Path, file: TextIO, columns: Sequence[Column]) -> tuple[str, list[str], int]:
-    """The separator, the column names, and the number of the line after the header."""
+def _find_header(
+    path: Path, lines: Sequence[str], columns: Sequence[Column], aliases: Aliases, units: bool
+) -> tuple[int, str, dict[str, list[int]]]:
+    """The header's index in `lines`, its separator, and the positions of each column that it has."""
     required = [column.name for column in columns if column.required]
-    missing = required
-    for line in range(1, MAX_TITLE_LINES + 1):
-        text = file.readline(MAX_LINE_BYTES)
-        for separator in ",;\t|":
-            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-            header = list(map(column_key, cells))
-            absent = [name for name in required if name not in header]
-            if not absent:
-                for column in columns:
-                    if header.count(column.name) > 1:
-                        raise SixdofError(
-                            f"{path}, line {line}: two columns are named {column.name}; keep one."
-                        )
-                return separator, header, line + 1
-            missing = min(missing, absent, key=len)
+    fewest_missing = required
+    for at, line in enumerate(lines):
+        for separator in SEPARATORS:
+            titles = split_line(line, separator)
+            if separator == " " and titles[0] == "#":
+                titles = titles[1:]
+            places = _places(titles, columns, aliases, units)
+            missing = [name for name in required if name not in places]
+            if places and not missing:
+                return at, separator, places
+            fewest_missing = min(fewest_missing, missing, key=len)
+    noun = "column" if len(fewest_missing) == 1 else "columns"
     raise SixdofError(
-        f"{path}: no header line has the column{'s' * (len(missing) > 1)} {', '.join(missing)}; "
+        f"{path}: no header line has the {noun} {', '.join(fewest_missing)}; "
         f"start the file with {','.join(column.name for column in columns)}"
     )
 
 
-def _parse(
-    path: Path, text: str, first_line: int, separator: str, header: list[str], columns: Sequence[Column]
-) -> Block:
-    wanted = [column.name for column in columns if column.name in header]
-    names = [name if name in wanted else f"#{position}" for position, name in enumerate(header)]
-    table = _parse_regular(pa.py_buffer(text.encode()), separator, names, wanted)
-    if table is not None and pc.min(pc.binary_length(table[wanted[0]])).as_py() and "#" not in text:
-        line = first_line + np.arange(len(table))
-        if not pc.any(pc.starts_with(table[wanted[0]], " ")).as_py() and ' "' not in text:
-            return Block(path, table, line, separator != ",")
-    # Hand-edited text: empty rows, comments, short rows, a repeated header.
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows, lines = [], []
-    try:
-        for given in reader:
-            cells = [cell.strip() for cell in given]
-            here = first_line + reader.line_num - 1
-            if not any(cells) or _COMMENT.match(cells[0]):
-                continue
-            if any(cells[len(header) :]):
-                raise SixdofError(
-                    f"{path}, line {here}: {len(cells)} values under {len(header)} columns; "
-                    f"put quotes around any text that holds {separator!r}, and use a point in decimals."
-                )
-            if [cell.lower() for cell in cells] != header:
-                rows.append(cells + [""] * (len(header) - len(cells)))
-                lines.append(here)
-    except csv.Error:
-        raise SixdofError(
-            f"{path}, line {first_line + reader.line_num - 1}: a quote is never closed."
-        ) from None
-    texts = {name: pa.array([row[header.index(name)] for row in rows], pa.string()) for name in wanted}
-    return Block(path, pa.table(texts), np.array(lines, int), separator != ",")
+def _places(
+    titles: Sequence[str], columns: Sequence[Column], aliases: Aliases, units: bool
+) -> dict[str, list[int]]:
+    """Where each column is among the titles: under its own name, or else under its first alias there."""
+    by_key: dict[str, list[int]] = {}
+    for position, title in enumerate(titles):
+        keys = {column_key(title)}
+        if units:
+            keys.add(column_key(_title_and_unit(title)[0]))
+        for key in keys:
+            by_key.setdefault(key, []).append(position)
+    places = {}
+    for column in columns:
+        for name in (column.name, *aliases.get(column.name, ())):
+            if column_key(name) in by_key:
+                places[column.name] = by_key[column_key(name)]
+                break
+    return places
 
 
-def _parse_regular(data: BinaryIO, separator: str, names: list[str], wanted: list[str]) -> Any:
-    """The table, or None if some row does not have one value a column."""
-    try:
-        return arrow_csv.read_csv(
-            data,
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=8 * BLOCK_BYTES),
-            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(
-                include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string()), check_utf8=False
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
+def _title_and_unit(title: str) -> tuple[str, str]:
+    match = _TITLE_WITH_UNIT.fullmatch(title[:200])
+    return (match["title"], match["unit"].strip()) if match else (title, "")
+
+
+def _pick(path: Path, line: int, name: str, positions: Sequence[int], group: int | None) -> int:
+    if len(positions) == 1:
+        return positions[0]
+    if group is None:
+        raise SixdofError(f"{path}, line {line}: two columns are named {name}; keep one.")
+    if not 0 <= group < len(positions):
+        raise SixdofError(f"{path}, line {line}: only {len(positions)} columns are named {name}; choose one.")
+    return positions[group]

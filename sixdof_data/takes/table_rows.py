@@ -1,0 +1,167 @@
+"""The rows of a table whose layout is known, a block at a time."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from sixdof_data.takes.table_block import Block
+from sixdof_data.takes.table_cells import WHITESPACE, column_key, is_number, plain, split_line, split_rows
+from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.text import open_text
+
+BLOCK_BYTES = 4 << 20
+MAX_LINE_BYTES = 1 << 20  # Motive writes about 40 bytes for each marker
+
+_HASH_AT_LINE_START = re.compile(r'^[ "]*#', re.MULTILINE)
+_ROWS_THAT_SHOW_A_HABIT = 10  # this many rows show how many digits a program writes
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layout:
+    """Where a table's rows start, and which of its columns are read under which names."""
+
+    path: Path
+    separator: str
+    first_line: int  # counted from 1
+    width: int
+    positions: Mapping[str, int]  # from 0
+    numeric: frozenset[int]  # the positions that hold numbers
+    titles: Sequence[str] = ()  # the header as written, if there is one
+    units: Mapping[str, str] = field(default_factory=dict)  # by name, from a row under the header
+
+    def blocks(self, *, log: bool = False) -> Iterator[Block]:
+        """The rows, without empty ones and comments.
+
+        A `log` is written by a program that may have been killed, so a last line that was cut is left out.
+        """
+        with open_text(self.path) as file:
+            for line in range(1, self.first_line):
+                read_line(self.path, file, line)
+            line = self.first_line
+            earlier = ""
+            while text := _read_whole_lines(self.path, file, line):
+                if log and not text.endswith("\n") and _is_cut_short(earlier + text, self.separator):
+                    text = text[: text.rfind("\n") + 1]
+                line_ends = text.count("\n")
+                if text and not text.isspace():
+                    yield self._parse(text, line, line_ends)
+                line += line_ends
+                earlier = text
+
+    def _parse(self, text: str, first_line: int, line_ends: int) -> Block:
+        if self.separator == WHITESPACE and any(mark in text for mark in ("\t", "  ", " \n", "\n ")):
+            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+        row_count = line_ends if text.endswith("\n") else line_ends + 1
+        table = self._parse_regular(text, row_count)
+        if table is None:
+            return self._parse_edited(text, first_line)
+        return Block(self.path, table, first_line + np.arange(row_count), self.separator != ",")
+
+    def _parse_regular(self, text: str, row_count: int) -> Any:
+        """Arrow's reading of the text, or None unless every line is plainly one full row."""
+        if "#" in text and _HASH_AT_LINE_START.search(text):
+            return None
+        if '"' in text and (' "' in text or text.count('"') % 2):
+            return None
+        wanted = [str(position) for position in sorted(set(self.positions.values()))]
+        try:
+            table = arrow_csv.read_csv(
+                pa.py_buffer(text.encode()),
+                arrow_csv.ReadOptions(
+                    column_names=[str(position) for position in range(self.width)],
+                    use_threads=False,
+                    block_size=8 * BLOCK_BYTES,
+                ),
+                arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(
+                    include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string()), check_utf8=False
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != row_count:  # a quote joined some lines
+            return None
+        first = table[wanted[0]]
+        if not pc.min(pc.binary_length(first)).as_py() or pc.any(pc.starts_with(first, " ")).as_py():
+            return None  # there may be an empty row
+        if self.titles and pc.any(pc.equal(first, self.titles[int(wanted[0])])).as_py():
+            return None  # the header may be repeated
+        return pa.table({name: table[str(position)] for name, position in self.positions.items()})
+
+    def _parse_edited(self, text: str, first_line: int) -> Block:
+        """Text with empty rows, comments, short rows, notes of several lines or a repeated header."""
+        header = [column_key(title) for title in self.titles]
+        rows = []
+        lines = []
+        for line, cells in split_rows(self.path, text.split("\n"), first_line, self.separator, self.numeric):
+            if not any(cells):
+                continue
+            if any(cells[self.width :]):
+                raise SixdofError(
+                    f"{self.path}, line {line}: {len(cells)} values under {self.width} columns; "
+                    f"put quotes around any text that holds {self.separator!r}, and use a point in decimals."
+                )
+            could_be_header = header and not cells[0][:1].isdigit()
+            if could_be_header and [column_key(cell) for cell in cells] == header:
+                continue
+            rows.append(cells + [""] * (self.width - len(cells)))
+            lines.append(line)
+        columns = {
+            name: pa.array([row[position] for row in rows], pa.string())
+            for name, position in self.positions.items()
+        }
+        return Block(self.path, pa.table(columns), np.array(lines, int), self.separator != ",")
+
+
+def read_line(path: Path, file: TextIO, line: int) -> str:
+    """The rest of line number `line`, with its line end; empty at the end of the file."""
+    text = file.readline(MAX_LINE_BYTES)
+    if len(text) == MAX_LINE_BYTES:
+        raise SixdofError(f"{path}, line {line}: the line is over 1 MB; check that this is the right file.")
+    return text
+
+
+def _read_whole_lines(path: Path, file: TextIO, first_line: int) -> str:
+    """About BLOCK_BYTES of text, ending where a line does."""
+    text = file.read(BLOCK_BYTES)
+    rest = file.readline(MAX_LINE_BYTES)
+    if len(rest) == MAX_LINE_BYTES:
+        line = first_line + text.count("\n")
+        raise SixdofError(f"{path}, line {line}: the line is over 1 MB; check that this is the right file.")
+    return text + rest
+
+
+def _is_cut_short(text: str, separator: str) -> bool:
+    """Whether the last line, which has no line end, stops earlier than each of the rows before it."""
+    *before, last_line = text.rsplit("\n", 2 * _ROWS_THAT_SHOW_A_HABIT + 1)
+    if "\0" in last_line or last_line.count('"') % 2:  # a power cut leaves zero bytes
+        return True
+    rows = [split_line(line, separator) for line in before[-2 * _ROWS_THAT_SHOW_A_HABIT :]]
+    rows = [cells for cells in rows if any(cells) and not cells[0].startswith("#")]
+    if not rows:
+        return False
+    last = split_line(last_line, separator)
+    if len(last) < min(map(len, rows)):
+        return True
+    above = [cells[len(last) - 1] for cells in rows if len(cells) >= len(last)]
+    if not above or last[-1] in above:
+        return False
+    if not is_number(last[-1], separator):
+        starts_a_number = is_number(last[-1] + "0", separator)
+        return starts_a_number or any(cell.startswith(last[-1]) for cell in above)
+    if len(above) < _ROWS_THAT_SHOW_A_HABIT:
+        return False
+    return _precision(last[-1], separator) < min(_precision(cell, separator) for cell in above)
+
+
+def _precision(number: str, separator: str) -> tuple[int, int]:
+    """The digits after the point and, for a whole number, before it. Cutting a number lowers this."""
+    whole, point, decimals = plain(number, separator).partition(".")
+    return (len(decimals), 0) if point else (-1, len(whole.lstrip("+-")))
