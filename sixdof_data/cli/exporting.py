@@ -73,6 +73,9 @@ def export_6dof(dataset: Path, destination: Path, **options: Any) -> None:
 @_export_command("release")
 @click.option("--name", help="The dataset's title.")
 @click.option("--license", metavar="SPDX", help="Such as CC-BY-4.0.")
+@click.option("--creator", multiple=True, metavar="NAME", help="A person who made it. Can be repeated.")
+@click.option("--organization", multiple=True, metavar="NAME", help="An institution that made it.")
+@click.option("--url", metavar="ADDRESS", help="The dataset's page, or its DOI as a link.")
 @click.option("--credits", type=PATH, metavar="FILE", help="Markdown that credits the clips, for the card.")
 @click.option("--without-subject", multiple=True, metavar="NAME", help="Leave out one who withdrew.")
 @click.option("--max-gb", type=Finite(0, 1000, min_open=True), default=4, help="Of each archive.")
@@ -80,7 +83,7 @@ def export_release(dataset: Path, destination: Path, **options: Any) -> None:
     """Archives, checksums, a card and Croissant metadata, for Zenodo or Hugging Face. It uploads nothing.
 
     \b
-    sixdof export release out/ release/ --license CC-BY-4.0 --without-subject c
+    sixdof export release out/ release/ --license CC-BY-4.0 --creator "Your Name" --without-subject c
     """
     from sixdof_data.exchange import release
 
