@@ -15,14 +15,16 @@ CONDITIONS = list(itertools.product(["stat", "3DoF", "6DoF"], [6, 10, 20], [0.12
 
 
 def facts(name, condition, seconds=60):
-    return TakeFacts(f"s/{name}", "s", "a", *condition, seconds, None)
+    return TakeFacts(
+        f"s_{name}", np.random.default_rng(name).bytes(32).hex(), "s", "a", *condition, None, seconds
+    )
 
 
 def test_shares_are_near_70_15_15_in_every_condition():
     takes = [facts(number, CONDITIONS[number % 27]) for number in range(27 * 20)]
     splits = assign(Scheme(by="take"), takes).takes
     assert splits == assign(Scheme(by="take"), takes[::-1]).takes
-    table = pd.crosstab(np.arange(540) % 27, np.array([splits[take.key] for take in takes]))
+    table = pd.crosstab(np.arange(540) % 27, np.array([splits[take.take_id].split for take in takes]))
     assert (table[["train", "valid", "test"]] - [14, 3, 3]).abs().max().max() <= 1
 
 
@@ -35,7 +37,7 @@ def test_takes_keep_their_split_as_more_arrive_and_every_subset_has_all_three(se
         before, scheme = scheme.takes, assign(scheme, takes)
         assert before.items() <= scheme.takes.items()
         for subset in "stat", "3DoF", "6DoF":
-            splits = [scheme.takes[take.key] for take in takes if take.subset == subset]
+            splits = [scheme.takes[take.take_id].split for take in takes if take.subset == subset]
             assert len(set(splits)) == min(len(splits), 3)
 
 

@@ -14,7 +14,7 @@ from sixdof_data.dataset.index import inside, read_index, read_table
 from sixdof_data.dataset.reading import REPAIR, Place, read_label_file
 from sixdof_data.dataset.schemes import read_schemes, splits_of
 from sixdof_data.dataset.shards import open_hdf5
-from sixdof_data.dataset.splits import split_lists
+from sixdof_data.dataset.split_lists import list_path, list_texts
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.table import LABEL_COLUMNS, LABEL_TYPE, without_recording
 from sixdof_schemas import built
@@ -72,7 +72,8 @@ def _table_problems(folder: Path, index: pd.DataFrame, labelled: set[str]) -> It
         splits = splits_of(index, scheme)
         if splits.isna().any():
             yield f"the split scheme {name!r} lacks some takes; copy it again, or run `sixdof split`"
-        for path, text in split_lists(folder, scheme, index):
+        for listed, text in list_texts(scheme, index).items():
+            path = list_path(folder, listed)
             if not path.is_file() or path.read_bytes().split() != text.encode().split():
                 yield f"{path} is missing, or disagrees with its scheme; run `sixdof split` to write it again"
 

@@ -34,7 +34,7 @@ def split(
 ) -> None:
     """Divide the takes into train, valid and test.
 
-    A take keeps its split under every filter, and when more data arrives.
+    A take keeps its split under every filter and every name, and when more data arrives.
 
     \b
     sixdof split out/ --subset 6DoF
@@ -63,7 +63,7 @@ def show_split(report: "SplitReport") -> None:
     )
     if empty := [name for name in ("train", "valid", "test") if name not in set(table["split"])]:
         click.echo(f"Note: no take of this selection is in {' or '.join(empty)}.")
-    for warning in shared_clip_warnings(report.shared_clips):
+    for warning in [*report.warnings, *shared_clip_warnings(report.shared_clips)]:
         click.echo(f"Warning: {warning}")
     if not report.clips_known:
         click.echo("Note: some events name no clip, so their overlap between splits is unknown.")
@@ -100,3 +100,5 @@ def info(dataset: Path) -> None:
         click.echo(f"\n{title}: {if_empty}" if table.empty else f"\n{title}")
         if not table.empty:
             show_table(table)
+    for warning in found.split_warnings:
+        click.echo(f"Warning: {warning}")

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from sixdof_data.dataset.index import take_keys
+from sixdof_data.dataset.identity import take_ids
+from sixdof_data.dataset.schemes_format_1 import upgrade_scheme
 from sixdof_schemas.atomic import write_text
 from sixdof_schemas.built import DATASET_FORMAT, SPLITS_FOLDER
 from sixdof_schemas.errors import SixdofError
@@ -21,7 +22,8 @@ def read_schemes(folder: Path) -> dict[str, Scheme]:
     schemes = {}
     for path in sorted((folder / SPLITS_FOLDER / "schemes").glob("[!.]*.json")):
         try:
-            schemes[path.stem] = Scheme.model_validate_json(path.read_bytes())
+            stored = path.read_bytes()
+            schemes[path.stem] = upgrade_scheme(stored) or Scheme.model_validate_json(stored)
         except ValidationError:
             raise SixdofError(
                 f"{path} is damaged, or from a later sixdof; restore it from a copy, "
@@ -38,5 +40,13 @@ def write_scheme(folder: Path, name: str, scheme: Scheme) -> None:
 
 
 def splits_of(index: "pd.DataFrame", scheme: Scheme) -> "pd.Series[str]":
-    """Each recording's split; missing for a take that has none yet."""
-    return take_keys(index).map(scheme.takes)
+    """Each recording's split; missing for a take that has none yet.
+
+    A build that was interrupted may have given a take's name to another sound, which then has none yet.
+    """
+    ids = take_ids(index)
+    splits = ids.map({take_id: one.split for take_id, one in scheme.takes.items()})
+    assigned_sound = ids.map({take_id: one.fingerprint for take_id, one in scheme.takes.items()})
+    comparable = assigned_sound.notna() & index["fingerprint"].notna()
+    replaced = comparable & (assigned_sound.astype(object) != index["fingerprint"].astype(object))
+    return splits.mask(replaced)

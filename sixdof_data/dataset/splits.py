@@ -1,17 +1,18 @@
 """`split`: train, valid and test, and the lists that select from them."""
 
+import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 import xxhash
 
-from sixdof_data.dataset.assignment import TakeFacts, assign, require_groups
+from sixdof_data.dataset.assignment import TakeFacts, assign, held_out_now, require_groups
+from sixdof_data.dataset.identity import take_fingerprints, take_ids
 from sixdof_data.dataset.index import (
     Filters,
     clean_filters,
@@ -19,15 +20,13 @@ from sixdof_data.dataset.index import (
     require_known_values,
     require_recordings,
     select,
-    take_keys,
 )
-from sixdof_data.dataset.reading import open_shard, places_of, read_into
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of, write_scheme
 from sixdof_data.dataset.selection import copy_selection
 from sixdof_data.dataset.shared_clips import shared_clips
+from sixdof_data.dataset.split_conflicts import describe_conflicts, without_moves
+from sixdof_data.dataset.split_lists import list_path, write_lists
 from sixdof_data.parallel import Progress
-from sixdof_schemas.atomic import write_text
-from sixdof_schemas.built import SPLITS_FOLDER
 from sixdof_schemas.errors import SixdofError, resumable
 from sixdof_schemas.lock import writing
 from sixdof_schemas.paths import PathLike
@@ -37,6 +36,7 @@ from sixdof_schemas.text import folded
 if TYPE_CHECKING:
     import pandas as pd
 
+_log = logging.getLogger(__name__)
 _PREFIXES = {"subset": "", "snr_db": "snr", "t60_s": "t60_"}
 
 
@@ -47,6 +47,7 @@ class SplitReport:
     recordings: "pd.DataFrame"  # the selected rows of the index, with a `split` column
     shared_clips: dict[tuple[str, str], list[str]]  # by pair of splits: clips that sound in both
     clips_known: bool  # False if some labelled recording names no clip
+    warnings: list[str]  # takes that moved, conflicts, and edited lists that were set aside
 
 
 def split(
@@ -62,37 +63,46 @@ def split(
 
     `hold_out` names the test subjects or sessions. `to` receives a self-contained copy of the selection.
     """
-    folder, chosen = Path(dataset), clean_filters(filters)
+    folder = Path(dataset)
+    chosen = clean_filters(filters)
     held = sorted({hold_out} if isinstance(hold_out, str) else set(hold_out))
     if by not in ("take", "subject", "session") or (held and by == "take"):
         raise SixdofError("Split by take, subject or session; only a subject or a session can be held out.")
-    name = _file_name("-".join([by, *held]), [by, *held])
+    name = _scheme_name(by, held)
+    listed = _list_name(chosen, name)
     read_index(folder)  # before the lock creates anything in a folder that is no dataset
     read_only = to is not None and not os.access(folder, os.W_OK)  # then only the copy gets the splits
     with resumable(f"Splitting {folder}"), nullcontext() if read_only else writing(folder):
         index, _ = read_index(folder)
         require_known_values(folder, index, chosen)
         require_recordings(folder, select(index, chosen))
-        scheme = (schemes := read_schemes(folder)).get(name) or Scheme(by=by, hold_out=held)
-        if by != "take":
-            require_groups(scheme, set(index[by]))
-        listed = _list_name(chosen, name)
+        schemes = read_schemes(folder)
+        scheme = schemes.get(name) or _new_scheme(Scheme(by=by, hold_out=held), schemes, index)
         scheme = scheme.model_copy(update={"lists": scheme.lists | {listed: chosen}})
-        schemes[name] = scheme = _extend(folder, scheme, index)
+        scheme = assign(scheme, _take_facts(folder, index))
+        warnings = describe_conflicts(name, scheme)
+        schemes[name] = scheme = without_moves(scheme)
         if not read_only:
-            _write(folder, name, scheme, index)
-        selected = select(index, chosen).assign(split=splits_of(index, scheme))
+            warnings += _write(folder, name, scheme, index)
+        selected = select(index, chosen)
+        selected = selected.assign(split=splits_of(selected, scheme))
         if to is not None:
             with copy_selection(folder, selected, Path(to), progress) as copy:
                 copy_schemes(schemes, copy, selected, {name: {listed: chosen}})
         shared, known = shared_clips(folder, selected)
-    return SplitReport(
-        name,
-        (Path(to) if to and read_only else folder) / SPLITS_FOLDER / f"{listed}.csv",
-        selected,
-        shared,
-        known,
-    )
+    path = list_path(Path(to) if to and read_only else folder, listed)
+    return SplitReport(name, path, selected, shared, known, warnings)
+
+
+def _new_scheme(blank: Scheme, stored: dict[str, Scheme], index: "pd.DataFrame") -> Scheme:
+    """`blank`, with the assignments of any scheme that held out the same groups under earlier names."""
+    if blank.by != "take":
+        require_groups(blank, set(index[blank.by]))
+    held = set(map(folded, blank.hold_out))
+    for scheme in stored.values():
+        if held and scheme.by == blank.by and held_out_now(scheme) == held:
+            return scheme.model_copy(update={"hold_out": blank.hold_out, "lists": {}, "list_checksums": {}})
+    return blank
 
 
 def copy_schemes(
@@ -100,75 +110,68 @@ def copy_schemes(
 ) -> None:
     """The selection's assignments, and no trace of what it leaves out.
 
-    `lists` adds to each scheme's full list.
+    `lists` adds to each scheme's full list, and a scheme that it names is always copied, under that name.
     """
-    takes = set(take_keys(selected))
+    takes = set(take_ids(selected))
     for name, scheme in schemes.items():
         groups = set(selected[scheme.by].map(folded))
-        if name in lists or groups.issuperset(map(folded, scheme.hold_out)):
-            kept = {
-                "takes": {key: split for key, split in scheme.takes.items() if key in takes},
-                "groups": {group: split for group, split in scheme.groups.items() if group in groups},
-                "lists": {_list_name({}, name): {}, **lists.get(name, {})},
-            }
-            _write(copy, name, scheme.model_copy(update=kept), selected)
+        hold_out = scheme.hold_out
+        if hold_out and name not in lists:
+            held = held_out_now(scheme)
+            if not held or not held <= groups:
+                continue
+            if held != set(map(folded, hold_out)):  # the name from before a pseudonym must not travel
+                hold_out = sorted(held)
+                name = _scheme_name(scheme.by, hold_out)
+                if name in schemes:
+                    continue
+        kept = Scheme(
+            by=scheme.by,
+            hold_out=hold_out,
+            groups={group: side for group, side in scheme.groups.items() if group in groups},
+            takes={take_id: one for take_id, one in scheme.takes.items() if take_id in takes},
+            lists={_list_name({}, name): {}, **lists.get(name, {})},
+        )
+        _write(copy, name, without_moves(kept), selected)
 
 
 def follow_index(folder: Path) -> None:
-    """After a build: give new takes a split in each stored scheme, and bring its lists up to date."""
-    if schemes := read_schemes(folder):
-        index, _ = read_index(folder)
-        for name, scheme in schemes.items():
-            _write(folder, name, _extend(folder, scheme, index), index)
+    """Bring each stored scheme and its lists up to date with the index, and log any new conflict.
+
+    This also ties the names in a scheme of format 1 to their sounds, so a build calls it both before it
+    changes such a dataset and after each publication. A second call changes nothing.
+    """
+    schemes = read_schemes(folder)
+    if not schemes:
+        return
+    index, _ = read_index(folder)
+    takes = _take_facts(folder, index)
+    for name, before in schemes.items():
+        scheme = assign(before, takes)
+        known = describe_conflicts(name, before)
+        warnings = [warning for warning in describe_conflicts(name, scheme) if warning not in known]
+        for warning in warnings + _write(folder, name, scheme, index):
+            _log.warning("Warning: %s", warning)
 
 
-def _extend(folder: Path, scheme: Scheme, index: "pd.DataFrame") -> Scheme:
-    takes = index.assign(key=take_keys(index)).groupby("key")
-    facts = takes[["session", "subject", "subset", "snr_db", "t60_s"]].first().fillna(-999)
+def _take_facts(folder: Path, index: "pd.DataFrame") -> list[TakeFacts]:
+    fingerprints = take_fingerprints(folder, index)
+    takes = index.groupby(take_ids(index))
+    facts = takes[["session", "subject", "subset", "snr_db", "t60_s", "planned_split"]].first()
     facts["duration_s"] = takes["duration_s"].sum()
-    facts["planned"] = takes["planned_split"].first().fillna("")
-    copies = _copies(folder, takes.first(), facts["planned"] != "", scheme) if scheme.by == "take" else {}
-    scheme = assign(scheme, [TakeFacts(*row) for row in facts.drop(list(copies)).itertuples()])
-    followed = {copy: scheme.takes[original] for copy, original in copies.items()}
-    return scheme.model_copy(update={"takes": dict(sorted((scheme.takes | followed).items()))})
+    facts = facts.astype(object).where(facts.notna(), None)
+    return [TakeFacts(take_id, fingerprints[take_id], *rest) for take_id, *rest in facts.itertuples()]
 
 
-def _copies(
-    folder: Path, firsts: "pd.DataFrame", planned: "pd.Series[bool]", scheme: Scheme
-) -> dict[str, str]:
-    """Each take without a split whose sound is another's, and that other. Dealt apart, they would leak."""
-    settled = planned | firsts.index.isin(list(scheme.takes))
-    if settled.all():
-        return {}
-    originals: dict[int, str] = {}
-    copies = {}
-    in_turn = firsts.loc[settled.sort_values(ascending=False, kind="stable").index]
-    for key, place in zip(in_turn.index, places_of(folder, in_turn), strict=True):
-        size = place.samples * place.channels * np.dtype(place.audio_type).itemsize
-        middle = np.zeros(min(size // 2, 1 << 16), np.uint8)
-        with suppress(SixdofError), open_shard(folder, place) as file:  # a lost shard stops no other's split
-            read_into(file, place.audio_offset + size // 2, middle)
-        if np.count_nonzero(np.bincount(middle)) > 4:  # silence is alike in any two takes
-            original = originals.setdefault(xxhash.xxh3_64_intdigest(middle.tobytes()), str(key))
-            if original != key and not settled[str(key)]:
-                copies[str(key)] = original
-    return copies
+def _write(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> list[str]:
+    """The lists go first: after a kill, they are then what the next call writes, and not taken for edits."""
+    checksums, warnings = write_lists(folder, scheme, index)
+    write_scheme(folder, name, scheme.model_copy(update={"list_checksums": checksums}))
+    return warnings
 
 
-def _write(folder: Path, name: str, scheme: Scheme, index: "pd.DataFrame") -> None:
-    write_scheme(folder, name, scheme)
-    for path, text in split_lists(folder, scheme, index):
-        write_text(path, text)
-
-
-def split_lists(folder: Path, scheme: Scheme, index: "pd.DataFrame") -> Iterator[tuple[Path, str]]:
-    """Each of the scheme's CSV files, and what belongs in it."""
-    rows = index.assign(split=splits_of(index, scheme))
-    for listed, filters in scheme.lists.items():
-        text = select(rows, clean_filters(filters))[["recording", "split"]].to_csv(
-            index=False, lineterminator="\n"
-        )
-        yield folder / SPLITS_FOLDER / f"{Path(listed).name}.csv", text
+def _scheme_name(by: str, hold_out: list[str]) -> str:
+    return _file_name("-".join([by, *hold_out]), [by, *hold_out])
 
 
 def _file_name(text: str, identity: object) -> str:

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from sixdof_data.dataset.excluded import read_excluded
+from sixdof_data.dataset.identity import take_ids
 from sixdof_data.dataset.index import read_index, read_table, take_keys
 from sixdof_data.dataset.schemes import read_schemes, splits_of
+from sixdof_data.dataset.split_conflicts import describe_conflicts
 from sixdof_schemas.built import LABELS_FILE, LabelRow
 from sixdof_schemas.paths import PathLike
 from sixdof_schemas.raw import SPLITS, SUBSETS
@@ -23,11 +25,17 @@ class Summary:
     classes: pd.DataFrame  # class, name, events, frames, duration_s
     splits: pd.DataFrame  # scheme, split, takes, recordings, duration_s
     excluded: pd.DataFrame  # reason, takes, stretches, duration_s
+    split_warnings: list[str]
 
 
 def tally(index: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """Takes, recordings and seconds for each combination of `columns`."""
-    groups = index.assign(key=take_keys(index)).groupby(columns, as_index=False, dropna=False)
+    return _tally(index.assign(key=take_ids(index)), columns)
+
+
+def _tally(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """The column `key` tells the takes apart."""
+    groups = rows.groupby(columns, as_index=False, dropna=False)
     table = groups.agg(takes=("key", "nunique"), recordings=("key", "size"), duration_s=("duration_s", "sum"))
     rank = {
         column: {name: place for place, name in enumerate(names)}
@@ -41,10 +49,8 @@ def tally(index: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 def info(dataset: PathLike = "out") -> Summary:
     folder = Path(dataset)
     index, description = read_index(folder)
-    assigned = [
-        index.assign(scheme=name, split=splits_of(index, scheme))
-        for name, scheme in read_schemes(folder).items()
-    ]
+    schemes = read_schemes(folder)
+    assigned = [index.assign(scheme=name, split=splits_of(index, scheme)) for name, scheme in schemes.items()]
     cuts = pd.DataFrame(
         [(row.kind, row.session, row.take, row.end_s - row.start_s) for row in read_excluded(folder)],
         columns=["reason", "session", "take", "duration_s"],
@@ -52,11 +58,12 @@ def info(dataset: PathLike = "out") -> Summary:
     return Summary(
         description.fps,
         sorted(set(index["subject"])),
-        take_keys(index[~index["verified"]]).nunique(),
+        take_ids(index[~index["verified"]]).nunique(),
         tally(index, ["subset", "snr_db", "t60_s"]),
         _count_classes(folder, description.classes, description.fps),
         tally(pd.concat(assigned or [index.assign(scheme="", split="")[:0]]), ["scheme", "split"]),
-        tally(cuts, ["reason"]).rename(columns={"recordings": "stretches"}),
+        _tally(cuts.assign(key=take_keys(cuts)), ["reason"]).rename(columns={"recordings": "stretches"}),
+        [warning for name, scheme in schemes.items() for warning in describe_conflicts(name, scheme)],
     )
 
 
