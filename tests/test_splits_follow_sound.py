@@ -104,10 +104,8 @@ def test_groups_that_share_a_sound_are_dealt_as_one():
 
 
 def test_plans_of_copies_and_edited_plans():
-    assert splits(assign(BY_TAKE, both := [take(0, "a", 0, "train"), take(0, "b", 0, "test")]), both) == [
-        "test",
-        "test",
-    ]
+    both = [take(0, "a", 0, "train"), take(0, "b", 0, "test")]
+    assert splits(assign(BY_TAKE, both), both) == ["test", "test"]
     scheme = assign(assign(BY_TAKE, both[:1]), both)
     assert splits(scheme, both) == ["train", "train"]
     assert "b_0 (planned test, is train)" in warnings(scheme)
