@@ -195,3 +195,7 @@ def test_copies_that_format_1_put_apart_stay_and_are_named():
     scheme = assign(Scheme(by="take", takes={"a_0": {"split": "train"}, "b_0": {"split": "test"}}), both)
     assert splits(scheme, both) == ["train", "test"]
     assert "a_0 (train), b_0 (test)" in warnings(scheme)
+    renamed = [take(0, "x"), both[1]]
+    scheme = assign(scheme, renamed)
+    assert splits(scheme, renamed) == ["test", "test"]
+    assert "x_0 (train to test)" in warnings(scheme)

@@ -65,9 +65,11 @@ def assign(scheme: Scheme, takes: Sequence[TakeFacts]) -> Scheme:
         if sound.key not in planned:
             own |= _stored_splits(sound)
         divided = len(set(own.values())) > 1
+        # After a rename, a take cannot be told from its copies, so a split that they all lost is its move.
+        lost = min({one.split for one in sound.earlier} - set(own.values()), default=None)
         for take in sound.takes:
             before = sound.unrenamed.get(take.take_id)
-            moved_from = before.moved_from if before else None
+            moved_from = before.moved_from if before else lost
             if before and sound.key in planned and before.split != own[take.take_id]:
                 moved_from = before.split
             assignments[take.take_id] = Assignment(

@@ -35,8 +35,8 @@ def describe_conflicts(name: str, scheme: Scheme) -> list[str]:
         )
     if moved:
         warnings.append(
-            f"In the scheme {name!r}, these takes moved, as a planned split was edited: "
-            f"{_some(moved)}. Train again before you compare scores."
+            f"In the scheme {name!r}, these takes moved, as a planned split was edited or copies were "
+            f"brought together: {_some(moved)}. Train again before you compare scores."
         )
     if overruled:
         warnings.append(
