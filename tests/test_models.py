@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -8,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.torch
+import soundfile
 import torch
-from pandas import DataFrame
+from pandas import DataFrame, read_parquet
 
 import sabotage
 import sixdof_data
@@ -20,7 +22,7 @@ from sixdof_data.models.listening import Listener, live, replay
 from sixdof_data.models.muon import Muon
 from sixdof_data.models.network import Network, adpit_loss
 from sixdof_data.models.runs import Model, load_tensors
-from sixdof_data.models.trainer import Trainer
+from sixdof_data.models.trainer import Trainer, loader_options
 from sixdof_data.simulation.rehearsal import Rehearsal
 from sixdof_recorder.plan import default_lab, remaining_steps
 from sixdof_schemas.raw import Calibration
@@ -167,7 +169,7 @@ def test_predict_evaluate_and_listen(lab, sixdof):
         sixdof_data.load(lab / "out", split="test").index.recording
     )
     assert json.loads(sixdof("evaluate", lab / "out", "p", "--json").stdout)["files"] == 3
-    sixdof("predict", lab / "mmtm", take, "one")
+    sixdof("predict", lab / "mmtm", take, "one", "--allow-learnt")
     assert len(list(Path("one").iterdir())) == 1
     lines = sixdof("listen", lab / "mmtm", "--take", take, "--json", "--seconds", 1).stdout.splitlines()
     assert [json.loads(line)["frame"] for line in lines] == list(range(20))
@@ -183,6 +185,90 @@ def test_another_array_and_broken_runs_are_refused(lab, sixdof):
         assert "another microphone array" in sixdof("predict", lab / "mmtm", source, "p", status=1).stderr
     Path(shutil.copytree(lab / "mmtm", "run"), "weights.safetensors").write_bytes(b"\x80\x04")
     assert "damaged" in sixdof("predict", "run", lab / "out", "p", status=1).stderr
+
+
+def raw_takes(lab, split):
+    index = sixdof_data.load(lab / "out", split=split).index
+    return [lab / "raw" / session / take for session, take in zip(index.session, index["take"], strict=True)]
+
+
+def put_in_splits(folder, takes_by_split):
+    """A dataset of these takes, renamed and saved again at 24 bit."""
+    for split, takes in takes_by_split.items():
+        for number, original in enumerate(takes):
+            take = sabotage.copy_take(original, folder / "raw" / f"{split}{number}")
+            sound, rate = soundfile.read(take / "audio.wav")
+            soundfile.write(take / "audio.wav", 0.9 * sound, rate, "PCM_24")
+            with sabotage.editing(take / "take.toml") as settings:
+                settings["split"] = split
+    sixdof_data.build_labels(folder / "raw", folder / "out", verify=False)
+    sixdof_data.split(folder / "out")
+    return folder / "out"
+
+
+def test_learnt_takes_are_no_test_under_any_name(lab, sixdof, tmp_path):
+    train, valid, test = (raw_takes(lab, split)[0] for split in ("train", "valid", "test"))
+    rebuilt = put_in_splits(tmp_path, {"test": [train, valid, test]})
+    assert "learnt from 2 of 3 takes" in sixdof("predict", lab / "mmtm", rebuilt, "p", status=1).stderr
+    for take in train, valid:
+        assert "--allow-learnt" in sixdof("predict", lab / "mmtm", take, "p", status=1).stderr
+    assert not Path("p").exists()
+    assert "of the test's clips" in sixdof("predict", lab / "mmtm", rebuilt, "p", "--allow-learnt").stderr
+    assert "Warning" not in sixdof("predict", lab / "mmtm", test, "raw-test").stderr
+    for split in "valid", "test":
+        assert "Warning" not in sixdof("predict", lab / "mmtm", lab / "out", split, "--split", split).stderr
+
+
+def test_train_warns_of_a_clip_at_another_gain(lab, sixdof, tmp_path):
+    out = put_in_splits(tmp_path, {split: raw_takes(lab, split)[:1] for split in ("train", "valid", "test")})
+    clips = read_parquet(out / "clips.parquet")
+    learnt, tested = (
+        tmp_path / "raw" / session / clips["clip"][clips.recording.str.contains(session)].iloc[0]
+        for session in ("train0", "test0")
+    )
+    sound, rate = soundfile.read(learnt)
+    soundfile.write(tested, sound[101:] / 2, rate)
+    sixdof_data.build_labels(tmp_path / "raw", out, verify=False)
+    with pytest.warns(UserWarning, match="train and test share 1 clip"):
+        sixdof_data.train(out, "run", epochs=1)
+    assert "Warning: train and test share 1 clip" in sixdof("train", out, "run", "--epochs", 1).stderr
+
+
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_a_run_of_format_1_is_recognised_by_its_data(lab, tmp_path, rebuilt):
+    run = Path(shutil.copytree(lab / "mmtm", tmp_path / "run"))
+    stored = json.loads((run / "run.json").read_text()) | {"format": 1, "carry": None}
+    del stored["learnt"]
+    (run / "run.json").write_text(json.dumps(stored | ({"data": "of other shards"} if rebuilt else {})))
+    said = []
+    sixdof_data.predict(run, lab / "out", tmp_path / "a", warn=said.append)
+    assert not said
+    other = put_in_splits(
+        tmp_path, {split: raw_takes(lab, split)[:1] for split in ("train", "valid", "test")}
+    )
+    sixdof_data.predict(run, other, tmp_path / "b", warn=said.append)
+    assert "does not say which takes" in said[0]
+    with pytest.raises(sixdof_data.SixdofError, match="other data"):
+        sixdof_data.train(other, run, **QUICK)
+    sixdof_data.train(lab / "out", run, **QUICK)
+    assert (run / "run.json").read_text() == (lab / "mmtm/run.json").read_text()
+
+
+def test_a_gpus_workers_do_not_run_the_script_again(tmp_path):
+    if "fork" not in multiprocessing.get_all_start_methods():
+        assert "num_workers" not in loader_options(torch.device("cuda"))
+        return
+    (tmp_path / "unguarded.py").write_text(
+        "import multiprocessing, torch\n"
+        "from sixdof_data.models.trainer import loader_options\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "loader = torch.utils.data.DataLoader(range(4), 2, **loader_options(torch.device('cuda')))\n"
+        "print([batch.tolist() for batch in loader])\n"
+    )
+    result = subprocess.run(
+        [sys.executable, tmp_path / "unguarded.py"], capture_output=True, text=True, timeout=100
+    )
+    assert result.stdout == "[[0, 1], [2, 3]]\n", result.stderr
 
 
 def test_weights_of_release_0_1_0(lab, tmp_path):

@@ -4,7 +4,7 @@ import hashlib
 import io
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.atomic import atomic_output, write_text
 from sixdof_schemas.audibility import audible_samples
+from sixdof_schemas.clip_fingerprint import fingerprint_sound_file, group_clips
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import POOLS_FILE, Playback, Pools
 from sixdof_schemas.paths import plain_name
@@ -49,6 +50,11 @@ _READABLE = {
 _UNREADABLE = {".m4a", ".aac", ".wma", ".mp4", ".webm"}
 
 
+class StoredPools(Pools):
+    fingerprints: dict[str, str] = {}
+    """By the same checksums, so that a clip keeps its pool when its file is converted."""
+
+
 @dataclass(frozen=True, slots=True)
 class Clip:
     class_name: str
@@ -62,6 +68,7 @@ class Clip:
 class Library:
     classes: list[str]
     clips: list[Clip]
+    fingerprints: dict[str, str] = field(default_factory=dict)  # by identity
 
     def pool(self, split: SplitName) -> list[list[Clip]]:
         """The clips of each class that has any in this pool."""
@@ -79,8 +86,12 @@ class Library:
     def keep_pools(self, session: Path) -> None:
         """Store them with the session, for later ones to follow."""
         stored = _read_pools(session / POOLS_FILE)
-        if (pools := stored | {clip.identity: clip.pool for clip in self.clips if clip.pool}) != stored:
-            write_text(session / POOLS_FILE, Pools(pools=pools).model_dump_json(indent=1))
+        kept = StoredPools(
+            pools=stored.pools | {clip.identity: clip.pool for clip in self.clips if clip.pool},
+            fingerprints=stored.fingerprints | self.fingerprints,
+        )
+        if kept != stored:
+            write_text(session / POOLS_FILE, kept.model_dump_json(indent=1, exclude_defaults=True))
 
     def notes(self) -> Iterator[str]:
         for split in SPLITS:
@@ -99,26 +110,47 @@ def open_library(folder: Path, raw: Path) -> Library:
         )
     if len(clips) > MAX_CLIPS:
         raise SixdofError(f"{folder} has over {MAX_CLIPS:,} clips; choose fewer.")
-    pools = _deal(clips, _stored_pools(raw), raw)
+    stored = _stored_pools(raw)
+    fingerprints = {
+        clip.identity: stored.fingerprints.get(clip.identity) or _fingerprint(clip) for clip in clips
+    }
+    pools = _deal(clips, stored.pools, _sounds(stored.fingerprints | fingerprints, raw), raw)
     names = list(dict.fromkeys(clip.class_name for clip in clips))
-    return Library(names, [replace(clip, pool=pools[clip.identity]) for clip in clips])
+    return Library(names, [replace(clip, pool=pools[clip.identity]) for clip in clips], fingerprints)
 
 
-def _stored_pools(raw: Path) -> dict[str, SplitName]:
-    pools: dict[str, SplitName] = {}
+def _fingerprint(clip: Clip) -> str:
+    with open_sound(Path(clip.name)) as file:
+        return fingerprint_sound_file(file)
+
+
+def _sounds(fingerprints: dict[str, str], raw: Path) -> dict[str, str]:
+    """For each identity, the lowest identity of the same clip at any gain, rate or trim."""
+    identities = sorted(fingerprints)
+    try:
+        firsts = group_clips([fingerprints[identity] for identity in identities])
+    except ValueError:
+        raise SixdofError(f"A session in {raw} has a damaged {POOLS_FILE}; restore it from a copy.") from None
+    return {identity: identities[first] for identity, first in zip(identities, firsts, strict=True)}
+
+
+def _stored_pools(raw: Path) -> StoredPools:
+    merged = StoredPools()
     for path in sorted(raw.glob(f"*/{POOLS_FILE}")):
-        for identity, pool in _read_pools(path).items():
-            if pools.setdefault(identity, pool) != pool:
+        stored = _read_pools(path)
+        merged.fingerprints.update(stored.fingerprints)
+        for identity, pool in stored.pools.items():
+            if merged.pools.setdefault(identity, pool) != pool:
                 raise SixdofError(
-                    f"{path} has a clip in {pool} that another session has in {pools[identity]}; "
+                    f"{path} has a clip in {pool} that another session has in {merged.pools[identity]}; "
                     "keep sessions with different pools in different folders."
                 )
-    return pools
+    return merged
 
 
-def _read_pools(path: Path) -> dict[str, SplitName]:
+def _read_pools(path: Path) -> StoredPools:
     try:
-        return Pools.model_validate_json(path.read_bytes()).pools if path.exists() else {}
+        return StoredPools.model_validate_json(path.read_bytes()) if path.exists() else StoredPools()
     except ValidationError:
         raise SixdofError(
             f"{path} is damaged; restore it from a copy, or test clips may be trained on."
@@ -164,22 +196,40 @@ def _read(path: Path, sample_rate: int) -> Floats:
         return result
 
 
-def _deal(clips: Sequence[Clip], stored: dict[str, SplitName], raw: Path) -> dict[str, SplitName]:
-    """In the order of their checksums, so that two labs with the same clips get the same pools."""
-    pools = dict(stored)
+def _deal(
+    clips: Sequence[Clip], stored: dict[str, SplitName], sounds: dict[str, str], raw: Path
+) -> dict[str, SplitName]:
+    """Each identity's pool. All versions of one sound get the same, unless sessions have stored others.
+
+    Sounds are dealt in the order of their checksums, so that two labs with the same clips get the same pools.
+    """
+    pool_of_sound = {sounds.get(identity, identity): pool for identity, pool in sorted(stored.items())}
     for clip in clips:
-        if clip.pool and pools.setdefault(clip.identity, clip.pool) != clip.pool:
-            raise SixdofError(
-                f"{clip.name} is in a {clip.pool} folder, "
-                f"but the same sound is a {pools[clip.identity]} clip "
-                f"(here or in a session in {raw}); move it there, or remove it."
-            )
+        if clip.pool:
+            earlier = stored.get(clip.identity) or pool_of_sound.setdefault(sounds[clip.identity], clip.pool)
+            if earlier != clip.pool:
+                raise SixdofError(
+                    f"{clip.name} is in a {clip.pool} folder, but the same sound is a {earlier} clip "
+                    f"(here or in a session in {raw}); move it there, or remove it."
+                )
     held: Counter[tuple[str, SplitName]] = Counter()
-    for clip in sorted(clips, key=lambda clip: (clip.identity not in pools, clip.identity)):
-        have = np.array([held[clip.class_name, split] for split in SPLIT_SHARES])
-        lack = np.array(list(SPLIT_SHARES.values())) * (have.sum() + 1) - have + (have == 0) * 1e6
-        held[clip.class_name, pools.setdefault(clip.identity, list(SPLIT_SHARES)[lack.argmax()])] += 1
-    return pools
+    for class_name, sound in sorted(
+        dict.fromkeys((clip.class_name, sounds[clip.identity]) for clip in clips),
+        key=lambda entry: (entry[1] not in pool_of_sound, entry[1]),
+    ):
+        if sound not in pool_of_sound:
+            pool_of_sound[sound] = _neediest_pool([held[class_name, split] for split in SPLIT_SHARES])
+        held[class_name, pool_of_sound[sound]] += 1
+    return {clip.identity: pool_of_sound[sounds[clip.identity]] for clip in clips} | stored
+
+
+def _neediest_pool(counts: list[int]) -> SplitName:
+    """An empty pool, or else the one furthest below its share. `counts` follow `SPLIT_SHARES`."""
+    have = np.array(counts)
+    lack = np.array(list(SPLIT_SHARES.values())) * (have.sum() + 1) - have
+    if not have.all():
+        lack[have > 0] = -np.inf
+    return list(SPLIT_SHARES)[int(lack.argmax())]
 
 
 def fade(sound: Floats, sample_rate: int) -> Floats:

@@ -7,8 +7,10 @@ from pydantic import BaseModel, Field
 from sixdof_schemas.raw import Vector
 from sixdof_schemas.settings import Settings
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 RUN_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "run.json", "weights.safetensors", "checkpoint.safetensors"
+# Base 64 of any number of five-byte peaks.
+_WHOLE_PEAKS = "^([A-Za-z0-9+/]{20})*([A-Za-z0-9+/]{7}=|[A-Za-z0-9+/]{14}==)?$"
 ModelName = Literal["baseline", "senet", "concat", "mmtm"]
 
 
@@ -62,6 +64,28 @@ class Carry(BaseModel, frozen=True, use_attribute_docstrings=True):
     """A frame at this turning speed counts half."""
 
 
+class LearntTake(BaseModel, use_attribute_docstrings=True):
+    name: str
+    """`session/take`, as it was called then."""
+    split: Literal["train", "valid"]
+    fingerprint: Annotated[str, Field(pattern="^[0-9a-f]*$")]
+    """As in the dataset's index."""
+
+
+class LearntClip(BaseModel, use_attribute_docstrings=True):
+    name: str
+    clip_id: str
+    fingerprint: Annotated[str, Field(pattern=_WHOLE_PEAKS)] | None
+    """Both as in clips.parquet."""
+
+
+class Learnt(BaseModel):
+    """The takes and clips of a run's training and validation recordings."""
+
+    takes: list[LearntTake]
+    clips: list[LearntClip]
+
+
 class Run(BaseModel, use_attribute_docstrings=True):
     format: int = RUN_FORMAT
     training: Training
@@ -78,3 +102,12 @@ class Run(BaseModel, use_attribute_docstrings=True):
     """A checksum of the training and validation recordings."""
     carry: Carry | None = None
     """Set when training has finished."""
+    learnt: Learnt | None
+    """Null in a run that was begun in format 1."""
+
+
+def migrate_run(stored: dict[str, Any]) -> dict[str, Any]:
+    """The contents of a run.json of any earlier format, in the current one."""
+    if stored.get("format", 1) == 1:
+        return stored | {"format": 2, "learnt": None}
+    return stored

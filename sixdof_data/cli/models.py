@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 carry_option = click.option("--carry", is_flag=True, help="Carry estimates through the head's motion.")
 
 
+def _warn(text: str) -> None:
+    click.echo(f"Warning: {text}", err=True)
+
+
 def training_options(command: Command) -> Command:
     for option in (
         scheme_option,
@@ -65,7 +69,9 @@ def train(dataset: Path, run: Path, **options: Any) -> None:
         )
 
     with progress_bar("Training") as progress:
-        history = training.train(dataset, run, progress=progress, announce=announce, **given(**options))
+        history = training.train(
+            dataset, run, progress=progress, announce=announce, warn=_warn, **given(**options)
+        )
     if history:
         best = min(history, key=lambda epoch: epoch.valid_loss)
         click.echo(
@@ -81,18 +87,21 @@ def train(dataset: Path, run: Path, **options: Any) -> None:
 @click.argument("destination", type=PATH)
 @carry_option
 @click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", help="Of a dataset.")
+@click.option("--allow-learnt", is_flag=True, help="Also predict test takes that the run learnt from.")
 @filter_options
 def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
     """Write DCASE CSV files for a dataset's test split, or for a raw take.
 
     \b
     sixdof predict runs/first out/ predicted/ --carry
-    sixdof predict runs/first raw/s01/take-001 one/
+    sixdof predict runs/first raw/s09/take-001 one/
     """
     from sixdof_data.models import prediction
 
     with progress_bar("Predicting") as progress:
-        files = prediction.predict(run, source, destination, progress=progress, **given(**options))
+        files = prediction.predict(
+            run, source, destination, progress=progress, warn=_warn, **given(**options)
+        )
     click.echo(f"Wrote {count(files, 'file')} to {destination}.")
 
 
@@ -194,6 +203,7 @@ def experiments(dataset: Path, destination: Path, **options: Any) -> None:
             destination,
             progress=progress,
             say=lambda text: click.echo(text, err=True),
+            warn=_warn,
             **given(**options),
         )
     click.echo(tables(results))

@@ -3,20 +3,25 @@
 import numpy as np
 
 from sixdof_data.dataset.records import TakeRecord
-from sixdof_data.labels.take import LabelledTake
+from sixdof_data.labels.activity import read_fingerprint
+from sixdof_data.labels.take import ClipUse, LabelledTake
 from sixdof_schemas import built
 
 
 def clip_rows(record: TakeRecord, labelled: LabelledTake) -> list[built.ClipRow]:
-    starts = [round(row.start_s * labelled.fps) for row in record.recordings]
-    heard = {
-        (int(recording), use.clip, use.identity)
-        for use in labelled.clips
-        for recording in np.unique(
-            np.searchsorted(starts, use.frames[labelled.kept[use.frames]], "right") - 1
-        )
-    }
+    """One row for each clip and each recording that keeps a frame of it."""
+    first_frames = [round(row.start_s * labelled.fps) for row in record.recordings]
+    heard: dict[tuple[int, str], ClipUse] = {}
+    for use in labelled.clips:
+        kept_frames = use.frames[labelled.kept[use.frames]]
+        for position in np.unique(np.searchsorted(first_frames, kept_frames, "right") - 1):
+            heard[int(position), use.clip] = use
     return [
-        built.ClipRow(recording=record.recordings[recording].recording, clip=clip, clip_id=identity)
-        for recording, clip, identity in sorted(heard)
+        built.ClipRow(
+            recording=record.recordings[position].recording,
+            clip=clip,
+            clip_id=use.identity,
+            fingerprint=read_fingerprint(use.path),
+        )
+        for (position, clip), use in sorted(heard.items())
     ]

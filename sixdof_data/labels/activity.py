@@ -12,9 +12,12 @@ from sixdof_data.takes.clock import Clock
 from sixdof_data.takes.playback import Event
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.audibility import audible_spans_s, block_power, block_size
+from sixdof_schemas.clip_fingerprint import fingerprint_sound_file
 from sixdof_schemas.errors import SixdofError
+from sixdof_schemas.sound import open_sound
 
 MAX_CLIP_HOURS = 2
+_fingerprints: dict[str, str] = {}  # by identity
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,6 +50,15 @@ def _read_activity(path: Path, _version: object) -> Activity:
             powers.append(block_power(sound, size))
     audible_s = np.minimum(audible_spans_s(np.concatenate(powers), size / rate), samples / rate)
     return Activity(samples / rate, audible_s, identity.hexdigest(), np.concatenate(powers, dtype=np.float32))
+
+
+def read_fingerprint(path: Path) -> str:
+    """The clip's fingerprint. A process computes it once, however many sessions keep a copy of the clip."""
+    identity = read_activity(path).identity
+    if identity not in _fingerprints:
+        with open_sound(path) as file:
+            _fingerprints[identity] = fingerprint_sound_file(file)
+    return _fingerprints[identity]
 
 
 def sounding_s(event: Event, clip: Activity | None, clock: Clock) -> Floats:

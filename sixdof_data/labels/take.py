@@ -24,6 +24,7 @@ MAX_LABELS = 20_000_000
 @dataclass(frozen=True, slots=True, eq=False)
 class ClipUse:
     clip: str
+    path: Path
     identity: str
     frames: Ints
 
@@ -124,7 +125,7 @@ def _activity(take: RawTake, fps: int, frames: int) -> tuple[Ints, list[ClipUse]
         if count > MAX_LABELS:
             raise SixdofError(f"{playback} gives over {MAX_LABELS:,} labels; divide the take.")
         if event.clip and clip:
-            uses.append(ClipUse(event.clip, clip.identity, sounding))
+            uses.append(ClipUse(event.clip, session.folder / event.clip, clip.identity, sounding))
             if not len(clip.audible_s):
                 silent.add(event.clip)
     active = np.column_stack(np.unravel_index(np.unique(np.concatenate(keys)), (frames, classes, tracks)))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import xxhash
 
 from sixdof_data.dataset.loader import load
 from sixdof_data.features.kinds import default_channels
+from sixdof_data.models.learnt import Warn, python_warning
 from sixdof_data.models.prediction import predict
 from sixdof_data.models.training import train
 from sixdof_data.scores.display import STYLES, align, cell
@@ -73,6 +75,7 @@ def run_experiments(
     channels: Sequence[int] | None = None,
     upright_channels: Sequence[int] = _UPRIGHT_CHANNELS,
     say: Callable[[str], None] = lambda text: None,
+    warn: Warn = python_warning,
     **options: Any,
 ) -> dict[str, Any]:
     """Each row's scores over its seeds. A rerun goes on where it stopped. `options` are `train`'s."""
@@ -91,15 +94,16 @@ def run_experiments(
     shards = load(dataset, split="test", scheme=scheme).index["shard_xxh128"]
     tested = xxhash.xxh3_64_hexdigest(" ".join(shards).encode())[:8]  # a changed test split is predicted anew
     predictions: dict[str, list[Path]] = {name: [] for name in chosen}
+    warn_once = cache(warn)
     for seed in range(seeds):  # outermost, so that a stopped run has every row
         for name, row in chosen.items():
             run = folder / f"{row.run}-seed{seed}"
             say(f"({name}) {row.title}, seed {seed}")
             own = level + list(upright_channels) * (row.run == "G")
-            train(dataset, run, **{**options, **row.training, "seed": seed, "channels": own})
+            train(dataset, run, warn=warn_once, **{**options, **row.training, "seed": seed, "channels": own})
             predictions[name].append(run / f"test-{tested}{'-carried' * row.carry}")
             if not predictions[name][-1].exists():
-                predict(run, dataset, predictions[name][-1], carry=row.carry)
+                predict(run, dataset, predictions[name][-1], carry=row.carry, warn=warn_once)
     results = {name: evaluate(dataset, folders, scheme=scheme) for name, folders in predictions.items()}
     write_text(folder / "results.json", json.dumps(results, indent=1))
     write_text(folder / "tables.txt", tables(results))

@@ -1,29 +1,43 @@
 """`predict`: running a model over a dataset's split or a raw take."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from sixdof_data.dataset.index import require_recordings
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.records import take_stem
+from sixdof_data.dataset.shared_clips import read_clips
+from sixdof_data.labels.activity import read_activity, read_fingerprint
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.table import LABEL_TYPE
 from sixdof_data.models.decoding import Decoder
+from sixdof_data.models.learnt import (
+    Warn,
+    describe_learnt,
+    name_fingerprints,
+    python_warning,
+    refuse_learnt_takes,
+    warn_of_learnt_clips,
+)
 from sixdof_data.models.listening import Listener, replay
 from sixdof_data.models.runs import Model, best_device
+from sixdof_data.models.training_data import choose_data
 from sixdof_data.parallel import Progress
 from sixdof_data.scores.counting import ANGLE, FAR, HITS, count
-from sixdof_data.takes.session import is_take
+from sixdof_data.takes.fingerprint import fingerprint_audio
+from sixdof_data.takes.session import RawTake, is_take, read_lone_take
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.atomic import atomic_folder, write_bytes
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.paths import PathLike
-from sixdof_schemas.run import Carry
+from sixdof_schemas.run import Carry, Learnt
 from sixdof_schemas.text import folded
 
 _CARRIES = [
@@ -34,6 +48,7 @@ _CARRIES = [
     ),
 ]
 _TUNING_RECORDINGS = 60
+_BLOCK_S = 10  # of a raw take, heard at once
 
 
 def predict(
@@ -43,46 +58,112 @@ def predict(
     *,
     carry: bool = False,
     split: str = "test",
+    allow_learnt: bool = False,
     progress: Progress | None = None,
+    warn: Warn = python_warning,
     **filters: Any,
 ) -> int:
-    """Write one DCASE CSV a recording into the new folder `destination`, and give how many."""
-    model, folder = Model.load(Path(run)), Path(source)
+    """Write one DCASE CSV a recording into the new folder `destination`, and give how many.
+
+    A test take or a raw take that the run learnt from is refused, unless `allow_learnt` is set.
+    `warn` is told of learnt clips in such takes.
+    """
+    model = Model.load(Path(run))
+    folder = Path(source)
     if folder.is_file():
         raise SixdofError(f"{folder} is a file; name a dataset, or a raw take's folder.")
     if is_take(folder):
-        listener = Listener(model, carry)
-        labels = np.concatenate(
-            [
-                np.empty(0, LABEL_TYPE),
-                *(listener.push(*block) for block in replay(model, folder, 10 * model.run.fps)),
-            ]
-        )
-        with atomic_folder(Path(destination)) as out:
-            write_bytes(
-                out / f"{take_stem(folder.resolve().parent.name, folder.resolve().name)}.csv",
-                dcase_csv(labels),
-            )
+        _check_raw_take(model, folder, allow_learnt, warn)
+        _predict_raw_take(model, folder, Path(destination), carry)
         return 1
     data = load(folder, split=split, scheme=model.run.training.scheme, **filters)
     require_recordings(folder, data.index, split)
-    classes = model.run.classes
-    if data.fps != model.run.fps or [folded(name) for name in data.classes[: len(classes)]] != list(
-        map(folded, classes)
-    ):
-        raise SixdofError(
-            f"{folder} has other classes or another rate than {run}, "
-            f"which knows {', '.join(classes[:20])} at {model.run.fps} fps."
-        )
-    for channels, sample_rate in set(zip(data.index["channels"], data.index["sample_rate"], strict=True)):
-        model.require_array(folder, data.microphones_m, channels, sample_rate)
+    _require_same_form(model, folder, data)
+    _check_test_split(model, data, allow_learnt, warn)
     with atomic_folder(Path(destination)) as out:
         for done, (name, vectors, motion) in enumerate(outputs(model, data, range(len(data))), 1):
-            labels = Decoder(len(classes), data.fps, model.carry(carry)).push(vectors, motion)
+            labels = Decoder(len(model.run.classes), data.fps, model.carry(carry)).push(vectors, motion)
             write_bytes(out / f"{Path(name).name}.csv", dcase_csv(labels))
             if progress:
                 progress(done, len(data))
     return len(data)
+
+
+def _predict_raw_take(model: Model, folder: Path, destination: Path, carry: bool) -> None:
+    listener = Listener(model, carry)
+    labels = [np.empty(0, LABEL_TYPE)]
+    for audio, motion in replay(model, folder, _BLOCK_S * model.run.fps):
+        labels.append(listener.push(audio, motion))
+    stem = take_stem(folder.resolve().parent.name, folder.resolve().name)
+    with atomic_folder(destination) as out:
+        write_bytes(out / f"{stem}.csv", dcase_csv(np.concatenate(labels)))
+
+
+def _require_same_form(model: Model, folder: Path, data: Dataset) -> None:
+    """The classes, frame rate, microphones and sample rate must be those that the model knows."""
+    classes = model.run.classes
+    same_classes = list(map(folded, data.classes[: len(classes)])) == list(map(folded, classes))
+    if data.fps != model.run.fps or not same_classes:
+        raise SixdofError(
+            f"{folder} has other classes or another rate than {model.folder}, "
+            f"which knows {', '.join(classes[:20])} at {model.run.fps} fps."
+        )
+    for channels, sample_rate in set(zip(data.index["channels"], data.index["sample_rate"], strict=True)):
+        model.require_array(folder, data.microphones_m, channels, sample_rate)
+
+
+def _check_test_split(model: Model, data: Dataset, allow_learnt: bool, warn: Warn) -> None:
+    test = data.index[data.index["split"] == "test"]
+    if test.empty:
+        return
+    learnt = model.run.learnt or _work_out_learnt(model, data.folder)
+    if learnt is None:
+        warn(_unknown_takes(model))
+        return
+    if not allow_learnt:
+        takes = name_fingerprints(data.folder, test)
+        refuse_learnt_takes(model.folder, learnt, takes, "train a new run on these splits")
+    warn_of_learnt_clips(model.folder, learnt, data.folder, read_clips(data.folder, test), warn)
+
+
+def _check_raw_take(model: Model, folder: Path, allow_learnt: bool, warn: Warn) -> None:
+    take = read_lone_take(folder)
+    model.require_array(
+        folder, take.session.settings.rig.microphones, take.audio.channels, take.audio.sample_rate
+    )
+    learnt = model.run.learnt
+    if learnt is None:
+        warn(_unknown_takes(model))
+        return
+    if not allow_learnt:
+        takes = [(str(folder), fingerprint_audio(take.audio))]
+        refuse_learnt_takes(model.folder, learnt, takes, "name another take")
+    warn_of_learnt_clips(model.folder, learnt, folder, _clips_of(take), warn)
+
+
+def _clips_of(take: RawTake) -> pd.DataFrame:
+    rows = []
+    for clip in {event.clip for event in take.events if event.clip}:
+        path = take.session.folder / clip
+        with suppress(SixdofError):  # predicting needs no clip, so a lost one does not stop it
+            rows.append((clip, read_activity(path).identity, read_fingerprint(path)))
+    return pd.DataFrame(rows, columns=["path", "clip_id", "fingerprint"])
+
+
+def _work_out_learnt(model: Model, folder: Path) -> Learnt | None:
+    """For a run of format 1, if this dataset and its splits are what it was trained on."""
+    with suppress(SixdofError):  # such as a dataset with test takes only
+        chosen = choose_data(folder, model.run.training)
+        if chosen.has_sound_of(model):
+            return describe_learnt(folder, chosen.both.index)
+    return None
+
+
+def _unknown_takes(model: Model) -> str:
+    return (
+        f"{model.folder} is from an earlier sixdof and does not say which takes it learnt from, so these may "
+        "be among them; to record them, repeat its `sixdof train` command on the dataset and splits it had."
+    )
 
 
 def outputs(

@@ -11,15 +11,14 @@ import numpy as np
 import safetensors.torch
 import torch
 import xxhash
-from pydantic import ValidationError
 
 from sixdof_data.dataset.mirror import same_array
 from sixdof_data.features import SalsaLite
 from sixdof_data.models.network import Network
 from sixdof_schemas.arrays import Floats
-from sixdof_schemas.atomic import write_bytes
+from sixdof_schemas.atomic import write_bytes, write_text
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.run import RUN_FILE, RUN_FORMAT, WEIGHTS_FILE, Carry, Run
+from sixdof_schemas.run import RUN_FILE, RUN_FORMAT, WEIGHTS_FILE, Carry, Run, migrate_run
 
 
 def best_device() -> torch.device:
@@ -44,15 +43,19 @@ def read_run(folder: Path) -> Run:
     if not path.is_file():
         raise SixdofError(f"{path} is missing; name a folder that `sixdof train` wrote.")
     try:
-        run = Run.model_validate_json(path.read_bytes())
+        run = Run.model_validate(migrate_run(json.loads(path.read_bytes())))
         SalsaLite(**run.features)
-    except (ValidationError, TypeError):
+    except (ValueError, TypeError, AttributeError, RecursionError):
         raise SixdofError(
             f"{path} is damaged, or from a later sixdof; restore it, or upgrade sixdof."
         ) from None
     if run.format > RUN_FORMAT:
         raise SixdofError(f"{path} is from a later sixdof; upgrade sixdof.")
     return run
+
+
+def write_run(folder: Path, run: Run) -> None:
+    write_text(folder / RUN_FILE, run.model_dump_json(indent=1))
 
 
 def save_tensors(path: Path, tensors: Mapping[str, torch.Tensor], notes: Any = None) -> None:

@@ -8,19 +8,29 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 import torch
-import xxhash
 from pydantic import ValidationError
 from torch import distributed
 
-from sixdof_data.dataset.index import clean_filters, take_keys
+from sixdof_data.dataset.index import clean_filters
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.mirror import mirror_channels
+from sixdof_data.dataset.shared_clips import shared_clip_warnings, shared_clips
 from sixdof_data.features.kinds import SalsaLite, default_channels
+from sixdof_data.models.learnt import Warn, describe_learnt, python_warning
 from sixdof_data.models.prediction import choose_carry
-from sixdof_data.models.runs import Model, best_device, load_tensors, make_network, read_run, save_tensors
+from sixdof_data.models.runs import (
+    Model,
+    best_device,
+    load_tensors,
+    make_network,
+    read_run,
+    save_tensors,
+    write_run,
+)
 from sixdof_data.models.trainer import Epoch, Trainer
+from sixdof_data.models.training_data import TrainingData, choose_data
 from sixdof_data.parallel import Progress
 from sixdof_schemas.atomic import atomic_output, write_text
 from sixdof_schemas.errors import SixdofError
@@ -39,11 +49,12 @@ def train(
     cache: bool = True,
     progress: Progress | None = None,
     announce: Callable[[Epoch], None] | None = None,
+    warn: Warn = python_warning,
     **options: Any,
 ) -> list[Epoch]:
     """Train into the folder `run`, or go on there.
 
-    `options` are `Training`'s fields, and filters of the index.
+    `options` are `Training`'s fields, and filters of the index. `warn` is told of clips that splits share.
     """
     own = {name: options.pop(name) for name in options.keys() & Training.model_fields.keys()}
     if preset not in (None, "paper"):
@@ -54,13 +65,15 @@ def train(
         )
     except ValidationError as error:
         raise SixdofError(f"Cannot train: {explain(error)}.") from None
-    folder, (training, validation) = Path(run), _choose_data(Path(dataset), settings)
-    described = _describe(training, validation, settings)
-    features, channels = SalsaLite(**described.features), described.channels
-    mirror, cache = (
-        settings.mirror and _is_symmetric(training, channels),
-        cache and os.access(training.folder, os.W_OK),
-    )
+    folder = Path(run)
+    chosen = choose_data(Path(dataset), settings)
+    training = chosen.training
+    validation = chosen.validation
+    described = _describe(chosen, settings)
+    features = SalsaLite(**described.features)
+    channels = described.channels
+    mirror = settings.mirror and _is_symmetric(training, channels)
+    cache = cache and os.access(training.folder, os.W_OK)
     reading: dict[str, Any] = {"targets": "multi_accdoa", "features": features, "cache": cache}
     seconds = min(settings.seconds, *(data.index["duration_s"].max() for data in (training, validation)))
     windows = (
@@ -70,7 +83,9 @@ def train(
     with _processes() as (rank, processes), ExitStack() as stack:
         if rank == 0:
             stack.enter_context(writing(folder))
-            if _begin(folder, described).carry:
+            stored = _begin(folder, described, chosen)
+            _warn_of_shared_clips(chosen, settings, warn)
+            if stored.carry:
                 return [Epoch(**epoch) for epoch in load_tensors(folder / CHECKPOINT_FILE)[1]]
         elif (folder / RUN_FILE).exists() and read_run(folder).carry:
             return []
@@ -99,37 +114,23 @@ def train(
         if rank == 0:
             _draw_curves(folder / "curves.png", history)
             carry = choose_carry(Model.load(folder), validation, cache)
-            write_text(
-                folder / RUN_FILE, described.model_copy(update={"carry": carry}).model_dump_json(indent=1)
-            )
+            write_run(folder, described.model_copy(update={"carry": carry}))
     return history if rank == 0 else []
 
 
-def _choose_data(folder: Path, settings: Training) -> tuple[Dataset, Dataset]:
-    training, validation = (
-        load(folder, split=split, scheme=settings.scheme, **settings.filters) for split in ("train", "valid")
-    )
-    if not len(training) or not len(validation):
-        raise SixdofError(
-            f"{folder} has no {'valid' if len(training) else 'train'} recording"
-            f"{' under these filters' * bool(settings.filters)}; add takes. "
-            "`sixdof info` shows what it holds."
-        )
-    if settings.share < 1:  # the same share of each subset's takes
-        keys = take_keys(training.index)
-        rank = (
-            keys.map(lambda key: xxhash.xxh3_64_hexdigest(key.encode()))
-            .groupby(training.index["subset"])
-            .rank(method="dense")
-        )
-        kept = rank <= np.ceil(rank.groupby(training.index["subset"]).transform("max") * settings.share)
-        training = load(folder, scheme=settings.scheme, recording=training.index["recording"][kept])
-    return training, validation
+def _warn_of_shared_clips(chosen: TrainingData, settings: Training, warn: Warn) -> None:
+    """Against the whole test split, since `predict` does not follow the run's filters."""
+    folder = chosen.both.folder
+    test = load(folder, split="test", scheme=settings.scheme)
+    shared, _ = shared_clips(folder, pd.concat([chosen.both.index, test.index]))
+    for warning in shared_clip_warnings(shared):
+        warn(warning)
 
 
-def _describe(training: Dataset, validation: Dataset, settings: Training) -> Run:
-    both = load(training.folder, recording=[*training.index["recording"], *validation.index["recording"]])
-    index, microphones_m = both.index, both.microphones_m
+def _describe(chosen: TrainingData, settings: Training) -> Run:
+    both = chosen.both
+    index = both.index
+    microphones_m = both.microphones_m
     channels = settings.channels or default_channels(int(index["channels"].min()))
     both.windows(1 / both.fps, channels)  # names a missing channel, or mixed rates
     return Run(
@@ -141,9 +142,8 @@ def _describe(training: Dataset, validation: Dataset, settings: Training) -> Run
         channels=channels,
         array_channels=index["channels"].min(),
         microphones_m=None if microphones_m is None else microphones_m[channels].tolist(),
-        data=xxhash.xxh3_128_hexdigest(
-            " ".join([*training.index["recording"], *index["shard_xxh128"]]).encode()
-        ),
+        data=chosen.checksum,
+        learnt=describe_learnt(both.folder, index),
     )
 
 
@@ -174,23 +174,41 @@ def _processes() -> Iterator[tuple[int, int]]:
         distributed.destroy_process_group()
 
 
-def _begin(folder: Path, run: Run) -> Run:
+def _begin(folder: Path, run: Run, chosen: TrainingData) -> Run:
+    """Start the run's folder, or check that it holds this same run. Gives what it holds."""
     if not (folder / RUN_FILE).exists():
         if any(not path.name.startswith(".") and path.name != STATE_FOLDER for path in folder.iterdir()):
             raise SixdofError(f"{folder} holds files that are no run; name a new folder.")
-        write_text(folder / RUN_FILE, run.model_dump_json(indent=1))
+        write_run(folder, run)
     stored = read_run(folder)
-    ours, theirs = ({**one.training.model_dump(), "data": one.data} for one in (run, stored))
-    if different := [
-        "other data" if name == "data" else f"{name} {theirs[name]}"
-        for name in ours
-        if ours[name] != theirs[name]
-    ]:
+    asked = run.training.model_dump()
+    different = [
+        f"{name} {value}" for name, value in stored.training.model_dump().items() if value != asked[name]
+    ]
+    if not different and not _has_same_data(folder, stored, run, chosen):
+        different.append("other data")
+    if different:
         raise SixdofError(
             f"{folder} was begun with {' and '.join(different)}; repeat its settings to go on, "
             "or name a new folder."
         )
+    if stored.learnt is None:
+        stored = run.model_copy(update={"carry": stored.carry})
+        write_run(folder, stored)
     return stored
+
+
+def _has_same_data(folder: Path, stored: Run, run: Run, chosen: TrainingData) -> bool:
+    """A run of format 1 may have been begun before a rebuild brought its dataset to a later format."""
+    if stored.data == run.data:
+        return True
+    if stored.learnt is not None:
+        return False
+    if not (folder / WEIGHTS_FILE).exists():
+        return True  # it has learnt nothing yet
+    form = {"classes", "fps", "sample_rate", "channels"}
+    same_form = stored.model_dump(include=form) == run.model_dump(include=form)
+    return same_form and chosen.has_sound_of(Model.load(folder))
 
 
 def _keep_epoch(folder: Path, trainer: Trainer, history: list[Epoch]) -> None:
