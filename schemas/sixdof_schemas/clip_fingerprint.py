@@ -32,18 +32,17 @@ _RIVALS = 8
 _STORED_PEAK = np.dtype([("time", "<u2"), ("frequency", "<u2"), ("level", "u1")])
 _STEPS_A_UNIT = np.array([1000, 8, -4])  # of a second, a hertz and a decibel below the strongest peak
 
-# Chosen on ESC-10 clips and the simulator's, between copies and different clips of one class.
+# These join no two of 40 ESC-10 clips and the simulator's 1,680. Tolerances about twice as wide begin to.
 _TIME_TOLERANCE_S = 0.004
 _FREQUENCY_TOLERANCE_HZ = 3.0
-_LEVEL_TOLERANCE_DB = 1.0
+_LEVEL_TOLERANCE_DB = 2.0
 _MIN_COMMON_PEAKS = 5
-_MIN_COMMON_SHARE = 0.4  # of the peaks of the clip that has fewer
+_MIN_COMMON_SHARE = 0.3  # of the peaks of the clip that has fewer
 
 # Only clips that share keys are compared. A key is three nearby peaks, on a grid this coarse.
 _KEY_TIME_S = 0.032
 _KEY_FREQUENCY_HZ = 16
 _KEY_NEIGHBOURS = 4
-_MIN_COMMON_KEYS = 2
 _MAX_CLIPS_A_KEY = 16  # that each clip is paired with, which keeps the time linear
 
 
@@ -193,10 +192,8 @@ def _candidate_pairs(peaks: dict[int, Floats]) -> list[list[int]]:
     for distance in range(1, _MAX_CLIPS_A_KEY + 1):
         same_key = np.flatnonzero(keys[distance:] == keys[:-distance])
         pair_numbers.append(clips[same_key] * span + clips[same_key + distance])
-    numbers, common_keys = np.unique(np.concatenate(pair_numbers), return_counts=True)
-    pairs: list[list[int]] = np.column_stack(
-        np.divmod(numbers[common_keys >= _MIN_COMMON_KEYS], span)
-    ).tolist()
+    numbers = np.unique(np.concatenate(pair_numbers))
+    pairs: list[list[int]] = np.column_stack(np.divmod(numbers, span)).tolist()
     return pairs
 
 

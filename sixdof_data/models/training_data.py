@@ -63,4 +63,6 @@ def _share_of(index: pd.DataFrame, share: float) -> "pd.Series[str]":
     lots = take_keys(index).map(lambda key: xxhash.xxh3_64_hexdigest(key.encode()))
     rank = (lots + take_ids(index)).groupby(index["subset"]).rank(method="dense")
     takes_in_subset = rank.groupby(index["subset"]).transform("max")
-    return index["recording"][rank <= np.ceil(takes_in_subset * share)]
+    kept = index[rank <= np.ceil(takes_in_subset * share)]
+    recordings: pd.Series[str] = kept["recording"]
+    return recordings
