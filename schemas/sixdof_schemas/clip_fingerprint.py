@@ -43,6 +43,7 @@ _MIN_COMMON_SHARE = 0.3  # of the peaks of the clip that has fewer
 _KEY_TIME_S = 0.032
 _KEY_FREQUENCY_HZ = 16
 _KEY_NEIGHBOURS = 4
+_MIN_COMMON_KEYS = 2  # one alone is mostly chance
 _MAX_CLIPS_A_KEY = 16  # that each clip is paired with, which keeps the time linear
 
 
@@ -192,7 +193,8 @@ def _candidate_pairs(peaks: dict[int, Floats]) -> list[list[int]]:
     for distance in range(1, _MAX_CLIPS_A_KEY + 1):
         same_key = np.flatnonzero(keys[distance:] == keys[:-distance])
         pair_numbers.append(clips[same_key] * span + clips[same_key + distance])
-    numbers = np.unique(np.concatenate(pair_numbers))
+    numbers, common_keys = np.unique(np.concatenate(pair_numbers), return_counts=True)
+    numbers = numbers[common_keys >= _MIN_COMMON_KEYS]
     pairs: list[list[int]] = np.column_stack(np.divmod(numbers, span)).tolist()
     return pairs
 
