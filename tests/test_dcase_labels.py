@@ -10,7 +10,7 @@ from sixdof_schemas.columns import column_names
 
 def read(tmp_path, text, *arguments):
     (tmp_path / "a.csv").write_bytes(text.encode())
-    return np.array(read_dcase(tmp_path / "a.csv", *arguments).tolist())
+    return np.array(read_dcase(tmp_path / "a.csv", *arguments, classes=["a", "b"]).tolist())
 
 
 def test_the_table_has_the_stored_columns():
@@ -64,7 +64,7 @@ def test_a_file_that_fits_two_dialects_is_asked_about(tmp_path, text, dialects):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("0,1,0,90,-5\n1,1,0,nan,-5\n", "line 2: 'nan'"),
+        ("0,1,0,90,-5\n1,1,0,nan,-5\n", "line 2: column 4 is 'nan'"),
         ("0,1,0,90,-5\n1,1,0,90\n", "line 2: 4 values"),
         ("0.5,1,0,90,-5\n", "label 1"),
         ("0,1,0,400,500\n", "fits no"),
@@ -87,3 +87,50 @@ def test_real_files(name, skip, unit_m):
     path = SHARED / f"data/labels/{name}.csv"
     expected = [list(map(float, line.split(","))) for line in path.read_text().splitlines()[skip:]]
     assert np.allclose(read_dcase(path).tolist(), np.multiply(expected, [1, 1, 1, 1, 1, unit_m]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1,2,3,4,5\n7,1,2,90,-45,150\n",
+        "1,2,3,4,5,6\n7,1,2,90,-45,150\n",
+        "0;1;2;3;4;5\n7;1;2;90;-45;150\n0;1;2;3;4;5\n",
+        ",0,1,2,3,4,5\n0,7,1,2,90,-45,150\n",
+        "# frame,class,track,elevation,azimuth,distance\n7,1,2,-45,90,150\n",
+        '"V1","V2","V3","V4","V5","V6"\n7,1,2,90,-45,150\n',
+        "frame,class,track,azimuth,elevation,distance\n-,-,-,deg,deg,cm\n7,1,2,90,-45,150\n",
+    ],
+)
+def test_a_header_is_never_a_label(tmp_path, text):
+    assert read(tmp_path, text).tolist() == [[7, 1, 2, 90, -45, 1.5]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "frame,class,source,azimuth,distance,onscreen\n4,3,1,-25,70,1\n",
+        "frame,class,source,azimuth,distance\n4,3,1,-25,1.5\n",
+        "4,3,1,-25,70,1\n5,3,1,-24,72,0\n",
+        "4,3,1,-25,230,1\n",
+        "4,3,1,-25,230\n",
+        "4,3,1,-25,70\n",
+    ],
+)
+def test_stereo_labels_are_refused_by_name(tmp_path, text):
+    with pytest.raises(SixdofError, match="2025's stereo format"):
+        read(tmp_path, text)
+
+
+def test_labels_that_only_resemble_stereo_ones_are_read(tmp_path):
+    assert read(tmp_path, "4,3,1,-25,70,1\n", "polar-m")[0, 4] == 70
+    assert read(tmp_path, "4,3,1,-25,70,1\n5,3,1,120,70,1\n")[0, 4] == 70
+    assert read(tmp_path, "frame,class,source,azimuth,elevation,distance\n4,3,1,-25,70,1\n")[0, 4] == 70
+
+
+def test_named_classes_need_an_order(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("whistle,0.2,0.3,10,50,1\nbell,1.2,1.3,-20,-110,2\n")
+    with pytest.raises(SixdofError, match="--classes"):
+        read_dcase(path)
+    (tmp_path / "classes.txt").write_text("Whistle\ndog\nbell\n")
+    assert read_dcase(path)["class"].tolist() == [0, 2]

@@ -67,3 +67,10 @@ def test_loading_needs_neither_torch_nor_devices(build, take):
     code = f"import sys, sixdof_data; sixdof_data.load({str(build(take))!r})[0]; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"torch", "sounddevice", "openvr", "numba"} & set(modules.split())
+
+
+def test_a_list_of_channels_is_no_filter(build, take):
+    out = build(take)
+    assert len(sixdof_data.load(out, channels=2)) == 1
+    with pytest.raises(SixdofError, match=r"windows\(channels=\[2\]\)"):
+        sixdof_data.load(out, channels=[2])

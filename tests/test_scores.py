@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.stats
+import soundfile
 
 import sixdof_data
 from lab import SHARED, Take, needs_real_data, standing
@@ -166,3 +167,48 @@ def test_a_dataset_is_broken_down_and_runs_are_summarised(sixdof):
         "has class 5"
         in sixdof("evaluate", "out", save(Path("half"), {"s_a_000000": steady([0], 5)}), status=1).stderr
     )
+
+
+def test_named_references_take_their_class_order_from_the_user(sixdof):
+    Path("r").mkdir()
+    Path("r/a.csv").write_text("whistle,0,1,0,-90,1.5\nbell,1,2,0,-90,1.5\n")
+    save(Path("p"), {"a": steady(range(10), 0) + steady(range(10, 20), 1)})
+
+    def f_score(*options):
+        return json.loads(sixdof("evaluate", "r", "p", "--json", *options).stdout)["f_score"]
+
+    assert "--classes NAME" in sixdof("evaluate", "r", "p", status=1).stderr
+    assert sixdof_data.evaluate("r", "r")["f_score"] == 1
+    assert f_score("--classes", "whistle, bell") == 1
+    assert f_score("--classes", "bell,whistle") == 0
+    Path("r/classes.txt").write_text("whistle\nbell\n")
+    assert f_score() == f_score("--classes", 2) == 1
+
+
+@pytest.mark.parametrize("fps", [5, 20, 25, 50])
+def test_one_file_at_the_wrong_frame_rate_is_named(scores, fps):
+    def events(rate):
+        return steady(range(rate, 3 * rate)) + steady(range(4 * rate, 7 * rate), 1)
+
+    assert f"seems to be {fps} fps" in scores({"a": events(10)}, {"a": events(fps)})["notes"][0]
+
+
+def test_a_miss_or_a_false_alarm_is_not_a_frame_rate(scores):
+    first = steady(range(10, 30))
+    both = first + steady(range(40, 70), 1)
+    assert not scores({"a": both}, {"a": first})["notes"]
+    assert not scores({"a": first}, {"a": both})["notes"]
+
+
+def test_shared_clips_are_warned_of(sixdof):
+    for seed, split in enumerate(["train", "test"]):
+        Take(4, seed).write("raw/s", split, split=split)
+        Path(f"raw/s/{split}/playback.csv").write_text(
+            "onset_s,offset_s,loudspeaker,class,clip\n1,2,A,dog,bark.wav\n"
+        )
+    soundfile.write("raw/s/bark.wav", np.random.default_rng(0).uniform(-0.3, 0.3, 8000), 8000)
+    sixdof("build-labels", "raw", "out")
+    sixdof("split")
+    result = sixdof("evaluate", "out", "out/labels", "--json")
+    assert "train and test share 1 clip" in result.stderr
+    assert "train and test share 1 clip" in json.loads(result.stdout)["notes"][0]

@@ -30,6 +30,11 @@ def import_() -> None:
 @click.option(
     "--audio", metavar="TEXT", help="Part of the audio folder's name, where there are several: mic or foa."
 )
+@click.option(
+    "--audio-format",
+    type=click.Choice(["mic", "foa"]),
+    help="Microphones or Ambisonics.  [default: told from the folders' names and the sound]",
+)
 @click.option("--dialect", help="Of the label files, where they fit more than one.")
 @classes_option
 @click.option("--test-fold", "test_folds", type=int, multiple=True, help="Where no folder is named test.")

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -33,6 +33,11 @@ _KINDS = ["class", "subset", "snr", "t60", "subject", "speed"]
 )
 @click.option("--channels", type=Numbers(), help="[default: 0,4,8,12 of 13 or more; otherwise all]")
 @click.option("--spatial-hz", type=float, help="SALSA-Lite's upper frequency.")
+@click.option(
+    "--audio-format",
+    type=click.Choice(["mic", "foa"]),
+    help="Of an audio file. Ambisonics (foa) is refused.  [default: told from its name and sound]",
+)
 @click.option("--mirror", is_flag=True, help="Cache the mirror images too.")
 @workers_option
 @scheduler_option
@@ -42,6 +47,7 @@ def features(
     kind: str,
     channels: list[int] | None,
     spatial_hz: float | None,
+    audio_format: Literal["mic", "foa"] | None,
     mirror: bool,
     **pool: Any,
 ) -> None:
@@ -57,11 +63,12 @@ def features(
         raise click.UsageError(
             "Give a dataset alone, or an audio file and a .npy file; --spatial-hz is for salsa_lite."
         )
+    if audio_format and not destination:
+        raise click.UsageError("--audio-format is for a file; give a dataset's to `sixdof import dcase`.")
     settings = SalsaLite(**given(spatial_hz=spatial_hz)) if kind == "salsa_lite" else MelGcc()
     if destination:
-        click.echo(
-            f"Wrote {destination}: float32 {files.write_features(source, destination, settings, channels)}."
-        )
+        shape = files.write_features(source, destination, settings, channels, audio_format)
+        click.echo(f"Wrote {destination}: float32 {shape}.")
         return
     from sixdof_data.dataset.loader import load
     from sixdof_data.features.kinds import default_channels
@@ -76,6 +83,14 @@ def features(
     )
 
 
+def _count_or_names(context: click.Context, _: click.Parameter, text: str | None) -> int | list[str] | None:
+    if text is None:
+        return None
+    if text.strip().lstrip("+-").replace(".", "").isdecimal():
+        return int(click.IntRange(1).convert(text, None, context))
+    return [name.strip() for name in text.split(",")]
+
+
 @click.command()
 @click.argument("reference", type=PATH)
 @click.argument("predictions", type=PATH, nargs=-1, required=True)
@@ -87,7 +102,11 @@ def features(
 )
 @click.option("--fps", type=click.IntRange(1, 1000), help="Of the labels.  [default: the dataset's, or 10]")
 @click.option(
-    "--classes", type=click.IntRange(1), metavar="N", help="[default: the dataset's; 13 with --as-official]"
+    "--classes",
+    metavar="N|NAME,NAME,...",
+    callback=_count_or_names,
+    help="How many, or their names in the order of their indices.  "
+    "[default: the dataset's, or those in classes.txt; 13 with --as-official]",
 )
 @click.option("--as-official", is_flag=True, help="Reproduce the official scorers, faults included.")
 @click.option("--intervals", is_flag=True, help="Add 95% jackknife intervals.")

@@ -6,7 +6,7 @@ handle to break at a fork or to pickle for a spawn, and no limit on the number o
 
 import operator
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -55,9 +55,13 @@ def load(
     scheme: str | None = None,
     **filters: Any,
 ) -> "Dataset":
-    """The recordings that match. A filter is any column of the index, with one value or a list."""
+    """The recordings that match. A filter is any column of the index, with one value or a list.
+
+    The filter `channels` is how many channels a recording has, and takes one number.
+    """
     folder = Path(dataset).absolute()
     index, description = read_index(folder)
+    _require_one_channel_count(filters.get("channels"))
     chosen = clean_filters(filters)
     require_known_values(folder, index, chosen)
     slots = int(
@@ -72,6 +76,17 @@ def load(
             raise SixdofError(f"There is no split {name!r}; {suggest(name, SPLITS)}")
         index = index[index["split"].isin(wanted)]
     return Dataset(folder, index.reset_index(drop=True), description, slots, scheme or DEFAULT_SCHEME)
+
+
+def _require_one_channel_count(channels: Any) -> None:
+    """Everywhere else, a list of channels says which ones to read."""
+    if isinstance(channels, Iterable) and not isinstance(channels, str):
+        listed = ", ".join(map(str, channels))
+        raise SixdofError(
+            f"load(channels=[{listed}]) does not choose channels; use load(...).windows(channels=[{listed}]) "
+            f"or .recording(name, channels=[{listed}]). To keep the recordings that have a certain number "
+            "of channels, give load that one number."
+        )
 
 
 def _splits(folder: Path, index: pd.DataFrame, name: str) -> "pd.Series[str]":
@@ -171,6 +186,13 @@ class Dataset:
                 )
         return found[0] if found else None
 
+    @cached_property
+    def ambisonic_recordings(self) -> set[str]:
+        """The names of those whose channels are Ambisonics, not microphones."""
+        from sixdof_data.dataset.ambisonic_recordings import ambisonic_recordings
+
+        return ambisonic_recordings(self.folder, self.index)
+
     def recording(
         self,
         recording: int | str,
@@ -264,6 +286,7 @@ class Dataset:
         from sixdof_data.dataset.feature_store import FeatureStore
 
         self._require_channels(self._places, channels)
+        self._require_microphones(self._places)
         sides = [channels, *([mirror_channels(self.microphones_m, channels)] if mirror and len(self) else [])]
         pool = Cluster.at(scheduler, self.folder / INDEX_FILE) or workers
         return FeatureStore.of(self.folder, features, True).fill(self._places, sides, pool, progress)
@@ -278,9 +301,10 @@ class Dataset:
         """Fitted on the whole training split of this scheme, whatever this selection holds."""
         from sixdof_data.dataset.feature_store import FeatureStore
 
-        training = load(self.folder, split="train", scheme=self.scheme)._places
-        self._require_channels(training, channels)
-        return FeatureStore.of(self.folder, features, cache).fit(training, channels)
+        training = load(self.folder, split="train", scheme=self.scheme)
+        self._require_channels(training._places, channels)
+        training._require_microphones(training._places)
+        return FeatureStore.of(self.folder, features, cache).fit(training._places, channels)
 
     def _reader(
         self,
@@ -297,6 +321,7 @@ class Dataset:
         if features:
             from sixdof_data.dataset.feature_store import FeatureStore
 
+            self._require_microphones(places)
             fitted = (
                 self.normalisation(features, chosen, cache=cache) if normalise is True else normalise or None
             )
@@ -304,6 +329,14 @@ class Dataset:
         elif normalise or cache:
             raise SixdofError("normalise and cache apply to features; add features='salsa_lite'.")
         return _Reader(self.folder, self.fps, self._slots, len(self.classes), chosen, targets, store)
+
+    def _require_microphones(self, places: Sequence[Place]) -> None:
+        from sixdof_data.dataset.ambisonic_recordings import ambisonics_error
+        from sixdof_data.features.ambisonics import NO_FEATURES
+
+        for place in places:
+            if place.recording in self.ambisonic_recordings:
+                raise ambisonics_error(self.folder, place.recording, NO_FEATURES)
 
     def _require_channels(self, places: Sequence[Place], channels: Sequence[int] | None) -> list[int] | None:
         if channels is None:

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import soxr
 
+from sixdof_data.dataset.ambisonic_recordings import ambisonics_error
+from sixdof_data.dataset.loader import Dataset
 from sixdof_data.dataset.reading import Place, open_shard, read_audio
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME
-from sixdof_data.exchange.dcase_import import CLASSES_FILE
 from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, write_all
 from sixdof_data.features.kinds import default_channels
+from sixdof_data.labels.class_order import CLASSES_FILE
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.table import LABEL_TYPE, Labels, active_frames, in_order, make_labels, sources_m
 from sixdof_data.parallel import Progress
@@ -27,6 +29,7 @@ from sixdof_schemas.paths import PathLike
 from sixdof_schemas.sound import FULL_SCALE
 
 RATE, FPS = 24_000, 10
+_FIRST_ORDER = [0, 1, 2, 3]  # the channels of Ambisonics that the baselines read
 _TRAIN_FOLD, _TEST_FOLD = 3, 4  # as both baselines have them
 
 
@@ -49,7 +52,11 @@ def export_dcase(
             "which reads "
             "folds 1 to 3; give test a fold of its own, from 4 to 9."
         )
-    data, notes = choose(Path(dataset), scheme, filters)
+    data, notes = choose(Path(dataset), scheme, filters, allow_ambisonics=True)
+    audio_format = _audio_format(data, channels)
+    if audio_format == "foa":
+        channels = _FIRST_ORDER
+        notes.append("This is Ambisonics, in its own channel order and scale; the baselines expect ACN, SN3D")
     fewest = int(data.index["channels"].min())
     channels = list(channels or default_channels(fewest))
     if len(channels) != 4 or not 0 <= min(channels) <= max(channels) < fewest:
@@ -64,7 +71,8 @@ def export_dcase(
     ]
     rows = data.index.assign(name=names)
     with atomic_folder(Path(destination)) as folder:
-        written = write_all(partial(_write, data.folder, folder, data.fps, channels), rows, workers, progress)
+        write = partial(_write, data.folder, folder, data.fps, channels, audio_format)
+        written = write_all(write, rows, workers, progress)
         kept = rows[rows["name"].isin(written)]
         write_text(
             folder / "recordings.csv",
@@ -78,11 +86,27 @@ def export_dcase(
             f"{len(rows) - len(kept)} recordings with no labels were left out, "
             "since the baselines crash on them"
         )
-    notes.append(f"In parameters.py, set dataset_dir, dataset='mic' and unique_classes={len(data.classes)}")
+    notes.append(
+        f"In parameters.py, set dataset_dir, dataset='{audio_format}' and unique_classes={len(data.classes)}"
+    )
     return ExportReport(Path(destination), len(kept), float(kept["duration_s"].sum()), notes)
 
 
-def _write(dataset: Path, folder: Path, fps: int, channels: list[int], row: dict[str, Any]) -> str | None:
+def _audio_format(data: Dataset, channels: Sequence[int] | None) -> str:
+    """The baselines' name for what the channels are: mic or foa."""
+    ambisonic = data.ambisonic_recordings
+    if not ambisonic:
+        return "mic"
+    if len(ambisonic) < len(data):
+        raise ambisonics_error(data.folder, min(ambisonic), "it cannot share an export with microphones")
+    if channels and list(channels) != _FIRST_ORDER:
+        raise ambisonics_error(data.folder, min(ambisonic), "--channels cannot choose among its channels")
+    return "foa"
+
+
+def _write(
+    dataset: Path, folder: Path, fps: int, channels: list[int], audio_format: str, row: dict[str, Any]
+) -> str | None:
     frames = row["frames"] * FPS // fps
     with open_shard(dataset, place := Place.of(row)) as file:
         labels = at_rate(*labels_and_pose(file, place), fps, FPS)
@@ -97,7 +121,9 @@ def _write(dataset: Path, folder: Path, fps: int, channels: list[int], row: dict
             column[: len(values)] = np.rint(values * FULL_SCALE["int16"]).clip(-32_768, 32_767)
     name = f"dev-{row['split']}/{row['name']}"
     write_bytes(
-        folder / f"mic_dev/{name}.wav", plain_wav_header(RATE, len(channels), 16, sound.nbytes), sound.data
+        folder / f"{audio_format}_dev/{name}.wav",
+        plain_wav_header(RATE, len(channels), 16, sound.nbytes),
+        sound.data,
     )
     write_bytes(folder / f"metadata_dev/{name}.csv", dcase_csv(labels))
     return str(row["name"])

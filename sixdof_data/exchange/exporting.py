@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sixdof_data.dataset.ambisonic_recordings import ambisonics_error
 from sixdof_data.dataset.index import require_recordings
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.reading import Place, read_whole
-from sixdof_data.dataset.shared_clips import shared_clips
+from sixdof_data.dataset.shared_clips import shared_clip_warnings, shared_clips
 from sixdof_data.labels.table import Labels, without_recording
 from sixdof_data.parallel import Progress, run_jobs, workers_for
 from sixdof_schemas.arrays import Floats
@@ -26,14 +27,16 @@ class ExportReport:
     notes: list[str]
 
 
-def choose(dataset: Path, scheme: str, filters: dict[str, Any]) -> tuple[Dataset, list[str]]:
+def choose(
+    dataset: Path, scheme: str, filters: dict[str, Any], *, allow_ambisonics: bool = False
+) -> tuple[Dataset, list[str]]:
     """The recordings with their splits, and a warning of any leak between those."""
     data = load(dataset, scheme=scheme, **filters)
     require_recordings(dataset, data.index)
-    shared = shared_clips(data.folder, data.index)[0].get(("train", "test"), [])
-    return data, [
-        f"train and test share {len(shared)} clips, such as {shared[0]}, which flatters scores"
-    ] if shared else []
+    if not allow_ambisonics and data.ambisonic_recordings:
+        raise ambisonics_error(dataset, min(data.ambisonic_recordings), "this layout is for microphones")
+    shared, _ = shared_clips(data.folder, data.index)
+    return data, shared_clip_warnings(shared)
 
 
 def labels_and_pose(file: io.FileIO, place: Place) -> tuple[Labels, Floats]:

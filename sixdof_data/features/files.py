@@ -4,9 +4,11 @@ import io
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from sixdof_data.features import ambisonics
 from sixdof_data.features.kinds import Features, default_channels
 from sixdof_data.features.stream import Stream
 from sixdof_data.takes.audio import open_whole_sound
@@ -24,8 +26,36 @@ def npy_header(shape: tuple[int, ...]) -> bytes:
     return header.getvalue()
 
 
+def is_ambisonic_file(path: Path) -> bool:
+    """By its header, where that says so, and otherwise by its sound."""
+    with open_whole_sound(path) as sound:
+
+        def read(start: int, samples: int) -> Any:
+            sound.seek(start)
+            return sound.read(samples, "float32", always_2d=True, fill_value=0).T
+
+        if "(Ambisonic B)" in sound.extra_info:  # libsndfile's words for the subformat of a .amb file
+            return True
+        return ambisonics.sounds_ambisonic(read, sound.channels, sound.frames, sound.samplerate)
+
+
+def _require_microphones(source: Path, channels: int, audio_format: ambisonics.AudioFormat | None) -> None:
+    if audio_format == "mic":
+        return
+    named = ambisonics.has_ambisonic_channel_count(channels) and ambisonics.named_ambisonic(source.parts[-3:])
+    if audio_format == "foa" or named or is_ambisonic_file(source):
+        raise SixdofError(
+            f"{source} is Ambisonics, by its name or its sound: {ambisonics.NO_FEATURES}. "
+            "Use the microphone recording or, if this is one, add --audio-format mic."
+        )
+
+
 def write_features(
-    source: Path, destination: Path, features: Features, channels: Sequence[int] | None
+    source: Path,
+    destination: Path,
+    features: Features,
+    channels: Sequence[int] | None,
+    audio_format: ambisonics.AudioFormat | None = None,
 ) -> tuple[int, ...]:
     """Save them as a .npy file, and give their shape."""
     if destination.suffix != ".npy":
@@ -35,6 +65,7 @@ def write_features(
         atomic_output(destination) as partial,
         partial.open("wb") as file,
     ):
+        _require_microphones(source, sound.channels, audio_format)
         chosen = list(channels or default_channels(sound.channels))
         if not 0 <= min(chosen) <= max(chosen) < sound.channels:
             raise SixdofError(f"{source} has channels 0 to {sound.channels - 1}; choose from those.")

@@ -10,9 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from sixdof_data.labels.dcase import MAX_CLASSES, read_dcase_files
+from sixdof_data.labels.class_order import distinct_class_names, unknown_order_error
+from sixdof_data.labels.dcase import MAX_CLASSES, labels_of
+from sixdof_data.labels.label_files import class_names_in, read_label_file
 from sixdof_data.labels.table import LABEL_TYPE, Labels
 from sixdof_data.scores.counting import count
+from sixdof_data.scores.frame_rates import frame_rate_note
 from sixdof_data.scores.metrics import NAMES, Numbers, Scores, score
 from sixdof_data.scores.references import CONDITIONS, Reference, csv_files, read_dataset, read_folder
 from sixdof_schemas.arrays import Ints
@@ -36,7 +39,7 @@ def evaluate(
     *,
     metrics: str = "dcase2023",
     fps: int | None = None,
-    classes: int | None = None,
+    classes: int | Sequence[str] | None = None,
     as_official: bool = False,
     intervals: bool = False,
     split: str = "test",
@@ -45,17 +48,29 @@ def evaluate(
     reference_dialect: str | None = None,
     **filters: Any,
 ) -> dict[str, Any]:
-    """The object that `--json` prints. With several folders of predictions, each score is their mean."""
-    folder, folders = (
-        Path(reference),
-        [Path(predictions)] if isinstance(predictions, str | os.PathLike) else list(map(Path, predictions)),
-    )
+    """The object that `--json` prints. With several folders of predictions, each score is their mean.
+
+    `classes` is how many there are, or their names in the order of their indices.
+    """
+    folder = Path(reference)
+    if isinstance(predictions, str | os.PathLike):
+        predictions = [predictions]
+    folders = [Path(one) for one in predictions]
+    class_order = []
+    if isinstance(classes, Sequence):
+        class_order = distinct_class_names(classes, "--classes")
+        classes = len(class_order)
     if metrics not in NAMES or not folders or not 0 < (classes or 1) <= MAX_CLASSES:
         raise SixdofError(
             f"Give some predictions, metrics of {' or '.join(NAMES)}, and at most {MAX_CLASSES:,} classes."
         )
     if (folder / "index.parquet").exists():
         truth = read_dataset(folder, split, scheme, filters)
+        if class_order and class_order != truth.classes:
+            raise SixdofError(
+                f"{folder} has its own class order, {','.join(truth.classes)}; "
+                "number the predictions by it, and leave out --classes."
+            )
         if fps not in (None, truth.fps):
             raise SixdofError(
                 f"{folder} is labelled at {truth.fps} fps, not {fps}; predict at that rate, "
@@ -66,7 +81,7 @@ def evaluate(
             f"{folder} is a folder of CSV files, which have no conditions or splits to choose by."
         )
     else:
-        truth = read_folder(folder, fps or _rate_beside(folder), reference_dialect)
+        truth = read_folder(folder, fps or _rate_beside(folder), reference_dialect, class_order)
     classes = classes or (_OFFICIAL_CLASSES if as_official else len(truth.classes))
     notes = list(truth.notes)
     runs = [
@@ -132,27 +147,18 @@ def _read_predictions(
         notes.append(
             f"{folder}: {len(missing)} of {len(truth.names)} predictions are missing, such as {missing[0]}"
         )
-    labels, named = read_dcase_files([paths[name] for name in present], dialect, truth.fps, truth.classes)
-    if named and not truth.classes:
-        raise SixdofError(
-            f"{folder} names its classes, but the reference only numbers them; number them too."
-        )
+    files = [read_label_file(paths[name]) for name in present]
+    if class_names_in(files) and not truth.classes:
+        raise unknown_order_error(folder)
+    if truth.unordered and any(len(file.values) and not file.names for file in files):
+        raise unknown_order_error(truth.unordered)
+    labels = labels_of(files, dialect, truth.fps, truth.classes)
     if present and not any(map(len, labels)):
         notes.append(f"{folder} holds no events at all, as when a model has trained too briefly")
     read = dict(zip(present, labels, strict=True))
-    ends = [
-        (read[name]["frame"].max(), own["frame"].max())
-        for name, own in zip(truth.names, truth.labels, strict=True)
-        if len(own) and len(read.get(name, ()))
-    ]
-    if (
-        len(ends) > 2
-        and not 0.6 < (ratio := np.median([(ours + 1) / (theirs + 1) for ours, theirs in ends])) < 1.7
-    ):
-        notes.append(
-            f"{folder}: predictions end at {ratio:.1f} times the references' last frames; "
-            f"check that both are at {truth.fps} fps"
-        )
+    pairs = [(own, read[name]) for name, own in zip(truth.names, truth.labels, strict=True) if name in read]
+    if note := frame_rate_note(pairs, truth.fps):
+        notes.append(f"{folder}: {note}")
     return [read.get(name) for name in truth.names]
 
 

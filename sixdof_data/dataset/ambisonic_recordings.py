@@ -1,0 +1,53 @@
+"""Which of a dataset's recordings are Ambisonics."""
+
+from functools import lru_cache, partial
+from pathlib import Path
+
+import pandas as pd
+
+from sixdof_data.dataset.reading import Place, open_shard, places_of, read_audio
+from sixdof_data.features.ambisonics import has_ambisonic_channel_count, named_ambisonic, sounds_ambisonic
+from sixdof_schemas.errors import SixdofError
+
+_RECORDINGS_HEARD = 6  # of each session
+
+
+def ambisonic_recordings(folder: Path, index: pd.DataFrame) -> set[str]:
+    """Those that the index marks, and those of sessions that sound so and state no microphones.
+
+    An import has already settled the question, except in format 1, whose rows have no fingerprint.
+    """
+    found = set(index.loc[index["ambisonic"], "recording"])
+    imported = index["snr_db"].isna()
+    settled = index["ambisonic"] | index["simulated"] | (imported & index["fingerprint"].notna())
+    possible = index["channels"].map(has_ambisonic_channel_count).astype(bool)
+    for session, rows in index[possible & ~settled].groupby("session"):
+        named = imported[rows.index].all() and named_ambisonic([str(session)])
+        if named or _session_sounds_ambisonic(folder, rows):
+            found.update(rows["recording"])
+    return found
+
+
+def ambisonics_error(folder: Path, recording: str, consequence: str) -> SixdofError:
+    return SixdofError(
+        f"{folder} holds Ambisonics, as in {recording}: {consequence}. Use the microphone recordings, as "
+        "with `sixdof import dcase --audio mic`. If these are microphones after all, import them with "
+        "--audio-format mic, or give `microphones` in a raw session's session.toml."
+    )
+
+
+def _session_sounds_ambisonic(folder: Path, rows: pd.DataFrame) -> bool:
+    places = places_of(folder, rows.nlargest(_RECORDINGS_HEARD, "label_rows"))
+    votes = sum(_recording_sounds_ambisonic(folder, place) for place in places)
+    if 2 * votes < len(places):
+        return False
+    from sixdof_data.dataset.shards import read_microphones_m
+
+    return read_microphones_m(folder / places[0].shard, places[0].shard_xxh128) is None
+
+
+@lru_cache(4096)  # a place has its shard's checksum, so an answer is never stale
+def _recording_sounds_ambisonic(folder: Path, place: Place) -> bool:
+    with open_shard(folder, place) as file:
+        read = partial(read_audio, file, place, range(4))
+        return sounds_ambisonic(read, place.channels, place.samples, place.sample_rate)
