@@ -7,6 +7,7 @@ import soundfile
 
 import sixdof_data
 from lab import AXES, CORNERS_M, TONES, angle_deg, read_labels, turning, vectors
+from sixdof_data.exchange.published_trackers import read_tracker
 
 
 def test_the_published_layout_and_back(takes, sixdof):
@@ -33,7 +34,11 @@ def write_replica(folder, fps=10, rate_hz=40, unit=100, sign=1, axes="openvr", t
         name, base = f"room1_action3_snr-6_s1_sbja_recid{number}", folder / ["train", "test"][number % 2]
         for part in "audio", "head_tracker", "metadata/metadata_abs", "metadata/metadata_rel":
             (base / part).mkdir(parents=True, exist_ok=True)
-        soundfile.write(base / f"audio/{name}.wav", TONES[:, :2], 8000)
+        soundfile.write(
+            base / f"audio/{name}.wav",
+            np.random.default_rng(number).uniform(-0.1, 0.1, (len(TONES), 2)),
+            8000,
+        )
         head = (lambda time_s: turning(0)(0 * time_s)) if still else turning(number)
         position, rotation = head(np.arange(6 * rate_hz) / rate_hz)
         for letter, corner_m in zip("TLR", CORNERS_M.values(), strict=True):
@@ -84,6 +89,26 @@ def test_the_published_datasets_conventions_are_established(tmp_path, options):
     centre_s = (np.arange(6 * data.fps) + 0.5) / data.fps
     turning_rad_s = (turning(0)(centre_s)[1].inv() * turning(0)(centre_s + 1e-4)[1]).as_rotvec() / 1e-4
     assert np.median(np.abs(data[0]["motion"][:, 3:] - turning_rad_s)) < 0.05
+
+
+@pytest.mark.parametrize("snr", ["snr-10dB", "SNR10DB", "snr-10.0db"])
+def test_a_name_may_give_its_snr_in_db(tmp_path, snr):
+    write_replica(tmp_path / "p")
+    for path in list((tmp_path / "p").rglob("room*")):
+        path.rename(path.with_name(path.name.replace("snr-6", snr)))
+    sixdof_data.import_6dof(tmp_path / "p", tmp_path / "out", workers=1)
+    assert list(sixdof_data.load(tmp_path / "out").index.snr_db) == [10] * 4
+
+
+def test_a_lost_reading_keeps_its_place_in_time(tmp_path):
+    path = tmp_path / "T.csv"
+    path.write_text("Top tracker\nDay;X;Y;Z\n;;;\nMon;0,5;1;2\n;;;\nMon;1,5;1;NA\n")
+    values, header = read_tracker(path)
+    assert header == ["day", "x", "y", "z"]
+    np.testing.assert_array_equal(values[:, 1], [np.nan, 0.5, np.nan, 1.5])
+    path.write_text("0,1,2\n0,l,2\n")
+    with pytest.raises(sixdof_data.SixdofError, match="line 2: column 2 is 'l'"):
+        read_tracker(path)
 
 
 def test_what_the_files_cannot_establish_is_asked_for(tmp_path, sixdof):

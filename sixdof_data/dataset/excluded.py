@@ -24,6 +24,7 @@ def write_excluded(folder: Path, rows: Iterable[ExcludedRow]) -> None:
 
 
 def read_excluded(folder: Path) -> list[ExcludedRow]:
+    """Read exactly as written, not as a typed table: a take's name may start with # or end in a space."""
     path = folder / EXCLUDED_FILE
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -31,7 +32,7 @@ def read_excluded(folder: Path) -> list[ExcludedRow]:
                 ExcludedRow.model_validate(
                     {key: re.sub(r"^'(?='*[-=+@\t\r])", "", cell) for key, cell in row.items()}
                 )
-                for row in csv.DictReader(file)
+                for row in csv.DictReader(file, strict=True)
             ]
     except (FileNotFoundError, ValidationError, UnicodeDecodeError, TypeError, csv.Error):
         raise SixdofError(

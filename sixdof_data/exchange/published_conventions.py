@@ -1,119 +1,96 @@
 """Establishing the published dataset's rates, units and signs, which its README leaves open, from its files.
 
 A source's place in the room follows from its head-relative label and the three trackers. Only under the
-right conventions does that place match the absolute label, up to one fixed change of axes.
+right conventions does that place match the absolute label, up to one fixed change of axes. So every
+combination of the open conventions is tried, and the best is taken if it fits well and has no close rival.
 """
 
-import csv
-import io
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from sixdof_data.exchange.published_trackers import Sample, position_columns, position_unit_m, tracker_clock
 from sixdof_data.labels.table import Labels
-from sixdof_data.tracking.headband import sides_m
 from sixdof_schemas.arrays import Floats, norm
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import BUILT_FROM_RAW, LENGTHS_M, direction, triangle_posture
 from sixdof_schemas.raw import AxesName
-from sixdof_schemas.text import read_text, separator_of
 
 SIGNS = {"left": 1, "right": -1}  # the side that a positive azimuth is on
-_KEY = ["frame", "class", "track"]
-_LABEL_RATES = (10, 20, 25, 30, 40, 50, 100)
-_GOOD_FIT, _CLEARLY_WORSE = 0.25, 2.0  # as shares of the source's distance; as a factor
+LABEL_RATES_FPS = (10, 20, 25, 30, 40, 50, 100)
+MIN_LABELLED_SHARE = 0.25  # in some recording, the last label comes at least this far into the audio
 
+# A misfit is how far apart the two places of a source are, as a share of its distance from the head.
+MISFIT_QUANTILE = 0.8  # so that a fifth of the frames may be badly tracked
+MAX_MISFIT = 0.25  # about 14 degrees of direction
+RIVAL_MISFIT_FACTOR = 2.0  # a guess is ruled out if it fits this many times worse than the best,
+RIVAL_MISFIT_MARGIN = 0.005  # and by this much more, which is about the rounding to whole degrees
+# The median distance of the sources in a room. A wrong unit moves it by a factor of 10 or more.
+MIN_SOURCE_DISTANCE_M = 0.3
+MAX_SOURCE_DISTANCE_M = 15.0
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Sample:
-    """One recording's files as they are: distances in their own unit, and all of the trackers' columns."""
+_LABEL_KEY = ["frame", "class", "track"]
+_POSE_PHASE_FRAMES = 0.25  # a label may hold for its frame's start or its centre; this is between the two
+_QUARTER_TURNS = ((1, 0), (0, 1), (-1, 0), (0, -1))  # cosine and sine
 
-    duration_s: float
-    relative: Labels
-    absolute: Labels | None
-    trackers: Floats  # (3, rows, columns)
-    header: list[str]
+Matrix = tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Conventions:
+    """What the dataset's numbers mean."""
+
     fps: int
     distance_unit: str
-    azimuth: str
+    azimuth: str  # a key of SIGNS, for the relative labels
     tracker_rate_hz: float
     tracker_start_s: float
     tracker_columns: tuple[int, ...]
-    built_from_tracker: tuple[tuple[float, ...], ...]  # with the unit
-    absolute_sign: int = 1
-    room_centre_m: tuple[float, ...] = (0, 0, 0)
-    misfit: float | None = None
+    built_from_tracker: Matrix  # to x front, y left, z up, and to metres
+    absolute_sign: int = 1  # of the absolute labels' azimuth
+    room_centre_m: tuple[float, ...] = (0, 0, 0)  # the absolute labels' origin
+    misfit: float | None = None  # None if there were no labels to compare
 
     def corners_m(self, trackers: Floats) -> Floats:
-        result: Floats = trackers[..., list(self.tracker_columns)] @ np.array(self.built_from_tracker).T
-        return result
+        """(3, rows, 3) positions in the room, from the trackers' (3, rows, columns) values."""
+        positions = trackers[..., list(self.tracker_columns)]
+        corners_m: Floats = positions @ np.array(self.built_from_tracker).T
+        return corners_m
 
     def __str__(self) -> str:
         matrix = np.array(self.built_from_tracker)
-        axes = ", ".join("-+"[int(row.sum() > 0)] + "xyz"[np.abs(row).argmax()] for row in matrix)
-        evidence = (
-            "as stated"
-            if self.misfit is None
-            else f"relative and absolute labels then agree to {self.misfit:.1%}"
-        )
+        axes = ", ".join(_axis_name(row) for row in matrix)
+        unit_m = np.abs(matrix).max()
+        evidence = "as stated"
+        if self.misfit is not None:
+            evidence = f"relative and absolute labels then agree to {self.misfit:.1%}"
         return (
             f"Concluded: labels at {self.fps} fps, distances in {self.distance_unit}, "
-            "positive azimuth on the "
-            f"{self.azimuth}; trackers at {self.tracker_rate_hz:g} Hz, "
-            f"in columns {self.tracker_columns} and units of "
-            f"{np.abs(matrix).max():g} m, with front, left and up along {axes}; {evidence}"
+            f"positive azimuth on the {self.azimuth}; trackers at {self.tracker_rate_hz:g} Hz, "
+            f"in columns {self.tracker_columns} and units of {unit_m:g} m, "
+            f"with front, left and up along {axes}; {evidence}"
         )
 
 
-def read_tracker(path: Path) -> tuple[Floats, list[str]]:
-    """Every column as numbers, and the header if there is one. A row's place is its time."""
-    lines = read_text(path).replace("−", "-").splitlines()
-    separator = separator_of(next((line for line in reversed(lines) if re.search(r"\d", line)), ""))
-    top = [
-        [cell.strip() for cell in row]
-        for row in csv.reader((line[:10_000] for line in lines[:30]), delimiter=separator)
-    ]
-    numbers = [
-        sum(bool(re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?|nan", cell, re.I)) for cell in row) for row in top
-    ]
-    before = top[: next((at for at, count in enumerate(numbers) if count >= 3), len(top))]
-    # An empty row after the last title is a reading that was lost.
-    titles = max((at + 1 for at, row in enumerate(before) if re.search(r"[^\W\d]", "".join(row))), default=0)
-    header = [
-        cell.lower()
-        for cell in max(reversed(before[:titles]), key=lambda row: sum(map(bool, row)), default=[])
-    ]
-    header *= sum(map(bool, header)) >= 3
-    try:
-        table = pd.read_csv(
-            io.StringIO("\n".join(lines[titles:]).replace(",", "," if separator == "," else ".")),
-            sep=separator,
-            header=None,
-            skipinitialspace=True,
-            low_memory=False,
-        )
-    except ValueError:
-        raise SixdofError(f"{path} is not a table of numbers; copy it again.") from None
-    values = table.apply(pd.to_numeric, errors="coerce").to_numpy(float)
-    # A column of text, such as dates, is passed over. Text among numbers is a mistake.
-    for row, column in np.argwhere(
-        np.isnan(values) & table.notna().to_numpy() & np.isfinite(values).any(axis=0)
-    )[:1]:
-        raise SixdofError(
-            f"{path}, reading {row + 1}: {str(table.iat[row, column])[:40]!r} is not a plain number; "
-            "write one there."
-        )
-    return values, header
+@dataclass(frozen=True, slots=True)
+class _Trial:
+    """One guess, tested against the labels."""
+
+    choices: dict[str, Any]  # by the option that would state each
+    fitted: Conventions
+    misfit: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _SourcePlaces:
+    """Each label's source, placed in two ways."""
+
+    from_head_m: Floats  # (labels, 3): by the relative label and the trackers
+    absolute_m: Floats  # (labels, 3): by the absolute label, with its azimuth as written
+    distance_m: Floats  # (labels,): from the head
 
 
 def establish(
@@ -125,169 +102,156 @@ def establish(
     tracker_columns: Sequence[int] | None,
     tracker_axes: AxesName | None,
 ) -> Conventions:
-    columns = tuple(tracker_columns or _position_columns(samples))
-    if len(columns) != 3 or not 0 <= min(columns) <= max(columns) < min(
-        one.trackers.shape[2] for one in samples
-    ):
-        raise SixdofError("--tracker-columns needs the three columns of x, y and z, counted from 0.")
-    corners = np.concatenate([one.trackers[..., list(columns)] for one in samples], axis=1)
-    size = float(np.nanmedian(sides_m(corners)))
-    scale = next((scale for scale in LENGTHS_M.values() if 0.05 < size * scale < 0.45), None)
-    if scale is None:
-        raise SixdofError(
-            f"The head trackers are {size:g} apart, which is no headband in m, cm or mm; "
-            "give --tracker-columns."
-        )
-    rate_hz, start_s = _tracker_clock(samples, tracker_rate_hz)
-    ends = max((one.relative["frame"].max(initial=0) - 1) / one.duration_s for one in samples)
-    rates = [fps] if fps else [rate for rate in _LABEL_RATES if rate / 4 < ends <= rate]
-    up = _nearest_axis(np.nanmean(corners[0] - (corners[1] + corners[2]) / 2, axis=0))
-    front = np.roll(np.abs(up), 1)
-    frames = (
-        [BUILT_FROM_RAW[tracker_axes]]
-        if tracker_axes
-        else [np.array([front, hand * np.cross(up, front), up]) for hand in (1, -1)]
-    )
-    options: dict[str, list[Any]] = {
-        "--fps": rates,
+    """The conventions that the samples show. An argument that is not None is stated, and is not searched."""
+    columns = position_columns(samples, tracker_columns)
+    corners = np.concatenate([sample.trackers[..., list(columns)] for sample in samples], axis=1)
+    unit_m = position_unit_m(corners)
+    clock = tracker_clock(samples, tracker_rate_hz)
+    axes = [BUILT_FROM_RAW[tracker_axes]] if tracker_axes else _possible_axes(corners)
+    candidates: dict[str, list[Any]] = {
+        "--fps": [fps] if fps else _possible_label_rates(samples),
         "--distance-unit": [distance_unit] if distance_unit else list(LENGTHS_M),
         "--azimuth": [azimuth] if azimuth else list(SIGNS),
-        "--tracker-axes": [tuple(map(tuple, (scale * frame).tolist())) for frame in frames],
+        "--tracker-axes": [_as_matrix(unit_m * built_from_tracker) for built_from_tracker in axes],
     }
-    guesses = [
-        (choice, Conventions(choice[0], choice[1], choice[2], rate_hz, start_s, columns, choice[3]))
-        for choice in product(*options.values())
-    ]
-    paired = [one for one in samples if one.absolute is not None and len(one.relative)]
-    if not paired or not guesses:
-        if len(guesses) == 1:
-            return guesses[0][1]
-        unsettled = [name for name, values in options.items() if len(values) != 1]
-        raise SixdofError(
-            f"The files cannot settle these, for lack of labels to compare; give {' and '.join(unsettled)}."
+    combinations = [dict(zip(candidates, values, strict=True)) for values in product(*candidates.values())]
+
+    def guess(choices: dict[str, Any]) -> Conventions:
+        return Conventions(
+            fps=choices["--fps"],
+            distance_unit=choices["--distance-unit"],
+            azimuth=choices["--azimuth"],
+            tracker_rate_hz=clock.rate_hz,
+            tracker_start_s=clock.start_s,
+            tracker_columns=columns,
+            built_from_tracker=choices["--tracker-axes"],
         )
-    ranked = sorted(
-        ((_test(paired, guess), choice) for choice, guess in guesses), key=lambda pair: pair[0].misfit or 0
+
+    comparable = [sample for sample in samples if sample.absolute is not None and len(sample.relative)]
+    if comparable and combinations:
+        return _clear_winner([_try(comparable, choices, guess(choices)) for choices in combinations])
+    if len(combinations) == 1:
+        return guess(combinations[0])
+    unsettled = [option for option, values in candidates.items() if len(values) != 1]
+    raise SixdofError(
+        f"The files cannot settle these, for lack of labels to compare; give {' and '.join(unsettled)}."
     )
-    (best, choice), misfit = ranked[0], ranked[0][0].misfit or 0
-    if misfit > _GOOD_FIT and len(ranked) > 1:
+
+
+def _possible_label_rates(samples: Sequence[Sample]) -> list[int]:
+    """The rates at which the labels end within the audio, and not implausibly early."""
+    least_fps = max((sample.relative["frame"].max(initial=0) - 1) / sample.duration_s for sample in samples)
+    return [fps for fps in LABEL_RATES_FPS if MIN_LABELLED_SHARE * fps < least_fps <= fps]
+
+
+def _possible_axes(corners: Floats) -> list[Floats]:
+    """A right-handed and a left-handed matrix whose rows are front, left and up in the trackers' axes.
+
+    Up is the axis along which the top tracker stands above the other two. Any level axis serves as the
+    front, since `_fit_room` turns it.
+    """
+    top, left, right = corners
+    upwards = np.nanmean(top - (left + right) / 2, axis=0)
+    is_up_axis = np.arange(3) == np.abs(upwards).argmax()
+    up = np.sign(upwards) * is_up_axis
+    front = np.roll(np.abs(up), 1)
+    return [np.array([front, handedness * np.cross(up, front), up]) for handedness in (1, -1)]
+
+
+def _clear_winner(trials: Sequence[_Trial]) -> Conventions:
+    """The best trial's conventions, if they fit well and no others come close."""
+    best, *others = sorted(trials, key=lambda trial: trial.misfit)
+    if others and best.misfit > MAX_MISFIT:
         raise SixdofError(
             "Under no convention do the relative labels follow from the absolute ones and the trackers "
-            "(at best, to "
-            f"{misfit:.0%}). To import them as they are, give {', '.join(options)}."
+            f"(at best, to {best.misfit:.0%}). To import them as they are, give {', '.join(best.choices)}."
         )
-    rivals = [other for guess, other in ranked[1:] if (guess.misfit or 0) < _CLEARLY_WORSE * misfit + 0.005]
-    if unsettled := [
-        name for at, name in enumerate(options) if any(other[at] != choice[at] for other in rivals)
-    ]:
+    ruled_out_from = RIVAL_MISFIT_FACTOR * best.misfit + RIVAL_MISFIT_MARGIN
+    rivals = [trial for trial in others if trial.misfit < ruled_out_from]
+    unsettled = [
+        option
+        for option, choice in best.choices.items()
+        if any(rival.choices[option] != choice for rival in rivals)
+    ]
+    if unsettled:
         raise SixdofError(f"The files fit more than one convention equally; give {' and '.join(unsettled)}.")
-    return best
+    return replace(best.fitted, misfit=best.misfit)
 
 
-def _nearest_axis(vector: Floats) -> Floats:
-    result: Floats = np.sign(vector) * (np.arange(3) == np.abs(vector).argmax())
-    return result
-
-
-def _position_columns(samples: Sequence[Sample]) -> list[int]:
-    """By name; otherwise the three neighbouring columns in which the trackers keep their distances."""
-    named = [
-        [
-            at
-            for at, name in enumerate(samples[0].header)
-            if re.fullmatch(rf"(pos\w*?|p|t)?[_. ]?{axis}(\W.*|_c?m+)?", name)
-        ]
-        for axis in "xyz"
-    ]
-    if all(len(found) == 1 for found in named):
-        return [found[0] for found in named]
-    width = min(one.trackers.shape[2] for one in samples)
-    trackers, rigid = np.concatenate([one.trackers[..., :width] for one in samples], axis=1), []
-    for first in range(width - 2):
-        corners = trackers[..., first : first + 3]
-        lengths = sides_m(corners[:, np.isfinite(corners).all(axis=(0, 2))])
-        differs = len(lengths) and np.ptp(corners, axis=0).any(axis=0).all()  # time is the same for all three
-        if (
-            differs
-            and (
-                np.median(np.abs(lengths - np.median(lengths, axis=0)), axis=0)
-                < 0.03 * np.median(lengths, axis=0)
-            ).all()
-        ):
-            rigid.append((np.median(lengths), first))
-    rigid = [
-        (size, first)
-        for size, first in rigid
-        if any(0.05 < size * scale < 0.45 for scale in LENGTHS_M.values())
-    ]
-    if len(rigid) != 1:
-        raise SixdofError(
-            "The trackers' files do not show which columns are the position; give --tracker-columns."
-        )
-    return list(range(rigid[0][1], rigid[0][1] + 3))
-
-
-def _tracker_clock(samples: Sequence[Sample], stated_hz: float | None) -> tuple[float, float]:
-    """The rate, and the time of the first row."""
-    rates_hz = np.array([one.trackers.shape[1] / one.duration_s for one in samples])
-    rate_hz = stated_hz or round(float(np.median(rates_hz)))
-    off_s = np.abs(rates_hz / max(rate_hz, 1) - 1) * [one.duration_s for one in samples]
-    if not stated_hz and (rate_hz < 8 or np.median(off_s) > 0.15):
-        raise SixdofError(
-            f"The trackers have {rates_hz.min():.1f} to {rates_hz.max():.1f} rows for each second of audio, "
-            "which is no one rate; give --tracker-rate."
-        )
-    time_s = samples[0].trackers[0, :, 0]
-    timed = (
-        len(time_s) > 1
-        and abs(np.median(np.diff(time_s)) * rate_hz - 1) < 0.02
-        and abs(time_s[0]) < 1 / rate_hz
+def _try(samples: Sequence[Sample], choices: dict[str, Any], guess: Conventions) -> _Trial:
+    """Test a guess under each way in which the absolute labels may face and count their azimuth."""
+    places = _place_sources(samples, guess)
+    is_in_a_room = (
+        len(places.distance_m) > 0
+        and MIN_SOURCE_DISTANCE_M < np.median(places.distance_m) < MAX_SOURCE_DISTANCE_M
     )
-    return rate_hz, float(time_s[0]) if timed else 0.0
-
-
-def _test(samples: Sequence[Sample], guess: Conventions) -> Conventions:
-    """The guess with its misfit, and with the room's front and centre where the absolute labels have them."""
-    ours_m, theirs_m, ranges_m = [], [], []
-
-    def vectors_m(labels: Labels, sign: int) -> Floats:
-        result: Floats = (
-            direction(sign * labels["azimuth_deg"], labels["elevation_deg"])
-            * labels["distance_m"][:, None]
-            * LENGTHS_M[guess.distance_unit]
+    if not is_in_a_room:
+        return _Trial(choices, guess, np.inf)
+    trials = []
+    for (cos, sin), absolute_sign in product(_QUARTER_TURNS, (1, -1)):
+        R_room_guessed = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+        centre_m, misfit = _fit_room(places, R_room_guessed, absolute_sign)
+        fitted = replace(
+            guess,
+            built_from_tracker=_as_matrix(R_room_guessed @ guess.built_from_tracker + 0.0),  # no -0.0
+            absolute_sign=absolute_sign,
+            room_centre_m=tuple(centre_m.round(3).tolist()),
         )
-        return result
+        trials.append(_Trial(choices, fitted, misfit))
+    return min(trials, key=lambda trial: trial.misfit)
 
-    for one in samples:
-        absolute = one.relative if one.absolute is None else one.absolute
-        _, rows, others = np.intersect1d(one.relative[_KEY], absolute[_KEY], return_indices=True)
-        corners_m = guess.corners_m(one.trackers)
-        at = (
-            (one.relative["frame"][rows] + 0.25) / guess.fps - guess.tracker_start_s
-        ) * guess.tracker_rate_hz
-        T_room_head = triangle_posture(*corners_m[:, np.rint(at).astype(int).clip(0, corners_m.shape[1] - 1)])
-        ours_m.append(T_room_head.apply(vectors_m(one.relative[rows], SIGNS[guess.azimuth])))
-        theirs_m.append(vectors_m(absolute[others], 1))
-        ranges_m.append(one.relative["distance_m"][rows] * LENGTHS_M[guess.distance_unit])
-    ours, theirs, range_m = (np.concatenate(part) for part in (ours_m, theirs_m, ranges_m))
-    known = np.isfinite(ours + theirs).all(axis=1)
-    if not known.any() or not 0.3 < np.median(range_m[known]) < 15:
-        return replace(guess, misfit=np.inf)
-    fits = []
-    for quarter, sign in product(range(4), (1, -1)):
-        cos, sin = round(np.cos(quarter * np.pi / 2)), round(np.sin(quarter * np.pi / 2))
-        turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-        apart_m = ours[known] @ turn.T - theirs[known] * [1, sign, 1]
-        centre_m = np.median(apart_m, axis=0)
-        misfit = float(np.quantile(norm(apart_m - centre_m) / range_m[known], 0.8))
-        matrix = tuple(map(tuple, (turn @ guess.built_from_tracker + 0.0).tolist()))
-        fits.append(
-            replace(
-                guess,
-                built_from_tracker=matrix,
-                absolute_sign=sign,
-                room_centre_m=tuple(centre_m.round(3).tolist()),
-                misfit=misfit,
-            )
+
+def _fit_room(places: _SourcePlaces, R_room_guessed: Floats, absolute_sign: int) -> tuple[Floats, float]:
+    """The absolute labels' origin, as the median offset between the two places, and the misfit that stays."""
+    offset_m = places.from_head_m @ R_room_guessed.T - places.absolute_m * [1, absolute_sign, 1]
+    centre_m = np.median(offset_m, axis=0)
+    misfits = norm(offset_m - centre_m) / places.distance_m
+    return centre_m, float(np.quantile(misfits, MISFIT_QUANTILE))
+
+
+def _place_sources(samples: Sequence[Sample], guess: Conventions) -> _SourcePlaces:
+    """Both places of each label that is in both files and has a tracked head."""
+    unit_m = LENGTHS_M[guess.distance_unit]
+    from_head_parts = []
+    absolute_parts = []
+    distance_parts = []
+    for sample in samples:
+        if sample.absolute is None:
+            continue
+        _, relative_rows, absolute_rows = np.intersect1d(
+            sample.relative[_LABEL_KEY], sample.absolute[_LABEL_KEY], return_indices=True
         )
-    return min(fits, key=lambda fit: fit.misfit or 0)
+        relative = sample.relative[relative_rows]
+        T_room_head = triangle_posture(*_corners_at_m(sample, relative, guess))
+        from_head_parts.append(T_room_head.apply(_vectors_m(relative, SIGNS[guess.azimuth], unit_m)))
+        absolute_parts.append(_vectors_m(sample.absolute[absolute_rows], 1, unit_m))
+        distance_parts.append(relative["distance_m"] * unit_m)
+    from_head_m = np.concatenate(from_head_parts)
+    absolute_m = np.concatenate(absolute_parts)
+    known = np.isfinite(from_head_m + absolute_m).all(axis=1)
+    return _SourcePlaces(from_head_m[known], absolute_m[known], np.concatenate(distance_parts)[known])
+
+
+def _corners_at_m(sample: Sample, labels: Labels, guess: Conventions) -> Floats:
+    """(3, labels, 3): the trackers' positions in the row that is nearest in time to each label."""
+    corners_m = guess.corners_m(sample.trackers)
+    time_s = (labels["frame"] + _POSE_PHASE_FRAMES) / guess.fps
+    rows = np.rint((time_s - guess.tracker_start_s) * guess.tracker_rate_hz).astype(int)
+    return corners_m[:, rows.clip(0, corners_m.shape[1] - 1)]
+
+
+def _vectors_m(labels: Labels, azimuth_sign: int, unit_m: float) -> Floats:
+    """(labels, 3) vectors to the sources, from labels whose distances are still in the file's unit."""
+    directions = direction(azimuth_sign * labels["azimuth_deg"], labels["elevation_deg"])
+    vectors_m: Floats = directions * labels["distance_m"][:, None] * unit_m
+    return vectors_m
+
+
+def _as_matrix(values: Floats) -> Matrix:
+    return tuple(tuple(row) for row in values.tolist())
+
+
+def _axis_name(vector: Floats) -> str:
+    """Such as "-z", for a vector along one axis."""
+    sign = "+" if vector.sum() > 0 else "-"
+    return sign + "xyz"[np.abs(vector).argmax()]

@@ -1,9 +1,7 @@
 """The published 6DoF SELD Dataset, with its splits and conditions."""
 
-import csv
 import operator
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,22 +14,19 @@ from sixdof_data.dataset.take_outputs import Content
 from sixdof_data.exchange import published_layout as layout
 from sixdof_data.exchange.dcase_import import read_class_names
 from sixdof_data.exchange.importing import Imported, checked, class_names, import_items, whole_frames
-from sixdof_data.exchange.published_conventions import (
-    SIGNS,
-    Conventions,
-    Sample,
-    establish,
-    read_tracker,
-)
+from sixdof_data.exchange.published_conventions import SIGNS, Conventions, establish
+from sixdof_data.exchange.published_trackers import Sample, read_tracker
 from sixdof_data.labels.dcase import read_dcase
 from sixdof_data.labels.table import Labels, labels_between, make_labels, sources_m
 from sixdof_data.labels.take import cut_out
 from sixdof_data.parallel import Progress
 from sixdof_data.takes.audio import open_audio
+from sixdof_data.takes.tables import column_key, find_columns, read_top
 from sixdof_data.takes.trackers import Readings
 from sixdof_data.tracking.headband import Headband
 from sixdof_data.tracking.motion import estimate_motion
 from sixdof_data.tracking.resampling import smooth
+from sixdof_schemas.columns import Column
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.geometry import IDENTITY, LENGTHS_M, Transform, spherical, triangle_posture
 from sixdof_schemas.paths import PathLike
@@ -39,6 +34,7 @@ from sixdof_schemas.raw import SPLITS, AxesName
 
 _SAMPLES = 24
 _PAPER_CLASSES = 12
+_INFO_COLUMNS = (Column("name", str, required=True), Column("t60_s", float, required=True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,12 +92,12 @@ def import_6dof(
         if not (match := layout.NAME.fullmatch(files.audio.stem)):
             items.append(Imported(split, files.audio.stem, [files.audio], partial(_misnamed, files.audio)))
             continue
-        room, action, snr, _, subject, _ = match.groups()
         facts = {
-            "subject": subject,
-            "subset": layout.ACTIONS[int(action)],
-            "snr_db": abs(float(snr)),  # its README has -6, -10 and -20 where its paper has 6, 10 and 20
-            "t60_s": rooms.get(files.audio.stem, layout.ROOM_T60_S.get(int(room))),
+            "subject": match["subject"],
+            "subset": layout.ACTIONS[int(match["action"])],
+            # Its README has -6, -10 and -20 where its paper has 6, 10 and 20.
+            "snr_db": abs(float(match["snr_db"])),
+            "t60_s": rooms.get(files.audio.stem, layout.ROOM_T60_S.get(int(match["room"]))),
             "planned_split": split,
             "classes": names,
             "room_centre_m": conventions.room_centre_m,
@@ -142,13 +138,16 @@ def _misnamed(path: Path) -> Content:
 
 
 def _stated_t60_s(folder: Path) -> dict[str, float]:
-    """sixdof's own export lists them, since it may have other rooms."""
-    with (
-        suppress(OSError, KeyError, TypeError, ValueError, csv.Error),
-        (folder / layout.INFO_FILE).open(encoding="utf-8-sig") as file,
-    ):
-        return {row["name"]: float(row["t60_s"]) for row in csv.DictReader(file)}
-    return {}
+    """Each recording's T60, which sixdof's own export lists, since it may have other rooms."""
+    path = folder / layout.INFO_FILE
+    if not path.is_file() or not any("t60_s" in map(column_key, cells) for cells in read_top(path).rows):
+        return {}
+    t60_s = {}
+    for block in find_columns(path, _INFO_COLUMNS).blocks():
+        names, name_index = block.words("name")
+        for at, value in zip(name_index, block.numbers("t60_s").tolist(), strict=True):
+            t60_s[names[at]] = value
+    return t60_s
 
 
 def _sample(files: _Files) -> Sample:

@@ -7,7 +7,9 @@ from sixdof_schemas.raw import SUBSETS
 ROOM_T60_S = {1: 0.12, 2: 0.30, 3: 0.41}
 ACTIONS = dict(enumerate(SUBSETS, 1))
 NAME = re.compile(
-    r"room(\d+)_action([123])_snr(-?[\d.]+)_s(\d+)_sbj([A-Za-z0-9-]+)_recid(\w+)", re.IGNORECASE
+    r"room(?P<room>\d+)_action(?P<action>[123])_snr(?P<snr_db>-?(?:\d+\.?\d*|\.\d+))(?:dB)?"
+    r"_s\d+_sbj(?P<subject>[A-Za-z0-9-]+)_recid\w+",
+    re.IGNORECASE,
 )
 AUDIO, TRACKERS = "audio", "head_tracker"
 RELATIVE, ABSOLUTE = "metadata/metadata_rel", "metadata/metadata_abs"

@@ -14,7 +14,7 @@ NO_VALUE = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-")
 NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 ROW_NUMBER = re.compile(r"# ?\d+[a-z]?\.?", re.IGNORECASE)  # such as #1, # 2 or #3b
 
-_LOST_VALUE = re.compile(r"##+|#[A-Z/0]+[!?]|#N/A")  # a spreadsheet's ####, #DIV/0! or #REF!
+LOST_VALUE = re.compile(r"##+|#[A-Z/0]+[!?]|#N/A")  # a spreadsheet's ####, #DIV/0! or #REF!
 _UNIT = re.compile(
     r"[(\[]?([mµμun]?s|secs?|(milli|micro|nano)?seconds?|[cm]?m|(centi|milli)?met(er|re)s?|deg(rees?)?|°"
     r"|rad(ians?)?|hz|db|frames|samples|ticks|-)(/s.?.?)?[)\]]?",
@@ -110,28 +110,28 @@ def split_rows(
         if cells[0].startswith("#") and _is_comment(cells, separator, numeric):
             continue
         if '"' in line and _ends_inside_quotes(line, separator):
-            rest = _rest_of_quoted_cell(numbered, separator, numeric)
-            if rest is None:
+            joined = _lines_of_one_row(line, numbered, separator, numeric)
+            if joined is None:
                 raise SixdofError(f'{path}, line {number}: a quote (") is never closed; close or remove it.')
-            cells = next(csv.reader([line + "\n", *rest], delimiter=separator, skipinitialspace=True))
+            cells = next(csv.reader(["\n".join(joined)], delimiter=separator, skipinitialspace=True))
             cells = [cell.strip() for cell in cells]
         yield number, cells
 
 
-def _numbers_in(cells: Sequence[str], separator: str, numeric: Collection[int]) -> int:
+def numbers_in(cells: Sequence[str], separator: str, numeric: Collection[int]) -> int:
     """How many of the columns for numbers hold one."""
     return sum(is_number(cells[column], separator) for column in numeric if column < len(cells))
 
 
 def _is_comment(cells: Sequence[str], separator: str, numeric: Collection[int]) -> bool:
     """Whether a line that starts with # is a comment, and not a row whose first cell starts with #."""
-    if _LOST_VALUE.fullmatch(cells[0]):
-        return not _numbers_in(cells, separator, numeric)
+    if LOST_VALUE.fullmatch(cells[0]):
+        return not numbers_in(cells, separator, numeric)
     if 0 in numeric:  # no number starts with #
         return True
     if ROW_NUMBER.fullmatch(cells[0]):
         return not any(cells[1:])
-    return cells[0].startswith("# ") or not _numbers_in(cells, separator, numeric)
+    return cells[0].startswith("# ") or not numbers_in(cells, separator, numeric)
 
 
 def _ends_inside_quotes(line: str, separator: str) -> bool:
@@ -141,23 +141,27 @@ def _ends_inside_quotes(line: str, separator: str) -> bool:
     return cells[-1].endswith("\n")
 
 
-def _rest_of_quoted_cell(
-    numbered: Iterator[tuple[int, str]], separator: str, numeric: Collection[int]
+def _lines_of_one_row(
+    first: str, following: Iterator[tuple[int, str]], separator: str, numeric: Collection[int]
 ) -> list[str] | None:
-    """The further lines of a note with line breaks. None if the quote would swallow a row, or never ends."""
-    rest = []
-    length = 0
-    for _, line in numbered:
+    """A row with line breaks in a quoted note. None if the quote never ends, or would join two rows."""
+    lines = [first]
+    length = len(first)
+    for _, line in following:
+        lines.append(line)
         length += len(line) + 1
-        if length > csv.field_size_limit() // 2:
+        if length >= csv.field_size_limit():
             return None
-        closes = not _ends_inside_quotes('"' + line, separator)
-        cells = split_line(line, separator)
-        if closes and line.partition('"')[0].count(separator) == 0:
-            return [*rest, line]  # the cells after the quote belong to the row that it began in
-        if len(cells) > 1 and _numbers_in(cells, separator, numeric) >= max(min(len(numeric), 2), 1):
-            return None
-        if closes:
-            return [*rest, line]
-        rest.append(line + "\n")
+        if not _ends_inside_quotes('"' + line, separator):
+            rows = sum(_looks_like_a_row(line, separator, numeric) for line in lines)
+            return lines if rows <= 1 else None
     return None
+
+
+def _looks_like_a_row(line: str, separator: str, numeric: Collection[int]) -> bool:
+    """Whether the line has numbers where rows do, with its quotes or without them."""
+    enough = 2 if len(numeric) > 1 else 1
+    return any(
+        numbers_in(split_line(text, separator), separator, numeric) >= enough
+        for text in (line, line.replace('"', ""))
+    )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sixdof_data.takes.table_cells import (
+    LOST_VALUE,
     NO_VALUE,
     ROW_NUMBER,
     WHITESPACE,
@@ -118,29 +119,35 @@ def read_numbers(path: Path, *, keep_empty_rows: bool = False) -> NumberTable:
 
 def first_row_of_numbers(top: Sequence[Sequence[str]], separator: str) -> int:
     """The index of the first line that is neither a title, a header nor a comment; len(top) if none is."""
-    start = next((at for at, cells in enumerate(top) if _is_row_of_numbers(cells, separator)), len(top))
-    if start == len(top):
-        return start
+    candidates = [at for at, cells in enumerate(top) if not _is_comment_or_numbering(cells)]
+    start = next((at for at in candidates if _is_mostly_numbers(top[at], separator)), None)
+    if start is None:  # the rows have more text than numbers, or each has a mistake in it
+        start = next((at for at in candidates if count_numbers(top[at], separator) >= 2), None)
+    if start is None:
+        return len(top)
     # A row with a mistake in it has fewer numbers, and must not pass for a title.
     width = len(_without_empty_end(top[start]))
-    for at in reversed(range(start)):
+    for at in reversed([at for at in candidates if at < start and any(top[at])]):
         cells = _without_empty_end(top[at])
-        if not cells or cells[0].startswith("#"):
-            continue
         numbers = count_numbers(cells, separator)
-        is_faulty_row = numbers >= 2 and (len(cells) == width or numbers == len(cells))
-        if not is_faulty_row or _numbers_its_columns(cells):
+        is_short_row = numbers == len(cells) >= 2
+        is_mistyped_row = len(cells) == width and (numbers >= 2 or is_number(cells[0], separator))
+        if not (is_short_row or is_mistyped_row):
             break
         start = at
     return start
 
 
-def _is_row_of_numbers(cells: Sequence[str], separator: str) -> bool:
-    if cells[0].startswith("#") and not (ROW_NUMBER.fullmatch(cells[0]) or cells[0].isupper()):
-        return False
+def _is_comment_or_numbering(cells: Sequence[str]) -> bool:
+    if cells[0].startswith("#"):
+        return not (ROW_NUMBER.fullmatch(cells[0]) or LOST_VALUE.fullmatch(cells[0]))
+    return _numbers_its_columns(cells)
+
+
+def _is_mostly_numbers(cells: Sequence[str], separator: str) -> bool:
     numbers = count_numbers(cells, separator)
     words = sum(map(bool, cells)) - numbers
-    return numbers >= _MIN_NUMBERS_IN_A_ROW and numbers >= words and not _numbers_its_columns(cells)
+    return numbers >= _MIN_NUMBERS_IN_A_ROW and numbers >= words
 
 
 def _numbers_its_columns(cells: Sequence[str]) -> bool:

@@ -12,7 +12,16 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from sixdof_data.takes.table_block import Block
-from sixdof_data.takes.table_cells import WHITESPACE, column_key, is_number, plain, split_line, split_rows
+from sixdof_data.takes.table_cells import (
+    ROW_NUMBER,
+    WHITESPACE,
+    column_key,
+    count_numbers,
+    is_number,
+    plain,
+    split_line,
+    split_rows,
+)
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.text import open_text
 
@@ -100,7 +109,8 @@ class Layout:
         header = [column_key(title) for title in self.titles]
         rows = []
         lines = []
-        for line, cells in split_rows(self.path, text.split("\n"), first_line, self.separator, self.numeric):
+        written = text.split("\n")
+        for line, cells in split_rows(self.path, written, first_line, self.separator, self.numeric):
             if not any(cells):
                 continue
             if any(cells[self.width :]):
@@ -113,19 +123,52 @@ class Layout:
                 continue
             rows.append(cells + [""] * (self.width - len(cells)))
             lines.append(line)
+        if 0 in self.numeric:
+            self._refuse_numbers_without_a_column(written, first_line, other_rows=bool(rows))
+        elif 0 not in self.positions.values():
+            self._refuse_doubtful_comments([row[0] for row in rows], lines)
         columns = {
             name: pa.array([row[position] for row in rows], pa.string())
             for name, position in self.positions.items()
         }
         return Block(self.path, pa.table(columns), np.array(lines, int), self.separator != ",")
 
+    def _refuse_numbers_without_a_column(self, written: list[str], first_line: int, other_rows: bool) -> None:
+        """Under a column of numbers, "#12,..." is a row that was commented out, unless it cannot be one."""
+        for line, text in enumerate(written, first_line):
+            if "#" not in text:
+                continue
+            cells = split_line(text, self.separator)
+            is_numbered = ROW_NUMBER.fullmatch(cells[0]) and count_numbers(cells[1:], self.separator)
+            if is_numbered and (not other_rows or any(cells[self.width :])):
+                raise SixdofError(
+                    f"{self.path}, line {line}: {cells[0]!r} stands where a plain number belongs; give row "
+                    "numbers a column of their own in the header, or delete the row if it is not wanted."
+                )
+
+    def _refuse_doubtful_comments(self, first_cells: list[str], lines: list[int]) -> None:
+        """In a column that is not read, a # may be a part of the text, or may comment the row out."""
+        unmarked = [cell for cell in first_cells if not cell.startswith("#")]
+        numbered_without_hash = any(cell.isdigit() for cell in unmarked)
+        for cell, line in zip(first_cells, lines, strict=True):
+            is_row_number = ROW_NUMBER.fullmatch(cell) and not numbered_without_hash
+            if cell.startswith("#") and unmarked and not is_row_number:
+                raise SixdofError(
+                    f"{self.path}, line {line}: this row starts with #, unlike others, so it may be a "
+                    "comment; remove the # to keep the row, or delete the row."
+                )
+
 
 def read_line(path: Path, file: TextIO, line: int) -> str:
-    """The rest of line number `line`, with its line end; empty at the end of the file."""
+    """Line number `line`, with its line end; empty at the end of the file."""
     text = file.readline(MAX_LINE_BYTES)
     if len(text) == MAX_LINE_BYTES:
-        raise SixdofError(f"{path}, line {line}: the line is over 1 MB; check that this is the right file.")
+        raise _too_long(path, line)
     return text
+
+
+def _too_long(path: Path, line: int) -> SixdofError:
+    return SixdofError(f"{path}, line {line}: the line is over 1 MB; check that this is the right file.")
 
 
 def _read_whole_lines(path: Path, file: TextIO, first_line: int) -> str:
@@ -133,8 +176,7 @@ def _read_whole_lines(path: Path, file: TextIO, first_line: int) -> str:
     text = file.read(BLOCK_BYTES)
     rest = file.readline(MAX_LINE_BYTES)
     if len(rest) == MAX_LINE_BYTES:
-        line = first_line + text.count("\n")
-        raise SixdofError(f"{path}, line {line}: the line is over 1 MB; check that this is the right file.")
+        raise _too_long(path, first_line + text.count("\n"))
     return text + rest
 
 

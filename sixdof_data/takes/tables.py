@@ -30,7 +30,15 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from sixdof_data.takes.table_block import Block
-from sixdof_data.takes.table_cells import SEPARATORS, column_key, find_separator, is_row_of_units, split_line
+from sixdof_data.takes.table_cells import (
+    SEPARATORS,
+    WHITESPACE,
+    column_key,
+    find_separator,
+    is_row_of_units,
+    numbers_in,
+    split_line,
+)
 from sixdof_data.takes.table_numbers import TOP_LINES, NumberTable, first_row_of_numbers, read_numbers
 from sixdof_data.takes.table_rows import Layout, read_line
 from sixdof_schemas.columns import Column, columns_of
@@ -63,7 +71,7 @@ class Top:
     rows: list[list[str]]  # rows[i] has the cells of line i + 1; an empty line has one empty cell
 
     def first_row_of_numbers(self) -> int:
-        """The index of the first row with three or more numbers, or len(rows) if there is none."""
+        """The index of the first row under the titles and the header, or len(rows) if there is none."""
         return first_row_of_numbers(self.rows, self.separator)
 
     def layout(
@@ -116,15 +124,14 @@ def find_columns(
     columns = columns_of(row) if isinstance(row, type) else row
     lines = _top_lines(path)
     at, separator, places = _find_header(path, lines, columns, aliases or {}, units)
-    titles = split_line(lines[at], separator)
-    if separator == " " and titles[0] == "#":
-        titles = titles[1:]
+    titles = _titles(lines[at], separator)
     positions = {name: _pick(path, at + 1, name, found, group) for name, found in places.items()}
     numeric = frozenset(
         positions[column.name]
         for column in columns
         if column.kind in (int, float) and column.name in positions
     )
+    _refuse_rows_above_the_header(path, lines[:at], separator, numeric)
     start = at + 1
     stated = [_title_and_unit(title)[1] if units else "" for title in titles]
     if units and start < len(lines) and is_row_of_units(under := split_line(lines[start], separator)):
@@ -152,10 +159,7 @@ def _find_header(
     fewest_missing = required
     for at, line in enumerate(lines):
         for separator in SEPARATORS:
-            titles = split_line(line, separator)
-            if separator == " " and titles[0] == "#":
-                titles = titles[1:]
-            places = _places(titles, columns, aliases, units)
+            places = _places(_titles(line, separator), columns, aliases, units)
             missing = [name for name in required if name not in places]
             if places and not missing:
                 return at, separator, places
@@ -165,6 +169,27 @@ def _find_header(
         f"{path}: no header line has the {noun} {', '.join(fewest_missing)}; "
         f"start the file with {','.join(column.name for column in columns)}"
     )
+
+
+def _titles(line: str, separator: str) -> list[str]:
+    """A header's cells. Between spaces, the # of "# time x y z" is no column."""
+    titles = split_line(line, separator)
+    return titles[1:] if separator == WHITESPACE and titles[0] == "#" else titles
+
+
+def _refuse_rows_above_the_header(
+    path: Path, above: Sequence[str], separator: str, numeric: Collection[int]
+) -> None:
+    """Sorting a whole sheet moves its header down, and the rows above it must not pass for titles."""
+    if len(numeric) < 2:
+        return
+    for line, text in enumerate(above, 1):
+        cells = split_line(text, separator)
+        if not text.startswith("#") and numbers_in(cells, separator, numeric) == len(numeric):
+            raise SixdofError(
+                f"{path}, line {line}: this row is above the header on line {len(above) + 1}; "
+                "move the header to the top."
+            )
 
 
 def _places(
