@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+import time
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import sixdof_data
+from lab import Take
 from sixdof_data.features.stream import allowed_threads, salsa_lite
 
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
@@ -61,3 +64,15 @@ def test_features_are_the_same_under_any_thread_setting(value, threads, monkeypa
     monkeypatch.setenv("OMP_NUM_THREADS", value)
     assert allowed_threads() == threads
     assert np.array_equal(salsa_lite(audio, 24_000), expected)
+
+
+def test_a_shard_does_not_depend_on_when_it_was_built(tmp_path):
+    Take(6, events=[(1, 3, "A", "dog")]).write(tmp_path / "raw/s01")
+    sixdof_data.build_labels(tmp_path / "raw", tmp_path / "first")
+    time.sleep(1)  # HDF5's time stamps are in whole seconds
+    sixdof_data.build_labels(tmp_path / "raw", tmp_path / "second")
+
+    first = sixdof_data.load(tmp_path / "first").index["shard_xxh128"].tolist()
+    second = sixdof_data.load(tmp_path / "second").index["shard_xxh128"].tolist()
+    assert len(first) == 1
+    assert first == second
