@@ -167,8 +167,11 @@ def _read_peaks(text: str) -> Floats:
     return peaks
 
 
-def _keys(peaks: Floats) -> Ints:
-    """A number for each triple of nearby peaks, from their frequencies and the times between them."""
+def _keys(peaks: Floats) -> tuple[Ints, Floats]:
+    """A number for each triple of nearby peaks, from their frequencies and the times between them.
+
+    With it comes what the grid loses, as (keys, 2): the triple's exact length in seconds and mean frequency.
+    """
     patterns = [(0, *later) for later in combinations(range(1, _KEY_NEIGHBOURS + 1), 2)]
     triples = (np.arange(len(peaks))[:, None, None] + patterns).reshape(-1, 3)
     triples = triples[triples[:, 2] < len(peaks)]
@@ -176,23 +179,30 @@ def _keys(peaks: Floats) -> Ints:
     time_steps = np.rint((time_s - time_s[:, :1]) / _KEY_TIME_S).astype(np.int64)
     frequency_steps = (peaks[triples, 1] / _KEY_FREQUENCY_HZ).astype(np.int64)
     cells = np.sort(frequency_steps << 11 | time_steps, axis=1)  # simultaneous peaks come in any order
-    return np.unique(cells[:, 0] << 42 | cells[:, 1] << 21 | cells[:, 2])
+    keys, first = np.unique(cells[:, 0] << 42 | cells[:, 1] << 21 | cells[:, 2], return_index=True)
+    details = np.column_stack([time_s[:, 2] - time_s[:, 0], peaks[triples, 1].mean(axis=1)])
+    return keys, details[first]
 
 
 def _candidate_pairs(peaks: dict[int, Floats]) -> list[list[int]]:
     """The pairs of clips that have keys in common."""
     if len(peaks) < 2:
         return []
-    keys_by_clip = [_keys(one) for one in peaks.values()]
+    keys_by_clip, details_by_clip = zip(*map(_keys, peaks.values()), strict=True)
     keys = np.concatenate(keys_by_clip)
-    order = np.argsort(keys, kind="stable")
+    details = np.concatenate(details_by_clip)
+    order = np.lexsort([details[:, 1], keys])
     keys = keys[order]
+    details = details[order]
     clips = np.repeat(list(peaks), [len(own) for own in keys_by_clip])[order]
     span = max(peaks) + 1
     pair_numbers = []
     for distance in range(1, _MAX_CLIPS_A_KEY + 1):
         same_key = np.flatnonzero(keys[distance:] == keys[:-distance])
-        pair_numbers.append(clips[same_key] * span + clips[same_key + distance])
+        apart = np.abs(details[same_key] - details[same_key + distance])
+        alike = same_key[(apart <= [_TIME_TOLERANCE_S, _FREQUENCY_TOLERANCE_HZ / 2]).all(axis=1)]
+        lower, higher = np.sort([clips[alike], clips[alike + distance]], axis=0)
+        pair_numbers.append(lower * span + higher)
     numbers, common_keys = np.unique(np.concatenate(pair_numbers), return_counts=True)
     numbers = numbers[common_keys >= _MIN_COMMON_KEYS]
     pairs: list[list[int]] = np.column_stack(np.divmod(numbers, span)).tolist()
