@@ -91,8 +91,10 @@ def test_a_last_line_is_kept_only_if_it_is_whole(save, monkeypatch, line, block_
         assert len(column(blocks, "time_s")) == (29 if lost else 30)
 
 
-def test_a_typed_log_needs_no_last_line_end(save):
-    text = "sample,time_s\n" + "\n".join(f"{at * 4000},{at / 4:g}" for at in range(21))
+@pytest.mark.parametrize("style", ["g", ".2f"])
+@pytest.mark.parametrize("rows", [0, 3, 20])
+def test_a_typed_log_needs_no_last_line_end(save, rows, style):
+    text = "sample,time_s\n" + "".join(f"{at * 4000},{at / 4:{style}}\n" for at in range(rows)) + "80000,5"
     assert column(read_blocks(save(text), ClockRow, log=True), "time_s")[-1] == 5
 
 

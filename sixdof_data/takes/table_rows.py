@@ -21,6 +21,7 @@ from sixdof_data.takes.table_cells import (
     plain,
     split_line,
     split_rows,
+    to_number,
 )
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.text import open_text
@@ -29,7 +30,10 @@ BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 1 << 20  # Motive writes about 40 bytes for each marker
 
 _HASH_AT_LINE_START = re.compile(r'^[ "]*#', re.MULTILINE)
-_ROWS_THAT_SHOW_A_HABIT = 10  # this many rows show how many digits a program writes
+# A last line with no line end is compared with the lines before it, to tell whether it was cut.
+_COMPARED_LINES = 24
+_MAX_TYPED_ROWS = 10  # a log this short was typed: a recorder writes more in its first second
+_MAX_TYPED_DECIMALS = 2  # people round, and programs write three decimals or more
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -182,28 +186,41 @@ def _read_whole_lines(path: Path, file: TextIO, first_line: int) -> str:
 
 def _is_cut_short(text: str, separator: str) -> bool:
     """Whether the last line, which has no line end, stops earlier than each of the rows before it."""
-    *before, last_line = text.rsplit("\n", 2 * _ROWS_THAT_SHOW_A_HABIT + 1)
-    if "\0" in last_line or last_line.count('"') % 2:  # a power cut leaves zero bytes
+    *before, last_line = text.rsplit("\n", _COMPARED_LINES + 1)
+    if "\0" in last_line:  # a power cut leaves zero bytes
         return True
-    rows = [split_line(line, separator) for line in before[-2 * _ROWS_THAT_SHOW_A_HABIT :]]
+    rows = [split_line(line, separator) for line in before[-_COMPARED_LINES:]]
     rows = [cells for cells in rows if any(cells) and not cells[0].startswith("#")]
-    if not rows:
+    if len(rows) <= _MAX_TYPED_ROWS:
         return False
     last = split_line(last_line, separator)
     if len(last) < min(map(len, rows)):
         return True
-    above = [cells[len(last) - 1] for cells in rows if len(cells) >= len(last)]
-    if not above or last[-1] in above:
-        return False
-    if not is_number(last[-1], separator):
-        starts_a_number = is_number(last[-1] + "0", separator)
-        return starts_a_number or any(cell.startswith(last[-1]) for cell in above)
-    if len(above) < _ROWS_THAT_SHOW_A_HABIT:
-        return False
-    return _precision(last[-1], separator) < min(_precision(cell, separator) for cell in above)
+    cells_above = [cells[len(last) - 1] for cells in rows if len(cells) >= len(last)]
+    return bool(cells_above) and _is_cut_cell(last[-1], cells_above, separator)
 
 
-def _precision(number: str, separator: str) -> tuple[int, int]:
-    """The digits after the point and, for a whole number, before it. Cutting a number lowers this."""
-    whole, point, decimals = plain(number, separator).partition(".")
-    return (len(decimals), 0) if point else (-1, len(whole.lstrip("+-")))
+def _is_cut_cell(cell: str, above: Sequence[str], separator: str) -> bool:
+    """Whether a cell is only the beginning of one like those above it."""
+    if cell in above:
+        return False
+    if not is_number(cell, separator):
+        starts_a_number = is_number(cell + "0", separator)
+        return starts_a_number or any(other.startswith(cell) for other in above)
+    if not all(is_number(other, separator) for other in above):
+        return False
+    usual_decimals = min(_decimals(other, separator) for other in above)
+    has_grown = to_number(cell, separator) > to_number(above[-1], separator)
+    if usual_decimals <= _MAX_TYPED_DECIMALS and has_grown:  # such as 10 after 9.75; a cut lowers a number
+        return False
+    if usual_decimals > 0:
+        return _decimals(cell, separator) < usual_decimals
+    return _whole_digits(cell, separator) < min(_whole_digits(other, separator) for other in above)
+
+
+def _decimals(number: str, separator: str) -> int:
+    return len(plain(number, separator).partition(".")[2])
+
+
+def _whole_digits(number: str, separator: str) -> int:
+    return len(plain(number, separator).partition(".")[0].lstrip("+-"))
