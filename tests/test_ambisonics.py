@@ -7,8 +7,10 @@ import pytest
 import soundfile
 
 import sixdof_data
+from lab import SHARED, needs_real_data
 from sixdof_data import SixdofError
 from sixdof_data.features.ambisonics import sounds_ambisonic
+from sixdof_data.features.files import is_ambisonic_file
 
 RATE = 12_000
 TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 3**0.5
@@ -108,3 +110,9 @@ def test_the_name_marks_ambisonics_and_the_user_has_the_last_word(sixdof):
     assert sixdof_data.load("out").ambisonic_recordings
     sixdof("import", "dcase", "set", "out", "--audio-format", "mic")
     assert not sixdof_data.load("out").ambisonic_recordings
+
+
+@needs_real_data
+def test_a_silent_file_is_known_by_its_header():
+    assert is_ambisonic_file(SHARED / "data/wav/nuendo_3OA.wav")
+    assert not is_ambisonic_file(SHARED / "data/wav/sounddevices_A101_3.WAV")

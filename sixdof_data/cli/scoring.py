@@ -83,11 +83,13 @@ def features(
     )
 
 
-def _count_or_names(context: click.Context, _: click.Parameter, text: str | None) -> int | list[str] | None:
+def _count_or_names(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> int | list[str] | None:
     if text is None:
         return None
     if text.strip().lstrip("+-").replace(".", "").isdecimal():
-        return int(click.IntRange(1).convert(text, None, context))
+        return int(click.IntRange(1)(text, parameter, context))
     return [name.strip() for name in text.split(",")]
 
 

@@ -17,6 +17,8 @@ from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.sound import to_full_scale
 
 _BLOCK_S = 10
+_METADATA_BYTES = 1 << 16  # iXML stands before or after the samples
+_IXML_AMBISONIC_CHANNEL = b"<FUNCTION>ACN0"
 
 
 @lru_cache(1024)
@@ -36,7 +38,16 @@ def is_ambisonic_file(path: Path) -> bool:
 
         if "(Ambisonic B)" in sound.extra_info:  # libsndfile's words for the subformat of a .amb file
             return True
+        if _ixml_names_ambisonic_channels(path):
+            return True
         return ambisonics.sounds_ambisonic(read, sound.channels, sound.frames, sound.samplerate)
+
+
+def _ixml_names_ambisonic_channels(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(_METADATA_BYTES)
+        file.seek(max(path.stat().st_size - _METADATA_BYTES, 0))
+        return _IXML_AMBISONIC_CHANNEL in start + file.read()
 
 
 def _require_microphones(source: Path, channels: int, audio_format: ambisonics.AudioFormat | None) -> None:

@@ -82,7 +82,7 @@ def _without_numbered_header(table: NumberTable) -> NumberTable:
     if not is_header.any():
         return table
     rows = np.flatnonzero(~is_header)
-    cells = None if table.cells is None else [table.cells[row] for row in rows]
+    cells = None if table.cells is None else [table.cells[row] for row in rows.tolist()]
     return replace(table, values=table.values[rows], line=table.line[rows], cells=cells)
 
 
