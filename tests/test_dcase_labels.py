@@ -40,6 +40,7 @@ def test_the_table_has_the_stored_columns():
             1.5,
         ),
         ("note,elevation,azimuth,class,frame,track,distance\nfine,-45,90,1,3,2,150\n", 2, 1.5),
+        ("note,dist,azi,ele,end_time,start_time,class\nok,1.5,90,-45,0.42,0.31,b\n", 0, 1.5),
         ("3\t1\t2\t-270\t-45\t150", 2, 1.5),
     ],
 )

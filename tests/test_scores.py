@@ -143,8 +143,8 @@ def test_intervals_are_those_of_scoring_without_each_file(tmp_path, scores):
 
 def test_a_dataset_is_broken_down_and_runs_are_summarised(sixdof):
     Take(4).write("raw/s", "a", split="test")
-    Take(4, head=standing()).write("raw/s", "b", split="test", subset="stat", snr_db=6)
-    Take(4).write("raw/s", "c", split="train")
+    Take(4, 1, head=standing()).write("raw/s", "b", split="test", subset="stat", snr_db=6)
+    Take(4, 2).write("raw/s", "c", split="train")
     sixdof("build-labels", "raw", "out")
     sixdof("split")
     Path(shutil.copytree("out/labels", "half"), "s_a_000000.csv").unlink()

@@ -28,8 +28,9 @@ _BAND_EDGES_HZ = np.array([100, 400, 800, 1200, 1700, 2300, 3000, 4000])  # belo
 _BAND_RANGE = 1e-4  # a band 40 dB under the strongest may hold only the converter's noise
 _FEWEST_BANDS = 2  # in one band alone, a delay looks like a gain
 
-# The figure-of-eights' power over W's is 1 under SN3D, 2 under FuMa and 3 under N3D.
-_NORMALISATIONS = np.array([1.0, 2.0, 3.0])
+# The figure-of-eights' power over W's is 1 under SN3D, 2 under FuMa and 3 under N3D. An exact 2 proves
+# nothing, since close microphones give it when one of them is dead.
+_TELLING_POWER_RATIOS = np.array([1.0, 3.0])
 _SN3D_POWER_RATIOS = (0.6, 1.5)  # 2 dB either way, for real encoders
 _MOST_POWER_RATIO = 4.0
 _EXACT_TOLERANCE = 0.02  # what only a computed encoding reaches
@@ -65,7 +66,7 @@ class _Block:
             return False
         if self.common_share < _MOST_COMMON_SHARE:
             return self.direct_share > _CLEAR_DIRECT_SHARE
-        misfit = np.abs(self.power_ratio / _NORMALISATIONS - 1).min()
+        misfit = np.abs(self.power_ratio / _TELLING_POWER_RATIOS - 1).min()
         return bool(misfit < _EXACT_TOLERANCE and self.direct_share > 1 - _EXACT_TOLERANCE)
 
 

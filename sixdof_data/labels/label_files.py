@@ -24,6 +24,8 @@ _POLAR_TITLES = {
     "elevation": "ele",
     "distance": "dist",
 }
+# Likewise for DCASE 2019's list of events, which has all of these.
+_EVENT_TITLES = ("sound_event|class|label", "start|onset", r"(?<![a-z])end|offset", "ele", "azi", "dist")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,7 +54,7 @@ def read_label_file(path: Path) -> LabelFile:
         _require_nothing_but_a_header(table, header)
         return LabelFile(path, np.empty((0, 0)), header)
 
-    columns = _named_columns(header)
+    columns = _event_columns(header) or _polar_columns(header)
     if columns:
         _require_a_value_under_each_title(table, len(header), max(columns))
     else:
@@ -95,12 +97,20 @@ def _require_nothing_but_a_header(table: NumberTable, header: Sequence[str]) -> 
         )
 
 
-def _named_columns(header: Sequence[str]) -> list[int]:
+def _event_columns(header: Sequence[str]) -> list[int]:
+    """Where a header of events has each column, in DCASE 2019's order; empty if it is no such header."""
+    places = [_columns_titled(header, pattern) for pattern in _EVENT_TITLES]
+    columns = [found[0] for found in places if len(found) == 1]
+    return columns if len(set(columns)) == _EVENT_COLUMNS else []
+
+
+def _columns_titled(header: Sequence[str], pattern: str) -> list[int]:
+    return [column for column, title in enumerate(header) if re.search(pattern, title)]
+
+
+def _polar_columns(header: Sequence[str]) -> list[int]:
     """Where a header of polar labels has each column, in DCASE's order; empty if it is no such header."""
-    places = {
-        name: [column for column, title in enumerate(header) if re.search(pattern, title)]
-        for name, pattern in _POLAR_TITLES.items()
-    }
+    places = {name: _columns_titled(header, pattern) for name, pattern in _POLAR_TITLES.items()}
     if any(len(places[name]) != 1 for name in ("frame", "class", "azimuth", "elevation")):
         return []
     columns = [found[0] for found in places.values() if found]
