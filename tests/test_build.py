@@ -83,10 +83,10 @@ def test_a_rerun_follows_the_raw_folder(tmp_path, raw):
     (out / "labels/mine.txt").write_text("not sixdof's")
     Take(2, 9).write(raw / "s01", "take-0")
     shutil.rmtree(raw / "s01/take-1")
-    report = sixdof_data.build_labels(raw, out)
+    report = sixdof_data.build_labels(raw, out, prune=True)
     assert (report.built, report.dropped, report.unchanged) == (
         ["s01/take-0"],
-        ["s01/take-1"],
+        ["s01/take-0", "s01/take-1"],
         ["s01/take-2"],
     )
     sixdof_data.build_labels(raw, tmp_path / "fresh", workers=2)
@@ -131,14 +131,17 @@ class Killed(BaseException):
     pass
 
 
-def test_stopping_at_any_step_of_a_rebuild(tmp_path, raw, monkeypatch):
+@pytest.mark.parametrize("prune", [False, True])
+def test_stopping_at_any_step_of_a_rebuild(tmp_path, raw, monkeypatch, prune):
     """Every rename and delete is a point of death in turn; after it, nothing more reaches the disk."""
     start, out = tmp_path / "start", tmp_path / "out"
     sixdof_data.build_labels(raw, start)
     sixdof_data.split(start)
     Take(2, 9).write(raw / "s01", "take-0")
     shutil.rmtree(raw / "s01/take-1")
-    sixdof_data.build_labels(raw, shutil.copytree(start, tmp_path / "whole"))
+    (raw / "s01/take-0").rename(raw / "s01/take-1")
+    (raw / "s01/take-2").rename(raw / "s01/take-0")
+    sixdof_data.build_labels(raw, shutil.copytree(start, tmp_path / "whole"), prune=prune)
     for steps in range(1000):
         shutil.rmtree(out, ignore_errors=True)
         shutil.copytree(start, out)
@@ -156,12 +159,12 @@ def test_stopping_at_any_step_of_a_rebuild(tmp_path, raw, monkeypatch):
             for name in "replace", "rename", "unlink":
                 patch.setattr(os, name, mortal(getattr(os, name)))
             try:
-                sixdof_data.build_labels(raw, out)
+                sixdof_data.build_labels(raw, out, prune=prune)
                 break
             except Killed:
                 pass
         assert_readable(out)
-        sixdof_data.build_labels(raw, out)
+        sixdof_data.build_labels(raw, out, prune=prune)
         assert contents(out) == contents(tmp_path / "whole")
     assert steps > 20
 

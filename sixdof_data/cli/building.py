@@ -1,7 +1,6 @@
 """build-labels."""
 
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,18 +15,24 @@ if TYPE_CHECKING:
     from sixdof_data.dataset.build import BuildReport
     from sixdof_data.parallel import Progress
 
+prune_option = click.option(
+    "--prune", is_flag=True, help="Remove takes whose raw files are gone. Their sound is then lost."
+)
+
 
 @click.command("build-labels")
 @click.argument("raw", type=PATH)
 @click.argument("out", type=PATH)
 @click.option("--fps", type=click.IntRange(1, 200), default=20, help="Label frames a second.")
 @click.option("--verify/--no-verify", default=True, help="Refuse a take whose sound contradicts its labels.")
+@prune_option
 @workers_option
 @scheduler_option
 def build_labels(raw: Path, out: Path, **options: Any) -> None:
     """Turn raw takes into labels and shards.
 
     RAW is a session or a folder of sessions. A rerun builds only what changed.
+    Takes whose raw files are gone stay in OUT, unless --prune is given.
 
     \b
     sixdof build-labels raw/ out/
@@ -47,24 +52,37 @@ def run_build(work: "Callable[[Progress], BuildReport]", out: Path) -> None:
     except BuildError as error:
         report = error.report
     show_build(report, out)
-    takes_by_cause: dict[str, list[str]] = {}
-    for take, cause in report.failed.items():
-        takes_by_cause.setdefault(cause, []).append(take)
-    for cause, takes in takes_by_cause.items():
+    for cause, takes in _by_cause(report.failed).items():
         click.echo(f"Error: {', '.join(takes)} not built: {cause}", err=True)
     sys.exit(1 if report.failed else 0)
 
 
+def _by_cause(causes: dict[str, str]) -> dict[str, list[str]]:
+    takes_by_cause: dict[str, list[str]] = {}
+    for take, cause in causes.items():
+        takes_by_cause.setdefault(cause, []).append(take)
+    return takes_by_cause
+
+
 def show_build(report: "BuildReport", out: Path) -> None:
-    others = {"unchanged": report.unchanged, "dropped": report.dropped, "failed": report.failed}
+    others = {
+        "unchanged": report.unchanged,
+        "kept": report.kept,
+        "dropped": report.dropped,
+        "failed": report.failed,
+    }
     rest = "".join(f", {len(takes)} {what}" for what, takes in others.items() if takes)
     click.echo(f"Built {count(len(report.built), 'take')}{rest}.")
     click.echo(f"{out} holds {count(report.recordings, 'recording')}, {duration(report.duration_s)}.")
+    for cause, takes in _by_cause(report.kept).items():
+        click.echo(f"These takes stay as they were built, since {cause}: {', '.join(takes)}")
+    if report.dropped:
+        click.echo(f"Dropped: {', '.join(report.dropped)}")
     if report.excluded_s:
         click.echo(f"Left out, and listed in {out / 'excluded.csv'}:")
     for reason, seconds in report.excluded_s.items():
         click.echo(f"  {duration(seconds):>9}  {reason}")
-    for reason, takes in Counter(report.unverified.values()).items():
-        click.echo(f"{count(takes, 'take')} unverified: {reason}.")
+    for reason, takes in _by_cause(report.unverified).items():
+        click.echo(f"{count(len(takes), 'take')} unverified: {reason}.")
     for note in report.notes:
         click.echo(f"Note: {note}.")

@@ -14,10 +14,12 @@ from sixdof_schemas.errors import SixdofError
 if TYPE_CHECKING:
     import pandas as pd
 
+FRAME_SUFFIX = r"_\d+$"  # a recording's name is its take's id and its first frame
+
 
 def take_ids(index: "pd.DataFrame") -> "pd.Series[str]":
     """Each recording's take. `session/take` may be the same for takes from two disks, but this never is."""
-    return index["recording"].str.replace(r"_\d+$", "", regex=True)
+    return index["recording"].str.replace(FRAME_SUFFIX, "", regex=True)
 
 
 def take_fingerprints(folder: Path, index: "pd.DataFrame") -> dict[str, str]:

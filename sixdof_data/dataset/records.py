@@ -1,13 +1,14 @@
 """What a build remembers about each take, and the names that it gives to files."""
 
+import json
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import xxhash
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
+from sixdof_data.dataset.reading import Place
 from sixdof_schemas.atomic import write_bytes
 from sixdof_schemas.built import ClipRow, ExcludedRow, IndexRow
 from sixdof_schemas.paths import plain_name
@@ -18,12 +19,15 @@ RECORD_FILE = "record.json"
 class TakeRecord(BaseModel):
     """The outcome of building one take: enough to rewrite the dataset's tables without the raw files."""
 
+    id: str = ""  # begins its recordings' names; unique in the dataset, which `session/take` need not be
     session: str
     take: str
-    source: str  # the session's folder
     fps: int
+    audio_path: str = ""  # where its raw audio was last seen
+    audio_signature: str = ""
+    fingerprint: str | None = None  # of its sound
+    log_digest: str = ""  # of its tracker log, which still names it when the audio is gone
     inputs: str = ""  # a signature of the settings and the take's files
-    fingerprint: str | None = None
     clip_paths: list[str] = []
     clip_inputs: str = ""
     classes: list[str] = []
@@ -35,14 +39,15 @@ class TakeRecord(BaseModel):
     notes: list[str] = []
     unverified: str | None = None  # why
     error: str | None = None
+    untrusted: bool = False  # the error is a verdict on the labels, not a file that could not be read
 
     @property
     def key(self) -> str:
         return f"{self.session}/{self.take}"
 
     @property
-    def stem(self) -> str:
-        return take_stem(self.session, self.take)
+    def places(self) -> list[Place]:
+        return [Place.of(vars(row)) for row in self.recordings]
 
     def write(self, path: Path) -> None:
         """A line of JSON, and its checksum: the index is rewritten from it."""
@@ -53,14 +58,23 @@ class TakeRecord(BaseModel):
     def read(path: Path) -> "TakeRecord | None":
         """None if it is damaged."""
         text, _, seal = path.read_bytes().partition(b"\n")
-        with suppress(ValidationError):
-            if seal in (b"", xxhash.xxh3_64_hexdigest(text).encode()):  # 0.1.0 has none
-                return TakeRecord.model_validate_json(text)
-        return None
+        if seal and seal != xxhash.xxh3_64_hexdigest(text).encode():
+            return None
+        try:
+            record = TakeRecord.model_validate_json(text)
+            return record if record.id else _from_format_1(record, json.loads(text)["source"])
+        except (ValueError, KeyError):
+            return None
+
+
+def _from_format_1(record: TakeRecord, session_folder: str) -> TakeRecord:
+    record.id = take_stem(record.session, record.take)
+    record.audio_path = str(Path(session_folder, record.take, "audio.wav"))
+    return record
 
 
 def take_stem(session: str, take: str) -> str:
-    """A file name for a take that no other take has, with no dot (DCASE's tools split there)."""
+    """A file name for a take that no take of another name has, with no dot (DCASE's tools split there)."""
     plain = [plain_name(session), plain_name(take)]
     if plain != [session, take]:
         plain[1] += "_" + xxhash.xxh3_64_hexdigest(os.fsencode(f"{session}/{take}"))[:8]

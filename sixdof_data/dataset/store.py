@@ -4,46 +4,37 @@
 .sixdof/ready/<take>/        complete, and waiting to be published
 .sixdof/takes/<take>.json    published; lists the only files that a build may delete
 .sixdof/publishing           a publication has begun
+.sixdof/tables               the tables' checksums, as the last publication left them
 """
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as parquet
 from pydantic import BaseModel, ValidationError
 
-from sixdof_data.dataset.excluded import write_excluded
-from sixdof_data.dataset.index import (
-    DamagedTableError,
-    arrow_schema,
-    read_index_table,
-    to_table,
-    write_index,
-    write_table,
-)
-from sixdof_data.dataset.reading import Place, open_shard, read_labels
+from sixdof_data.dataset.edits import edited_label_files, is_edited_table, set_aside
+from sixdof_data.dataset.identity import fingerprint_shards
+from sixdof_data.dataset.index import DamagedTableError, read_index_table
 from sixdof_data.dataset.records import RECORD_FILE, TakeRecord
+from sixdof_data.dataset.recovery import recover_records
 from sixdof_data.dataset.shards import checksum
 from sixdof_data.dataset.splits import follow_index
-from sixdof_data.labels.table import LABEL_COLUMNS, LABEL_TYPE, Labels, without_recording
+from sixdof_data.dataset.tables import write_index_of, write_tables
 from sixdof_schemas import built
-from sixdof_schemas.atomic import atomic_output, new_folder_in, rename, write_text
+from sixdof_schemas.atomic import new_folder_in, rename, write_text
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lock import STATE_FOLDER
 
 TABLES = (built.INDEX_FILE, built.LABELS_FILE, built.CLIPS_FILE, built.EXCLUDED_FILE)
 _FOLDERS = (built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER, "shards")
-_LABELS_A_GROUP = 500_000
+_INCOMPLETE = "incomplete"  # after the checksums, if a damaged shard left labels out of the tables
 
 
 class _Publication(BaseModel):
-    fps: int
-    dropped: list[str]
+    fps: int = 20
+    dropped: list[str] = []
 
 
 def require_ours_or_unused(folder: Path) -> None:
@@ -57,50 +48,85 @@ def require_ours_or_unused(folder: Path) -> None:
 
 
 class Store:
-    """Use it only while holding the folder's lock."""
+    """Use it only while holding the folder's lock. Takes are known by their ids."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._state = folder / STATE_FOLDER
-        self._takes, self._ready = self._state / "takes", self._state / "ready"
+        self._takes = self._state / "takes"
+        self._ready = self._state / "ready"
         self._marker = self._state / "publishing"
+        self._stamp = self._state / "tables"
         self.clear_work()
         for path in self._takes, self._ready, self._state / "work":
             path.mkdir(parents=True, exist_ok=True)
         self.work = new_folder_in(self._state / "work")  # a killed build's workers may still be writing
-        self.damaged: list[Path] = []  # records, which count as absent
+        self.notes: list[str] = []
         self.unreadable: dict[str, str] = {}  # takes whose labels the last publication could not read; why
-        self.published = self._read_records(self._takes.glob("*.json"))
-        self.ready = self._read_records(self._ready.glob(f"*/{RECORD_FILE}"))
+        self.published = _read_records(self._takes.glob("*.json"))
+        self.ready = _read_records(self._ready.glob(f"*/{RECORD_FILE}"))
+        self._recover_lost_records()
         if self._marker.exists():
-            try:
-                publication = _Publication.model_validate_json(self._marker.read_bytes())
-            except ValidationError:  # the build works out again what to drop
-                publication = _Publication(fps=20, dropped=[])
-            self._complete(publication)
+            self._complete(self._interrupted_publication())
+        self._upgrade_format_1()
 
-    def _read_records(self, paths: Iterable[Path]) -> dict[str, TakeRecord]:
-        records = {path: TakeRecord.read(path) for path in paths}
-        self.damaged += [path for path, record in records.items() if not record]
-        return {record.stem: record for record in records.values() if record}
+    def _recover_lost_records(self) -> None:
+        for record in recover_records(self.folder, self.published):
+            self.notes.append(f"{self._record_path(record.id)} was damaged, and is made again from the index")
+            self.published[record.id] = record
+            record.write(self._record_path(record.id))
+
+    def _interrupted_publication(self) -> _Publication:
+        try:
+            return _Publication.model_validate_json(self._marker.read_bytes())
+        except ValidationError:  # the build works out again what to drop
+            return _Publication()
+
+    def _upgrade_format_1(self) -> None:
+        """Fingerprint its takes, and publish them under their old names, which ties their splits to them."""
+        old = [
+            record for record in self.published.values() if record.recordings and record.fingerprint is None
+        ]
+        if not old:
+            return
+        for record in old:
+            starts_s = [row.start_s for row in record.recordings]
+            record.fingerprint = fingerprint_shards(self.folder, record.places, starts_s)
+            addition = {"fingerprint": record.fingerprint}
+            record.recordings = [row.model_copy(update=addition) for row in record.recordings]
+        for take_id in list(self.ready):
+            self.discard_ready(take_id)
+        self.publish(old[0].fps)
+        for record in old:
+            record.write(self._record_path(record.id))
+            (self._takes / f"{record.id}.parquet").unlink(missing_ok=True)  # 0.1.0's copy of the labels
+
+    def _record_path(self, take_id: str) -> Path:
+        return self._takes / f"{take_id}.json"
 
     def clear_work(self) -> None:
         shutil.rmtree(self._state / "work", ignore_errors=True)
 
     def tables_intact(self) -> bool:
-        """Whether the tables are as the last publication left them."""
-        stamp = self._state / "tables"
-        if not (stamp.exists() and all((self.folder / name).exists() for name in TABLES)):
-            return False
-        return stamp.read_bytes() == self._tables_checksum().encode()
+        """Whether the tables are whole, and as the last publication left them."""
+        return self._stamped_checksums() == self._table_checksums()
 
-    def files_intact(self, record: TakeRecord) -> bool:
-        """Whether a published take's files are all there. One with a new date is read to be sure."""
+    def _stamped_checksums(self) -> list[str]:
+        return self._stamp.read_text("ascii", "replace").split() if self._stamp.exists() else []
+
+    def _table_checksums(self) -> list[str]:
+        paths = (self.folder / name for name in TABLES)
+        return [checksum(path) if path.exists() else "missing" for path in paths]
+
+    def files_intact(self, take_id: str) -> bool:
+        """Whether a published take's files are all there. A shard with a new date is read to be sure."""
+        record = self.published[take_id]
         checksums = {row.shard: row.shard_xxh128 for row in record.recordings}
         redated = {}
         for name, (size, modified_ns) in record.files.items():
+            path = self.folder / name
             try:
-                status = (path := self.folder / name).stat()
+                status = path.stat()
             except FileNotFoundError:
                 return False
             if status.st_size != size:
@@ -110,54 +136,84 @@ class Store:
                     return False
                 redated[name] = size, status.st_mtime_ns
         if redated:
-            record.files |= redated
-            record.write(self._takes / f"{record.stem}.json")
+            record.files = record.files | redated
+            record.write(self._record_path(take_id))
         return True
 
-    def discard_ready(self, stem: str) -> None:
-        (self._ready / stem / RECORD_FILE).unlink(missing_ok=True)
-        shutil.rmtree(self._ready / stem, ignore_errors=True)
-        self.ready.pop(stem, None)
+    def note_place(self, take_id: str, audio_path: str) -> None:
+        """Remember where a published take's raw audio is now."""
+        record = self.published[take_id]
+        if record.audio_path != audio_path:
+            record.audio_path = audio_path
+            record.write(self._record_path(take_id))
+
+    def discard_ready(self, take_id: str) -> None:
+        (self._ready / take_id / RECORD_FILE).unlink(missing_ok=True)
+        shutil.rmtree(self._ready / take_id, ignore_errors=True)
+        self.ready.pop(take_id, None)
 
     def accept(self, record: TakeRecord, work: Path) -> None:
         """Keep a finished take, whose files are in `work`, until the next publication."""
         if not record.files:
             shutil.rmtree(work, ignore_errors=True)
         record.write(work / RECORD_FILE)
-        self.discard_ready(record.stem)
-        rename(work, self._ready / record.stem)
-        self.ready[record.stem] = record
+        self.discard_ready(record.id)
+        rename(work, self._ready / record.id)
+        self.ready[record.id] = record
 
     def publish(self, fps: int, dropped: Iterable[str] = ()) -> None:
-        """Put the ready takes in place of their earlier selves, drop some, and rewrite the tables."""
-        publication = _Publication(fps=fps, dropped=sorted(dropped))
+        """Put the ready takes in place of those with their ids, drop some, and rewrite the tables."""
+        # If this is done again after a kill, a ready take's id may already belong to the new take.
+        publication = _Publication(fps=fps, dropped=sorted(set(dropped) - self.ready.keys()))
+        self._set_edits_aside(self.published.keys() & {*self.ready, *publication.dropped})
         write_text(self._marker, publication.model_dump_json())
         self._complete(publication)
 
+    def _set_edits_aside(self, leaving_ids: Iterable[str]) -> None:
+        edited = self._edited_tables()
+        for take_id in sorted(leaving_ids):
+            edited += edited_label_files(self.folder, self.published[take_id], self._ready / take_id)
+        self.notes += [set_aside(self.folder, name) for name in edited]
+
+    def _edited_tables(self) -> list[str]:
+        checksums = zip(TABLES, self._stamped_checksums(), self._table_checksums(), strict=False)
+        changed = [name for name, stamped, now in checksums if now not in (stamped, "missing")]
+        return [name for name in changed if is_edited_table(self.folder / name)]
+
     def _complete(self, publication: _Publication) -> None:
-        leaving = self.published.keys() & {*self.ready, *publication.dropped}
-        if any(self.published[stem].recordings for stem in leaving):
-            self._write_index(
-                [one for stem, one in self.published.items() if stem not in leaving], publication.fps
-            )
-        for stem in leaving:
-            kept = self.ready[stem].files if stem in self.ready else {}
-            for name in self.published.pop(stem).files.keys() - kept.keys():
-                self._delete(name)
-            (self._takes / f"{stem}.parquet").unlink(missing_ok=True)  # 0.1.0 kept its labels there
-            if not kept:
-                (self._takes / f"{stem}.json").unlink()
-        for stem, record in list(self.ready.items()):
-            moves = {name: self.folder / name for name in record.files}
-            moves[RECORD_FILE] = self._takes / f"{stem}.json"
-            for name, destination in moves.items():
-                if (self._ready / stem / name).exists():
-                    destination.parent.mkdir(parents=True, exist_ok=True)
-                    rename(self._ready / stem / name, destination)
-            self.published[stem] = record
-            self.discard_ready(stem)
-        self._write_tables(publication.fps)
+        leaving_ids = self.published.keys() & {*self.ready, *publication.dropped}
+        if any(self.published[take_id].recordings for take_id in leaving_ids):
+            staying = [record for record in self.published.values() if record.id not in leaving_ids]
+            write_index_of(self.folder, staying, publication.fps)
+        for take_id in leaving_ids:
+            self._remove(take_id)
+        for record in list(self.ready.values()):
+            self._move_in(record)
+        for name in _FOLDERS:
+            (self.folder / name).mkdir(exist_ok=True)
+        self.unreadable = write_tables(self.folder, self.published.values(), publication.fps)
+        follow_index(self.folder)
+        stamp = self._table_checksums() + ([_INCOMPLETE] if self.unreadable else [])
+        write_text(self._stamp, " ".join(stamp))
         self._marker.unlink()
+
+    def _remove(self, take_id: str) -> None:
+        """All of a published take but the files that its successor overwrites, or already has."""
+        overwritten = self.ready[take_id].files if take_id in self.ready else {}
+        for name in self.published.pop(take_id).files.keys() - overwritten.keys():
+            self._delete(name)
+        if not overwritten:
+            self._record_path(take_id).unlink()
+
+    def _move_in(self, record: TakeRecord) -> None:
+        moves = {name: self.folder / name for name in record.files}
+        moves[RECORD_FILE] = self._record_path(record.id)
+        for name, destination in moves.items():
+            if (self._ready / record.id / name).exists():
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                rename(self._ready / record.id / name, destination)
+        self.published[record.id] = record
+        self.discard_ready(record.id)
 
     def _delete(self, name: str) -> None:
         parts = Path(name).parts
@@ -167,67 +223,7 @@ class Store:
                 for depth in range(len(parts) - 1, 1, -1):
                     self.folder.joinpath(*parts[:depth]).rmdir()
 
-    def _write_index(self, records: Iterable[TakeRecord], fps: int) -> None:
-        records = sorted((record for record in records if record.recordings), key=_in_order)
-        description = built.Description(
-            fps=records[0].fps if records else fps,
-            classes=max((record.classes for record in records), key=len, default=[]),
-        )
-        rows = (row for record in records for row in record.recordings)
-        write_index(self.folder, to_table(built.IndexRow, rows), description)
 
-    def _write_tables(self, fps: int) -> None:
-        records = sorted(self.published.values(), key=_in_order)
-        for name in _FOLDERS:
-            (self.folder / name).mkdir(exist_ok=True)
-        self._write_labels(records)
-        clips = (row for record in records for row in record.clips)
-        write_table(self.folder / built.CLIPS_FILE, to_table(built.ClipRow, clips))
-        write_excluded(self.folder, (row for record in records for row in record.excluded))
-        self._write_index(records, fps)
-        follow_index(self.folder)
-        write_text(self._state / "tables", "" if self.unreadable else self._tables_checksum())
-
-    def _write_labels(self, records: Iterable[TakeRecord]) -> None:
-        schema = arrow_schema(built.LabelRow)
-        with (
-            atomic_output(self.folder / built.LABELS_FILE) as partial,
-            partial.open("wb") as file,
-            parquet.ParquetWriter(
-                file, schema, use_dictionary=schema.names[:4], write_page_checksum=True
-            ) as writer,
-        ):
-            waiting, rows = dict[str, Labels](), 0
-            for name, labels in self._stored_labels(records):
-                waiting[name], rows = labels, rows + len(labels)
-                if rows > _LABELS_A_GROUP:
-                    writer.write_table(_label_table(waiting, schema))
-                    waiting, rows = {}, 0
-            writer.write_table(_label_table(waiting, schema))
-
-    def _stored_labels(self, records: Iterable[TakeRecord]) -> Iterator[tuple[str, Labels]]:
-        """A damaged shard must not stop a publication, or no build could replace it."""
-        self.unreadable = {}
-        for record in records:
-            for place in (Place.of(vars(row)) for row in record.recordings):
-                try:
-                    with open_shard(self.folder, place) as file:
-                        labels = read_labels(file, place, 0, place.frames)
-                except SixdofError as error:
-                    self.unreadable[record.key] = str(error)
-                else:
-                    yield place.recording, without_recording(labels)
-
-    def _tables_checksum(self) -> str:
-        return " ".join(checksum(self.folder / name) for name in TABLES)
-
-
-def _in_order(record: TakeRecord) -> tuple[str, str]:
-    return record.session, record.take
-
-
-def _label_table(by_recording: dict[str, Labels], schema: Any) -> Any:
-    labels = np.concatenate([np.empty(0, LABEL_TYPE), *by_recording.values()])
-    which = np.repeat(np.arange(len(by_recording)), list(map(len, by_recording.values())))
-    names = pa.array(list(by_recording), pa.string()).take(which)
-    return pa.table([names, *(labels[column] for column in LABEL_COLUMNS)], schema=schema)
+def _read_records(paths: Iterable[Path]) -> dict[str, TakeRecord]:
+    """By id. A damaged record counts as absent."""
+    return {record.id: record for path in paths if (record := TakeRecord.read(path))}

@@ -1,6 +1,5 @@
 """Writing one take's shards and label files into a folder of its own."""
 
-import errno
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -19,14 +18,12 @@ from sixdof_data.takes.audio import AudioFile, to_sample
 from sixdof_data.takes.fingerprint import fingerprint_audio
 from sixdof_schemas import built
 from sixdof_schemas.arrays import Floats, Mask, runs
-from sixdof_schemas.atomic import flush_to_disk, new_folder_in, rename
-from sixdof_schemas.errors import SixdofError, describe_os_error
+from sixdof_schemas.atomic import flush_to_disk, rename
 from sixdof_schemas.geometry import continuous
 
 MAX_RECORDING_S = 60
 SHARD_BYTES = 256 << 20
 _WRITERS = 3  # so that one shard is transposed while others are flushed
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 Span = tuple[int, int]  # a recording's first and stop frame
 
 
@@ -41,24 +38,6 @@ class Content:
     kept: Mask
     cuts: Sequence[tuple[int, int, str]] = ()
     heard: Floats = field(default_factory=lambda: np.empty((0, 4)))
-
-
-def attempt(
-    work: Callable[[Path], TakeRecord], failure: Callable[[str], TakeRecord], scratch: Path
-) -> tuple[TakeRecord, Path]:
-    """Work in a new folder of `scratch`, since a cluster may run one job twice. Gives that folder too.
-
-    One bad take never stops the others. A full disk does, since none of them can fare better.
-    """
-    folder = new_folder_in(scratch)
-    try:
-        return work(folder), folder
-    except SixdofError as error:
-        return failure(str(error)), folder
-    except OSError as error:
-        if error.errno in _NO_ROOM:
-            raise
-        return failure(f"{describe_os_error(error)}; put that right and run this again."), folder
 
 
 def write_take(blank: TakeRecord, content: Content, work: Path) -> TakeRecord:
@@ -95,7 +74,7 @@ def _spans(kept: Mask, fps: int) -> Iterator[Span]:
 
 
 def _name(blank: TakeRecord, first_frame: int) -> str:
-    return f"{blank.stem}_{first_frame:06d}"
+    return f"{blank.id}_{first_frame:06d}"
 
 
 def _write_label_file(path: Path, labels: Labels) -> str:

@@ -1,21 +1,23 @@
 """Importing labelled audio files into a dataset, by the same steps as a build."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.dataset.build import BuildError, BuildReport, building, finish
-from sixdof_data.dataset.records import TakeRecord, signature
+from sixdof_data.dataset.inputs import InputTake
+from sixdof_data.dataset.pairing import Pairing
+from sixdof_data.dataset.planner import Update, building
+from sixdof_data.dataset.records import TakeRecord
+from sixdof_data.dataset.report import BuildError, BuildReport
 from sixdof_data.dataset.splits import split
-from sixdof_data.dataset.take_outputs import Content, attempt, write_take
+from sixdof_data.dataset.take_outputs import Content, write_take
 from sixdof_data.labels.table import Labels, in_order
-from sixdof_data.parallel import Progress, run_jobs, workers_for
+from sixdof_data.parallel import Progress
 from sixdof_data.takes.audio import AudioFile
-from sixdof_schemas.built import ExcludedRow
 from sixdof_schemas.errors import SixdofError
 
 _OVERHANG_S = 1.0
@@ -39,37 +41,16 @@ def import_items(
     settings: str,
     workers: int | None,
     progress: Progress | None,
+    prune: bool = False,
 ) -> BuildReport:
     """A rerun imports only what changed. `settings` is whatever else decides the result."""
-    origin = str(source.resolve())
+    settings = f"{version('sixdof')} {settings}"
+    takes = [_offer(item, source, settings) for item in items]
     try:
         with building(out) as (store, report):
-            if other := next((one.source for one in store.published.values() if one.source != origin), None):
-                raise SixdofError(f"{out} already holds {other}; import into a new folder.")
-            jobs, stems = [], set()
-            for item in items:
-                inputs = signature(item.files, version("sixdof"), settings, str(fps))
-                blank = TakeRecord(
-                    session=item.session, take=item.take, source=origin, fps=fps, inputs=inputs
-                )
-                stems.add(blank.stem)
-                done = store.ready.get(blank.stem) or store.published.get(blank.stem)
-                if (
-                    done
-                    and done.inputs == inputs
-                    and not done.error
-                    and (blank.stem in store.ready or store.files_intact(done))
-                ):
-                    report.unchanged.append(blank.key)
-                else:
-                    jobs.append((item, blank, store.work))
-            for stem in store.ready.keys() - stems:
-                store.discard_ready(stem)
-            size = sum(item.files[0].stat().st_size for item, _, _ in jobs)
-            with closing(run_jobs(_import, jobs, workers or workers_for(size), progress)) as results:
-                for _, outcome in results:
-                    finish(store, report, *outcome)
-            store.publish(fps, store.published.keys() - stems)
+            update = Update(store, takes, fps, report, prune=prune, workers=workers)
+            _require_same_source(update.pairing, source, out)
+            update.run(progress)
     except BuildError as error:
         _keep_splits(out, error.report)
         raise
@@ -77,20 +58,38 @@ def import_items(
     return report
 
 
+def _offer(item: Imported, source: Path, settings: str) -> InputTake:
+    return InputTake(
+        session=item.session,
+        take=item.take,
+        audio=item.files[0].resolve(),
+        log=item.files[-1],
+        files=item.files,
+        settings=settings,
+        classes=None,
+        build=partial(_import, item.read),
+        root=source,
+    )
+
+
+def _import(read: Callable[[], Content], blank: TakeRecord, work: Path) -> TakeRecord:
+    return write_take(blank, read(), work)
+
+
+def _require_same_source(pairing: Pairing, source: Path, out: Path) -> None:
+    """Two datasets never share a folder, since their class indices mean different things."""
+    if any(record.recordings for record in pairing.replaceable.values()) or pairing.altered:
+        return
+    for record in pairing.elsewhere + pairing.gone:
+        if record.recordings and not Path(record.audio_path).is_relative_to(source.resolve()):
+            raise SixdofError(
+                f"{out} already holds {record.key}, which is not from {source}; import into a new folder."
+            )
+
+
 def _keep_splits(out: Path, report: BuildReport) -> None:
     if report.recordings:
         split(out)
-
-
-def _import(job: tuple[Imported, TakeRecord, Path]) -> tuple[TakeRecord, Path]:
-    item, blank, scratch = job
-
-    def failure(error: str) -> TakeRecord:
-        reason = f"not built: {error.replace(blank.source, '.').replace(str(item.files[0].parents[1]), '.')}"
-        row = ExcludedRow(session=blank.session, take=blank.take, start_s=0, end_s=0, reason=reason)
-        return blank.model_copy(update={"excluded": [row], "error": error})
-
-    return attempt(lambda work: write_take(blank, item.read(), work), failure, scratch)
 
 
 def whole_frames(audio: AudioFile, fps: int) -> int:
