@@ -140,7 +140,7 @@ def test_motive(bring):
     """A body's markers, which the import never reads, must stand still in the imported pose's frame."""
     path, options = (
         LOGS / "motive/optitrack.csv",
-        ["--head", "RigidBody 01", "--loudspeaker", "A=rigidbody 02"],
+        ["--head", "RigidBody 01", "--head-front", "0,0,1", "--loudspeaker", "A=rigidbody 02"],
     )
     assert "--units" in bring(path, 3.5, *options, status=1).stderr
     bring(path, 3.5, *options, "--units", "cm")

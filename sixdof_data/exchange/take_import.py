@@ -1,44 +1,36 @@
-"""A recording made with other gear, as a raw take."""
+"""A recording made with other gear, as a raw take. The parts of this job are in `gear`."""
 
 import re
-import shutil
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv as arrow_csv
 from pydantic import ValidationError
-from scipy.spatial.transform import Rotation
 
-from sixdof_data.dataset.shards import checksum
-from sixdof_data.exchange.tracker_logs import ONE_BODY, PRESETS, LogFormat, built_from, read_log, recognise
+from sixdof_data.exchange.gear import log_checks
+from sixdof_data.exchange.gear.audio import ChannelSource, write_audio
+from sixdof_data.exchange.gear.events import read_events, write_playback
+from sixdof_data.exchange.gear.formats import LogReader, choose_format
+from sixdof_data.exchange.gear.head_axes import built_from, facing
+from sixdof_data.exchange.gear.log_format import TIME_UNITS_S, LogFormat
+from sixdof_data.exchange.gear.session import (
+    SessionOptions,
+    existing_session,
+    new_session,
+    raw_from_log,
+    raw_place_m,
+)
+from sixdof_data.exchange.gear.trackers import WrittenTracker, write_trackers
 from sixdof_data.parallel import Progress
-from sixdof_data.takes.audio import open_audio, open_whole_sound
+from sixdof_data.takes.audio import open_audio
 from sixdof_data.takes.session import RawSession, read_take
-from sixdof_data.takes.tables import read_blocks
-from sixdof_recorder.take_writer import wav_header
 from sixdof_schemas import raw
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.atomic import atomic_folder, atomic_output, flush_to_disk, write_bytes
-from sixdof_schemas.columns import column_names
+from sixdof_schemas.atomic import atomic_folder
 from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import BUILT_FROM_RAW, change_axes, unit
-from sixdof_schemas.paths import PathLike, plain_name
+from sixdof_schemas.paths import PathLike
 from sixdof_schemas.settings import explain
-from sixdof_schemas.text import csv_bytes, folded, open_text, read_text
-
-_BLOCK = 1 << 16
-_TIME = r"\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?"
-EventCells = tuple[float, float, str, str, str]  # as a row of playback.csv
-
-
-class _EventRow(raw.PlaybackRow):
-    loudspeaker: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +39,29 @@ class ImportedTake:
     duration_s: float
     events: int
     valid_share: dict[str, float]  # of each tracker's readings
+    channel_sources: list[ChannelSource]
+    timing: log_checks.LogTiming  # of the head
+    facing: str  # a sentence on which way the head is taken to face
+    fixed_head_m: list[float] | None  # in the log's axes, where the log has only rotations
+
+
+@dataclass(frozen=True, slots=True)
+class _Log:
+    """A tracker log, and how to read it."""
+
+    path: Path
+    reader: LogReader
+    form: LogFormat
+    offset_s: float
+
+    def write(
+        self, folder: Path, rig: raw.Rig, fixed_head_m: Sequence[float] | None = None
+    ) -> dict[str, WrittenTracker]:
+        blocks = self.reader.read(self.path, self.form)
+        axes = raw_from_log(rig.axes, self.form)
+        return write_trackers(
+            self.path, blocks, folder / raw.TRACKERS_FILE, rig, axes, self.offset_s, fixed_head_m
+        )
 
 
 def import_take(
@@ -63,267 +78,131 @@ def import_take(
     head: Sequence[str] = (),
     head_front: Sequence[float] | None = None,
     head_up: Sequence[float] | None = None,
+    head_position_m: Sequence[float] | None = None,
     loudspeakers: Mapping[str, str | Sequence[float]] | None = None,
     classes: Sequence[str] = (),
+    event_columns: Mapping[str, str] | None = None,
+    kind: str | None = None,
+    partial_log: bool = False,
     progress: Progress | None = None,
     **log_format: Any,
 ) -> ImportedTake:
     """Make the take's folder, and session.toml above it if there is none.
 
-    `log_format` has `LogFormat`'s fields.
-
-    The audio begins `offset_s` after the log's first reading. A loudspeaker is a tracker's name, or metres.
+    The audio begins `offset_s` after the log's first reading. A loudspeaker is a tracker's name, or metres
+    in the log's axes. `kind` names the log's format, and `log_format` has any of `columns`, `units`,
+    `time_unit`, `rate_hz`, `axes`, `rotation` and `angle_unit`, as `LogFormat` describes them.
+    `partial_log` accepts a log that misses much of the audio.
     """
-    folder, log = Path(take), Path(trackers)
-    kind = log_format.get("kind") or recognise(log)
-    if kind not in PRESETS:
-        raise SixdofError(f"There is no log format {kind!r}; use one of {', '.join(PRESETS)}.")
-    form, path = replace(PRESETS[kind], **log_format), folder.parent / raw.SESSION_FILE
-    built_from_log, rows = built_from(form.axes), list(_read_events(Path(events)))
-    for number, row in enumerate(rows, 1):
-        if not row[3] or "\0" in row[3]:
-            raise SixdofError(f"{events}, event {number}: its class is {row[3]!r}; write a name there.")
-    if not (rows or classes or path.exists()):
-        raise SixdofError(f"{events} has no events; export it again, or name the classes with --classes.")
+    folder = Path(take)
+    events_path = Path(events)
+    session_path = folder.parent / raw.SESSION_FILE
+    log = _open_log(Path(trackers), kind, offset_s, log_format)
+    event_rows = read_events(events_path, event_columns or {})
+    options = SessionOptions(subject, classes, head, head_front, head_up, head_position_m, loudspeakers or {})
     try:
         settings = raw.Take(subset=subset, snr_db=snr_db, t60_s=t60_s)
-        rig = None
-        if head or head_front or loudspeakers or not path.exists():
-            rig = _describe_rig(
-                form, built_from_log, head or [ONE_BODY], head_front, head_up, loudspeakers or {}
-            )
-        if path.exists():
-            session = raw.Session.read(path)
-            if (
-                (
-                    rig
-                    and repr((rig.head, rig.loudspeakers))
-                    != repr((session.rig.head, session.rig.loudspeakers))
-                )
-                or list(classes) not in ([], session.classes)
-                or subject not in (None, session.subject)
-            ):
-                raise SixdofError(
-                    f"{path} describes this session otherwise; leave out the options that do, or edit it."
-                )
+        if session_path.exists():
+            session = existing_session(session_path, log.form, options)
+        elif event_rows or classes:
+            session = new_session(session_path, log.form, options, [row.class_name for row in event_rows])
         else:
-            names = list(classes) or sorted({folded(row[3]): row[3] for row in rows}.values())
-            session = raw.Session(
-                format=raw.RAW_FORMAT,
-                subject=subject or folder.absolute().parent.name,
-                classes=names,
-                rig=rig,
-            )
+            raise SixdofError(f"{events} has no events; export it again, or name the classes with --classes.")
     except ValidationError as error:
         raise SixdofError(f"Cannot import {audio}: {explain(error)}.") from None
-    if not np.isfinite(offset_s) or (session.rig.head.tracker and form.rotation == "none"):
-        raise SixdofError("Give --offset in seconds; and a one-body head needs its --rotation.")
-    only = next(iter(session.rig.loudspeakers)) if len(session.rig.loudspeakers) == 1 else ""
+    rig = session.rig
+    if rig.head.tracker and log.form.rotation == "none":
+        raise SixdofError("A one-body head needs its orientation; give another --rotation than none.")
+
     with atomic_folder(folder) as partial:
         settings.write(partial / raw.TAKE_FILE)
-        shares = _write_trackers(
-            log, form, BUILT_FROM_RAW[session.rig.axes].T @ built_from_log, session.rig, offset_s, partial
-        )
-        kept = [
-            (*row[:2], row[2] or only, row[3], _keep_clip(row[4], Path(events).parent, folder.parent))
-            for row in rows
-        ]
-        write_bytes(partial / raw.PLAYBACK_FILE, csv_bytes([column_names(raw.PlaybackRow), *kept]))
-        _write_audio(Path(audio), partial / raw.AUDIO_FILE, progress)
-        try:
-            whole = read_take(RawSession(folder.parent, session, raw.Calibration()), partial)
-        except SixdofError as error:
-            raise SixdofError(
-                re.sub(
-                    r"line (\d+)",
-                    lambda line: f"event {int(line[1]) - 1}",
-                    str(error).replace(str(partial / raw.PLAYBACK_FILE), str(events)),
-                )
-            ) from None
-        if not path.exists():
-            session.write(path)
-    return ImportedTake(folder, whole.audio.duration_s, len(rows), shares)
+        written = log.write(partial, rig)
+        fixed_head_m = _fixed_head_m(log, written, rig, settings, head_position_m)
+        if fixed_head_m is not None:  # only the whole log can show that it has no position
+            written = log.write(partial, rig, fixed_head_m)
+        channel_sources = write_audio(Path(audio), partial / raw.AUDIO_FILE, progress)
+        duration_s = open_audio(partial / raw.AUDIO_FILE).duration_s
+        timing = _check_log(log, written, rig, duration_s, partial_log)
+        write_playback(event_rows, events_path, partial / raw.PLAYBACK_FILE, folder.parent, rig)
+        _read_back(RawSession(folder.parent, session, raw.Calibration()), partial, events_path)
+        if not session_path.exists():
+            session.write(session_path)
 
-
-def _describe_rig(
-    form: LogFormat,
-    built_from_log: Floats,
-    head: Sequence[str],
-    front: Sequence[float] | None,
-    up: Sequence[float] | None,
-    loudspeakers: Mapping[str, str | Sequence[float]],
-) -> raw.Rig:
-    axes: raw.AxesName = next(
-        (name for name, matrix in BUILT_FROM_RAW.items() if np.array_equal(matrix, built_from_log)), "z-up"
+    if fixed_head_m is not None:
+        fixed_head_m = (raw_from_log(rig.axes, log.form).T @ fixed_head_m + 0.0).tolist()
+    return ImportedTake(
+        folder=folder,
+        duration_s=duration_s,
+        events=len(event_rows),
+        valid_share={name: float(tracker.valid.mean()) for name, tracker in written.items()},
+        channel_sources=channel_sources,
+        timing=timing,
+        facing=facing(rig.head, built_from(log.form.axes)),
+        fixed_head_m=fixed_head_m,
     )
-    if len(head) not in (1, 3) or not loudspeakers:
+
+
+def _open_log(path: Path, kind: str | None, offset_s: float, stated: Mapping[str, Any]) -> _Log:
+    reader = choose_format(path, kind)
+    form = replace(reader.DEFAULTS, **stated)
+    form = replace(form, columns={**reader.DEFAULTS.columns, **form.columns})
+    if not np.isfinite(offset_s):
+        raise SixdofError("Give --offset as a number of seconds.")
+    if form.time_unit not in (None, *TIME_UNITS_S):
+        raise SixdofError(f"--time-unit is one of {', '.join(TIME_UNITS_S)}, not {form.time_unit!r}.")
+    if form.rate_hz is not None and (not 0 < form.rate_hz < np.inf or stated.get("time_unit")):
+        raise SixdofError("--rate is the log's frames a second; give a positive number, and no --time-unit.")
+    built_from(form.axes)  # refuses axes that are missing or wrong, before anything is written
+    return _Log(path, reader, form, offset_s)
+
+
+def _fixed_head_m(
+    log: _Log,
+    written: Mapping[str, WrittenTracker],
+    rig: raw.Rig,
+    settings: raw.Take,
+    stated_m: Sequence[float] | None,
+) -> list[float] | None:
+    """Where the head stays, in the session's axes, if the log has its rotations alone. Otherwise None."""
+    head = written[rig.head.trackers[0]]
+    if head.has_position or not head.has_turned or not rig.head.tracker:
+        if stated_m is not None and head.has_position:
+            raise SixdofError(f"{log.path} has the head's positions; leave out --head-position.")
+        return None
+    if settings.subset == "6DoF":
         raise SixdofError(
-            "Name one tracker, or top, left and right, with --head; and each source with --loudspeaker."
+            f"{log.path} has the head's rotations but no position, and a 6DoF take needs a position. If the "
+            "wearer stayed in one place, give --subset 3DoF, and that place with --head-position X,Y,Z."
         )
-    worn: dict[str, Any] = dict(
-        zip(["tracker"] if len(head) == 1 else ["top", "left", "right"], head, strict=True)
-    )
-    if front and up and len(head) == 1 and len(front) == len(up) == 3 and np.cross(front, up).any():
-        x = unit(built_from_log @ front)
-        y = unit(np.cross(built_from_log @ up, x))
-        with warnings.catch_warnings(action="ignore"):  # at a pole, any of the equal answers will do
-            worn["rotation_deg"] = (
-                Rotation.from_matrix(np.column_stack([x, y, np.cross(x, y)]))
-                .as_euler("ZYX", degrees=True)
-                .round(6)
-                .tolist()
-            )
-    elif front or up or (len(head) == 1 and form.kind in ("tum", "aria")):
+    if stated_m is not None:
+        return raw_place_m(stated_m, rig.axes, log.form)
+    if rig.loudspeaker_trackers and not any(rig.room_centre):
         raise SixdofError(
-            "A camera's axes are not a head's. For a one-body head, "
-            "give the wearer's front and up in the body's own "
-            "axes, such as --head-front 0,0,1 --head-up 0,-1,0."
+            f"{log.path} has no position for the head, which is needed to place it among the tracked "
+            "loudspeakers; give --head-position X,Y,Z."
         )
-    places = {
-        name: {"tracker": place}
-        if isinstance(place, str)
-        else {"position": (BUILT_FROM_RAW[axes].T @ built_from_log @ place).tolist()}
-        for name, place in loudspeakers.items()
-    }
-    return raw.Rig(axes=axes, head=worn, loudspeakers=places)
+    return list(rig.room_centre)
 
 
-def _write_trackers(
-    log: Path, form: LogFormat, ours_from_log: Floats, rig: raw.Rig, offset_s: float, folder: Path
-) -> dict[str, float]:
-    names = [*rig.head.trackers, *rig.loudspeaker_trackers]
-    counts, seen = {name: np.zeros(2) for name in names}, set()
-    last, origin_s = dict.fromkeys(names, np.full(7, np.inf)), None
-    with (folder / raw.TRACKERS_FILE).open("wb") as file:
-        for rows in read_log(log, form):
-            if not np.isfinite(rows.time_s).any():
-                continue
-            origin_s = np.nanmin(rows.time_s) if origin_s is None else origin_s
-            seen |= (present := set(rows.tracker))
-            for name, theirs in (
-                (name, theirs) for name in names for theirs in present if folded(theirs) == folded(name)
-            ):
-                own = (rows.tracker == theirs) & np.isfinite(rows.time_s)
-                pose, valid = change_axes(rows.pose[own], ours_from_log), rows.valid[own]
-                if name in rig.head.trackers and own.any():  # real gear on a real head never repeats itself
-                    values = np.nan_to_num(pose)
-                    valid, last[name] = (
-                        valid & np.diff(values, axis=0, prepend=[last[name]]).any(axis=1),
-                        values[-1],
-                    )
-                columns = [
-                    (rows.time_s[own] - origin_s - offset_s).round(6),
-                    [name] * len(pose),
-                    *pose.round(7).T,
-                    valid.astype(int),
-                ]
-                table = pa.table(
-                    [pa.array(column, from_pandas=True) for column in columns], column_names(raw.TrackerRow)
-                )
-                arrow_csv.write_csv(table, file, arrow_csv.WriteOptions(include_header=not file.tell()))
-                counts[name] += valid.sum(), len(valid)
-    flush_to_disk(folder / raw.TRACKERS_FILE)
-    if absent := [name for name in names if not counts[name][1]]:
-        raise SixdofError(
-            f"{log} has no tracker {absent[0]!r}; name one of {', '.join(sorted(seen)[:20]) or 'none'} "
-            "with --head or --loudspeaker."
-        )
-    return {name: float(valid / total) for name, (valid, total) in counts.items()}
+def _check_log(
+    log: _Log, written: Mapping[str, WrittenTracker], rig: raw.Rig, audio_s: float, partial_log: bool
+) -> log_checks.LogTiming:
+    """Test every tracker's order, and the head's rate and span, since a loudspeaker may be read seldom."""
+    timings = [log_checks.measure_timing(log.path, name, written[name].time_s) for name in rig.head.trackers]
+    timing = max(timings, key=lambda one: one.span_s)  # a headband's other trackers stand in for a lost one
+    log_checks.check_rate(log.path, log.form, timing, audio_s, log.offset_s)
+    for name, tracker in written.items():
+        log_checks.check_order(log.path, name, tracker.time_s[tracker.valid], audio_s, log.offset_s)
+    if not partial_log:
+        log_checks.check_span(log.path, log.form, timing, audio_s, log.offset_s)
+    return timing
 
 
-def _read_events(path: Path) -> Iterator[EventCells]:
-    """A table with playback.csv's columns, or Audacity's labels, each `class` or `class@loudspeaker`."""
-    with open_text(path) as file:
-        audacity = re.match(r'\s*"?\d[^\t\n]*\t"?\d[^\t\n]*\t', file.read(4096))
-    if not audacity:
-        for block in read_blocks(path, _EventRow):
-            texts = (
-                block.words(name) if name in block else ([""], block.line * 0)
-                for name in ("loudspeaker", "class", "clip")
-            )
-            yield from zip(
-                block.numbers("onset_s").tolist(),
-                block.numbers("offset_s").tolist(),
-                *([words[at] for at in index] for words, index in texts),
-                strict=True,
-            )
-        return
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        line = re.sub(r'(?<![^\t])"([^\t"]*)"(?![^\t])', r"\1", line)  # as a spreadsheet may quote cells
-        if line.strip() and not line.startswith("\\"):  # a label's frequency range follows it on such a line
-            if not (match := re.fullmatch(rf"\s*({_TIME})\t({_TIME})\t([^@]+)@?(.*)", line)):
-                raise SixdofError(
-                    f"{path}, line {number}: write the start, the end and the class, with tabs between them."
-                )
-            yield (
-                float(match[1].replace(",", ".")),
-                float(match[2].replace(",", ".")),
-                match[4].strip(),
-                match[3].strip(),
-                "",
-            )
-
-
-def _keep_clip(clip: str, beside: Path, session: Path) -> str:
-    """Copy a clip into the session, under a name that its contents decide."""
-    if not clip:
-        return ""
-    source = beside / clip.replace("\\", "/")
-    name = f"clips/{plain_name(source.stem)}-{checksum(source)[:12]}{source.suffix}"
-    if not (session / name).exists():
-        with atomic_output(session / name) as partial:
-            shutil.copyfile(source, partial)
-    return name
-
-
-def _write_audio(source: Path, path: Path, progress: Progress | None) -> None:
-    """A WAV is copied as it is. Other files, or a folder's in natural order, are interleaved without loss."""
-    with suppress(SixdofError):
-        if source.is_file() and open_audio(source):
-            return flush_to_disk(shutil.copyfile(source, path))
-    paths = (
-        [
-            one
-            for one in source.iterdir()
-            if one.suffix.lower() in (".wav", ".flac", ".aif", ".aiff", ".w64") and one.name[0] != "."
-        ]
-        if source.is_dir()
-        else [source]
-    )
-    paths.sort(key=lambda one: re.sub(r"\d+", lambda digits: digits[0].zfill(20), folded(one.name)))
+def _read_back(session: RawSession, folder: Path, events_path: Path) -> None:
+    """Open the take as a build would. A fault in playback.csv is told as one in the user's own file."""
     try:
-        with ExitStack() as stack, path.open("wb") as out:
-            files = [stack.enter_context(open_whole_sound(one)) for one in paths]
-            if len({(file.samplerate, file.frames) for file in files}) != 1:
-                raise SixdofError(
-                    f"{source} needs audio files of one rate and one length; export them together."
-                )
-            subtypes = {file.subtype for file in files}
-            dtype = (
-                "int16"
-                if subtypes == {"PCM_16"}
-                else "int32"
-                if all("PCM" in one for one in subtypes)
-                else "float32"
-            )
-            channels, samples, width = (
-                sum(file.channels for file in files),
-                files[0].frames,
-                np.dtype(dtype).itemsize,
-            )
-            out.write(
-                wav_header(
-                    files[0].samplerate,
-                    channels,
-                    8 * width,
-                    samples * channels * width,
-                    floats=dtype == "float32",
-                )
-            )
-            for start in range(0, samples, _BLOCK):
-                out.write(np.hstack([file.read(_BLOCK, dtype, always_2d=True) for file in files]).data)
-                if progress:
-                    progress(min(start + _BLOCK, samples), samples)
-    except ValueError as error:
-        raise SixdofError(f"{source} is not readable audio ({error}); save it as WAV.") from None
-    return flush_to_disk(path)
+        read_take(session, folder)
+    except SixdofError as error:
+        message = str(error).replace(str(folder / raw.PLAYBACK_FILE), str(events_path))
+        message = re.sub(r"line (\d+)", lambda line: f"event {int(line[1]) - 1}", message)
+        raise SixdofError(message) from None

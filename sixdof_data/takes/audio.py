@@ -1,15 +1,15 @@
-"""A take's audio.wav: WAV or RF64, read without conversion, finished or not."""
+"""A take's audio.wav: WAV, RF64 or BW64, read without conversion, finished or not."""
 
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sixdof_data.takes.sound_containers import locate_wav_data, require_whole
 from sixdof_schemas.built import AudioType
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.sound import open_sound
@@ -21,7 +21,6 @@ _TYPES: dict[str, tuple[AudioType, int]] = {
     "PCM_32": ("int32", 4),
     "FLOAT": ("float32", 4),
 }
-_UNKNOWN_SIZE = 0xFFFFFFFF
 _CACHE_BYTES = 1 << 18  # a block that stays in the processor's cache while it is transposed
 
 
@@ -80,7 +79,7 @@ def open_audio(path: Path) -> AudioFile:
                 f"{path} holds {subtype} samples; save it as 16 or 24 bit PCM, or 32 bit float."
             )
         dtype, sample_bytes = _TYPES[subtype]
-        data_offset, data_bytes = _locate_data(path, file)
+        data_offset, data_bytes = locate_wav_data(path, file)
     samples = data_bytes // (channels * sample_bytes)
     if samples > MAX_TAKE_HOURS * 3600 * sample_rate:
         raise SixdofError(f"{path} is longer than {MAX_TAKE_HOURS} hours; divide it into shorter takes.")
@@ -89,54 +88,7 @@ def open_audio(path: Path) -> AudioFile:
 
 @contextmanager
 def open_whole_sound(path: Path) -> Iterator[Any]:
-    """Any sound file but a WAV that was cut short."""
+    """Any sound file but one that was cut short."""
+    require_whole(path)
     with open_sound(path) as sound:
-        if sound.format in ("WAV", "WAVEX", "RF64") and sound.endian != "BIG":
-            with path.open("rb") as file:
-                _locate_data(path, file)
         yield sound
-
-
-def _locate_data(path: Path, file: BinaryIO) -> tuple[int, int]:
-    """The offset and the size of the samples.
-
-    libsndfile believes the header, so it silently hides what follows a stale or overflowed size, and
-    silently accepts a file that was cut short.
-    """
-    file_bytes = file.seek(0, 2)
-    file.seek(0)
-    if file.read(12)[:4] not in (b"RIFF", b"RF64", b"BW64"):
-        raise SixdofError(f"{path} is not a WAV or RF64 file inside; convert it to one.")
-    long_size = None
-    while True:
-        header = file.read(8)
-        if len(header) < 8:
-            raise SixdofError(f"{path} has no data chunk; restore it from a copy.")
-        name, size = struct.unpack("<4sI", header)
-        offset = file.tell()
-        if name == b"data":
-            break
-        if name == b"ds64":
-            long_size = int.from_bytes(file.read(16)[8:], "little")
-        file.seek(offset + size + size % 2)
-    present = file_bytes - offset
-    if size == _UNKNOWN_SIZE:
-        size = present if long_size is None or long_size >= 1 << 62 else long_size
-    if size > present:
-        raise SixdofError(
-            f"{path} is cut short: it has {present:,} of the {size:,} bytes of audio that its header "
-            "promises. Copy it again, or save what remains as a new WAV with an audio editor."
-        )
-    for declared in range(size, present + 1, 1 << 32):  # a plain WAV's size wraps at 4 GiB
-        for end in (declared + declared % 2, declared):  # some recorders leave out the pad byte
-            file.seek(offset + end)
-            if _is_end_or_chunk(file.read(8), present - end):
-                return offset, declared
-    return offset, present  # the recorder stopped before it could update the header
-
-
-def _is_end_or_chunk(header: bytes, remaining_bytes: int) -> bool:
-    if len(header) < 8 or header.startswith((b"ID3\x03", b"ID3\x04")):
-        return True
-    named = all(32 <= byte < 127 for byte in header[:4])
-    return named and int.from_bytes(header[4:], "little") <= remaining_bytes
