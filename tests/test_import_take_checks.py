@@ -196,7 +196,7 @@ def test_a_lost_position_is_not_taken_for_orientation_only(bring, expect_labels)
 
 
 def motive(stated_frames):
-    """In Motive's axes, y is up. The body was made with the wearer facing +x, which stays the room's front."""
+    """In Motive's axes, y is up. The body was made with the wearer facing +x."""
     header = [
         f"Format Version,1.23,Total Exported Frames,{stated_frames},Length Units,Meters\n",
         ",Type" + ",Rigid Body" * 7,

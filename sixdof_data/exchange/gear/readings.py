@@ -58,7 +58,7 @@ def to_rows(
     """`position` is (n, 3) in the log's unit. `rotation` is (n, 0, 3, 4 or 9), as `form.rotation` says."""
     time_s = np.where(np.abs(time_s) < _MAX_TIME, time_s, np.nan)
     position = np.where(np.abs(position) < _MAX_VALUE, position, np.nan)
-    located = np.isfinite(position).all(axis=1)
+    located = np.asarray(np.isfinite(position).all(axis=1))
     off_origin = located & position.any(axis=1)
     if form.units in LENGTHS_M:
         position = position * LENGTHS_M[form.units]

@@ -50,7 +50,7 @@ class WrittenTracker:
     def is_fresh(self, pose: Floats) -> Mask:
         """Which of the next (n, 7) poses differ from the one before."""
         values = np.nan_to_num(pose)
-        fresh: Mask = np.diff(values, axis=0, prepend=[self.last_pose]).any(axis=1)
+        fresh = np.asarray(np.diff(values, axis=0, prepend=[self.last_pose]).any(axis=1))
         self.last_pose = values[-1]
         return fresh
 
