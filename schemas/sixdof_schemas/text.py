@@ -33,11 +33,6 @@ def read_text(path: Path, limit_mib: int = 256) -> str:
     return text
 
 
-def separator_of(line: str, otherwise: str = ",") -> str:
-    """Of a row of numbers, where a comma beside another separator is a decimal mark."""
-    return next((mark for mark in ";\t|," if mark in line), otherwise)
-
-
 def csv_bytes(rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
