@@ -65,11 +65,22 @@ def load_dataset(tmp_path, monkeypatch):
     return load
 
 
+@pytest.fixture
+def distinct_takes(sixdof):
+    """One take a split. Each has noise of its own, since takes that sound alike share a split."""
+    plan = [("ann", "train", 0.3), ("ann", "test", 0.41), ("Zed", "valid", 0.5)]
+    for number, (subject, split, t60_s) in enumerate(plan):
+        take = Take(6, number, events=[(1, 3, "A", "dog")])
+        take.write(f"raw/{subject}", f"t{number}", subject=subject, split=split, t60_s=t60_s)
+    sixdof("build-labels", "raw", "out")
+    sixdof("split")
+
+
 def column_by_split(loaded, column):
     return {split: set(rows[column]) for split, rows in loaded.items()}
 
 
-def test_hugging_face_sees_the_real_splits(takes, sixdof, load_dataset):
+def test_hugging_face_sees_the_real_splits(distinct_takes, sixdof, load_dataset):
     sixdof("split", "--by", "subject", "--hold-out", "Zed")
     sixdof("export", "release", "out", "r")
 
@@ -84,7 +95,7 @@ def test_hugging_face_sees_the_real_splits(takes, sixdof, load_dataset):
     assert set().union(*subjects.values()) == {"ann"}
 
 
-def test_a_release_of_test_takes_alone_has_no_training_split(takes, sixdof, load_dataset):
+def test_a_release_of_test_takes_alone_has_no_training_split(distinct_takes, sixdof, load_dataset):
     sixdof("export", "release", "out", "r", "--t60", 0.41)
     assert column_by_split(load_dataset("r"), "take") == {"test": {"t1"}}
 
