@@ -173,10 +173,16 @@ def test_a_clean_vive_log_from_unity(bring):
 @needs_real_data
 @pytest.mark.parametrize(
     ("name", "head", "usable_s"),
-    [("153700", 1, None), ("161208", 2, None), ("153700", 0, (0, 22.7)), ("161208", 0, None)],
+    [("161208", 2, None), ("153700", 0, (0, 22.7)), ("161208", 0, None)],
 )
 def test_zero_and_frozen_vive_readings_give_no_labels(bring, name, head, usable_s):
     log = LOGS / f"vive-unity/Tracker-20181127{name}.csv"
     bring(log, 35, "--head", head, "--loudspeaker", "A=0,1,2", built=int(usable_s is None))
     time_s = centres_s(read_labels("out"))
     assert not len(time_s) if usable_s is None else ((usable_s[0] < time_s) & (time_s < usable_s[1])).all()
+
+
+@needs_real_data
+def test_a_vive_tracker_that_gave_only_zeros_is_refused(bring):
+    log = LOGS / "vive-unity/Tracker-20181127153700.csv"
+    assert "no usable reading" in bring(log, 35, "--head", 1, "--loudspeaker", "A=0,1,2", status=1).stderr

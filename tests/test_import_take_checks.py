@@ -231,6 +231,7 @@ RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tAnnotation\n"
         (f"{RAVEN}1\tWaveform 1\t1\t0.5\t1.5\tdog bark\n1\tSpectrogram 1\t1\t0.5\t1.5\tdog bark\n", ""),
         ("onset\toffset\tevent_label\n0.5\t1.5\tdog bark@A\n", ""),
         ("0,5\t1,5\tdog bark@A\n\\\t100\t900\n", ""),
+        ("My labels\n\n0,5;1,5;dog bark\n", ""),
         ("Was;Von;end\ndog bark;0,5;1,5\n", "--event-column onset_s=Von --event-column class=was"),
     ],
 )
@@ -245,6 +246,24 @@ def test_event_tables(bring, events, options):
 def test_event_times_in_another_unit_are_refused(bring):
     Path("events.txt").write_text("start (ms),end (ms),label\n1,3,dog\n")
     assert "in seconds" in bring(turning_log(), status=1)
+
+
+def test_a_first_label_whose_time_was_lost_does_not_vanish(bring):
+    Path("events.txt").write_text("#DIV/0!\t1\tdog\n2\t3\tdog\n")
+    assert "line 1" in bring(turning_log(), status=1)
+
+
+def test_a_head_with_no_usable_reading(bring):
+    assert "no usable reading" in bring(turning_log().assign(qw=np.nan), status=1)
+
+
+def test_a_track_whose_header_hides_audio(bring):
+    Path("mics").mkdir()
+    soundfile.write("mics/1.wav", NOISE, 8000)
+    with Path("mics/1.wav").open("r+b") as file:
+        file.seek(40)
+        file.write((4 * 8000).to_bytes(4, "little"))
+    assert "header says 8,000" in bring(turning_log(), audio="mics", status=1)
 
 
 def test_each_file_is_listed_with_its_channels(bring):

@@ -191,6 +191,11 @@ def _check_log(
     timings = [log_checks.measure_timing(log.path, name, written[name].time_s) for name in rig.head.trackers]
     timing = max(timings, key=lambda one: one.span_s)  # a headband's other trackers stand in for a lost one
     log_checks.check_rate(log.path, log.form, timing, audio_s, log.offset_s)
+    if not any(written[name].valid.any() for name in rig.head.trackers):
+        raise SixdofError(
+            f"{log.path} has no usable reading of the head: each is marked invalid, all zeros, or lacks a "
+            "number. Check the columns, and that --head names a tracker that was on."
+        )
     for name, tracker in written.items():
         log_checks.check_order(log.path, name, tracker.time_s[tracker.valid], audio_s, log.offset_s)
     if not partial_log:

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sixdof_data.parallel import Progress
-from sixdof_data.takes.audio import open_audio, open_whole_sound
+from sixdof_data.takes.audio import AudioFile, open_audio, open_whole_sound
 from sixdof_recorder.take_writer import wav_header
 from sixdof_schemas.atomic import flush_to_disk
 from sixdof_schemas.errors import SixdofError
@@ -30,9 +30,7 @@ class ChannelSource:
 
 def write_audio(source: Path, destination: Path, progress: Progress | None = None) -> list[ChannelSource]:
     """A WAV is copied as it is. Other files, or a folder's in natural order, are interleaved without loss."""
-    wav = None
-    with suppress(SixdofError):  # a damaged WAV is refused again below
-        wav = open_audio(source)
+    wav = _as_wav(source)
     if wav:
         shutil.copyfile(source, destination)
         sources = [ChannelSource(source, range(wav.channels))]
@@ -44,6 +42,24 @@ def write_audio(source: Path, destination: Path, progress: Progress | None = Non
             raise SixdofError(f"{source} is not readable audio ({error}); save it as WAV.") from None
     flush_to_disk(destination)
     return sources
+
+
+def _as_wav(path: Path) -> AudioFile | None:
+    """None unless a take could hold the file as it is. A damaged one is refused when it is decoded."""
+    try:
+        return open_audio(path)
+    except SixdofError:
+        return None
+
+
+def _require_finished(path: Path, decoded_samples: int) -> None:
+    """libsndfile stops where a WAV's header says, which is too early if the recorder never updated it."""
+    wav = _as_wav(path)
+    if wav and wav.samples > decoded_samples:
+        raise SixdofError(
+            f"{path} holds {wav.samples:,} samples, but its header says {decoded_samples:,}, as when a "
+            "recorder loses power. Repair the header, or join the tracks in an audio editor."
+        )
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -71,6 +87,7 @@ def _interleave(paths: list[Path], destination: Path, progress: Progress | None)
                     f"{first.frames:,} at {first.samplerate} Hz; export them together, with one rate and "
                     "one length."
                 )
+            _require_finished(path, file.frames)
             sources.append(ChannelSource(path, range(channels, channels + file.channels)))
             channels += file.channels
         dtype = _lossless_type(files)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from sixdof_data.dataset.shards import checksum
 from sixdof_data.exchange.gear.readings import standard_unit
+from sixdof_data.exchange.gear.titles import find_their_columns
 from sixdof_data.takes.sound_containers import require_whole
-from sixdof_data.takes.table_cells import count_numbers
-from sixdof_data.takes.tables import Block, Layout, Top, column_key, find_columns, read_top
+from sixdof_data.takes.table_cells import count_numbers, is_number
+from sixdof_data.takes.tables import Block, Layout, Top, column_key, read_top
 from sixdof_schemas import raw
 from sixdof_schemas.atomic import atomic_output, write_bytes
 from sixdof_schemas.columns import Column, column_names
@@ -90,15 +91,23 @@ def write_playback(
 
 
 def _audacity_layout(top: Top) -> Layout | None:
-    """None unless the first row is two times and a text, with no header above it."""
-    for index, cells in enumerate(top.rows):
-        if any(cells) and not cells[0].startswith("#"):
-            if len(cells) < 3 or count_numbers(cells[:2], top.separator) < 2 or not top.separator.isspace():
-                return None
-            # Audacity always separates with tabs, and a label may have spaces.
-            tabbed = replace(top, separator="\t")
-            return tabbed.layout({"onset_s": 0, "offset_s": 1, "class": 2}, index, width=3, text=["class"])
-    return None
+    """None unless the first row under any titles is two times and a text."""
+    start = 0
+    while start < len(top.rows) and _is_title(top.rows[start]):
+        start += 1
+    rows = (cells for cells in top.rows[start:] if any(cells) and not cells[0].startswith("#"))
+    first = next(rows, [])
+    if len(first) < 3 or count_numbers(first[:2], top.separator) < 2:
+        return None
+    if top.separator.isspace():
+        top = replace(top, separator="\t")  # as Audacity writes them; a label may have spaces
+    elif is_number(first[2], top.separator):
+        return None  # a bare table of numbers could mean anything
+    return top.layout({"onset_s": 0, "offset_s": 1, "class": 2}, start, width=3, text=["class"])
+
+
+def _is_title(cells: Sequence[str]) -> bool:
+    return not any(cells[1:]) and not cells[0][:1].isdigit()
 
 
 def _without_frequency_lines(block: Block) -> Block:
@@ -120,16 +129,11 @@ def _table_layout(path: Path, titles: Mapping[str, str]) -> Layout:
         is_required = name in (*_TIMES, "class", *titles)
         columns.append(Column(title, float if name in _TIMES else str, is_required))
     aliases = {name: usual for name, usual in _USUAL_TITLES.items() if name not in titles}
-    try:
-        layout = find_columns(path, columns, aliases=aliases, units=True)
-    except SixdofError as error:
-        problem, lacks_columns, _ = str(error).partition("; start the file with")
-        if not lacks_columns:
-            raise
-        raise SixdofError(
-            f"{problem}; name the table's own titles with --event-column, such as --event-column "
-            "onset_s=From, or export the events as Audacity labels."
-        ) from None
+    remedy = (
+        "name the table's own titles with --event-column, such as --event-column onset_s=From, "
+        "or give Audacity labels, whose every line is a start, an end and a class."
+    )
+    layout = find_their_columns(path, columns, aliases, remedy)
     for title, unit in layout.units.items():
         if our_names[title] in _TIMES and standard_unit(unit) != "s":
             raise SixdofError(f"{path} gives {title} in {unit}; export the events' times in seconds.")

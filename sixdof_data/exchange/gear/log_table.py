@@ -10,7 +10,8 @@ import numpy as np
 
 from sixdof_data.exchange.gear.log_format import ONE_BODY, TIME_UNITS_S, LogFormat
 from sixdof_data.exchange.gear.readings import LogRows, agreed_unit, numbers_of, standard_unit, to_rows
-from sixdof_data.takes.tables import Block, Layout, column_key, find_columns
+from sixdof_data.exchange.gear.titles import find_their_columns
+from sixdof_data.takes.tables import Block, Layout, column_key
 from sixdof_schemas.arrays import Floats
 from sixdof_schemas.columns import Column
 from sixdof_schemas.errors import SixdofError
@@ -124,16 +125,11 @@ def _find_group(path: Path, form: LogFormat, group: int, time_is_text: bool) -> 
         aliases[title] = other_titles
         is_text = name in ("tracker", "valid") or (name == "time" and time_is_text)
         columns.append(Column(title, str if is_text else float, required=name in needed))
-    try:
-        layout = find_columns(path, columns, aliases=aliases, group=group, units=True)
-    except SixdofError as error:
-        problem, lacks_columns, _ = str(error).partition("; start the file with")
-        if not lacks_columns:
-            raise
-        raise SixdofError(
-            f"{problem}; name the log's own titles with --column, such as --column time=Stamp, "
-            "or give another --rotation or --format."
-        ) from None
+    remedy = (
+        "name the log's own titles with --column, such as --column time=Stamp, "
+        "or give another --rotation or --format."
+    )
+    layout = find_their_columns(path, columns, aliases, remedy, group)
     return replace(
         layout,
         positions={our_names[title]: position for title, position in layout.positions.items()},
