@@ -116,6 +116,6 @@ def run_size(here, takes, minutes):
     compare("features, of a file", ["features", take / "audio.wav", here / "a.npy"])
     row("train, one epoch", out, model, "--epochs=1", output=model, options={"epochs": 1})
     row("predict", model, out, predicted, "--split=train", output=predicted, options={"split": "train"})
-    row("predict, a raw take", model, take, new, output=new)
+    row("predict, a raw take", model, take, new, "--allow-learnt", output=new, options={"allow_learnt": True})
     row("evaluate", out, out / "labels", "--split=train", options={"split": "train"})
     compare("listen, for 1 s", ["listen", model, "--take", take, "--seconds", 1])

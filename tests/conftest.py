@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -52,7 +53,7 @@ def takes(sixdof):
             f"t{number}",
             subject=subject,
             split=split,
-            audio=TONES,
+            audio=np.where(np.arange(13) % 4, take.rng.integers(-9000, 9000, TONES.shape, np.int16), TONES),
             t60_s=[0.3, 0.41, 0.5][number],
         )
     sixdof("build-labels", "raw", "out")

@@ -17,7 +17,7 @@ import sixdof_data
 from bad_days import OPEN, SEALED, WRITING, digests, run
 from lab import Take
 from sixdof_data import SixdofError
-from sixdof_data.exchange.take_import import _write_audio
+from sixdof_data.exchange.gear.audio import write_audio
 from sixdof_schemas import atomic
 
 pytestmark = pytest.mark.xdist_group("workshop")
@@ -164,7 +164,7 @@ def test_a_playback_log_or_a_clip_that_was_cut_short(workshop):
 
 def test_an_mp3_has_no_holes(tmp_path):
     soundfile.write(tmp_path / "a.mp3", 0.3 * np.sin(np.arange(288_000) * 0.0576), 48_000)
-    _write_audio(tmp_path / "a.mp3", tmp_path / "a.wav", None)
+    write_audio(tmp_path / "a.mp3", tmp_path / "a.wav")
     assert np.allclose(
         soundfile.read(tmp_path / "a.wav")[0], soundfile.read(tmp_path / "a.mp3")[0], atol=1e-5
     )

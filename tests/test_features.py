@@ -108,7 +108,12 @@ def test_the_loader_never_serves_stale_features(build, cache):
 
 def test_normalisation_is_fitted_on_train_alone(tmp_path):
     for split, gain in ("train", 1), ("test", 10):
-        Take(4).write(tmp_path / "s", split, split=split, audio=noise(32_000, 2) * gain / 10)
+        Take(4).write(
+            tmp_path / "s",
+            split,
+            split=split,
+            audio=np.roll(noise(32_000, 2), 1000 * gain, axis=0) * gain / 10,
+        )
     sixdof_data.build_labels(tmp_path / "s", tmp_path / "out")
     sixdof_data.split(tmp_path / "out")
     train, test = (

@@ -227,6 +227,8 @@ def test_an_import_keeps_its_sound_too(takes, sixdof):
     next(Path("moved/test/audio").iterdir()).unlink()
     assert "1 kept" in sixdof("import", "6dof", "moved", "imported").stdout
     assert len(sixdof_data.load("imported")) == 3
+    sixdof("import", "6dof", "moved", "imported", "--prune")
+    assert len(sixdof_data.load("imported")) == 2
 
 
 def test_fingerprints_know_copies_and_tell_strangers_apart(tmp_path):

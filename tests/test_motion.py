@@ -56,7 +56,7 @@ def test_changing_later_readings_changes_no_earlier_motion(build):
     before = sixdof_data.load(build(take, rig=head))[0]["motion"]
     later = take.during("top", 5, 99)
     take.log.loc[later, "x"] += 0.2 * (take.log.time_s[later] - 5)
-    after = sixdof_data.load(build(take, rig=head))[0]["motion"]
+    after = sixdof_data.load(build(take, rig=head, audio=take.audio))[0]["motion"]
     assert np.array_equal(before[:100], after[:100])
     assert np.abs(before[101:] - after[101:]).max() > 0.1
 

@@ -50,11 +50,6 @@ _READABLE = {
 _UNREADABLE = {".m4a", ".aac", ".wma", ".mp4", ".webm"}
 
 
-class StoredPools(Pools):
-    fingerprints: dict[str, str] = {}
-    """By the same checksums, so that a clip keeps its pool when its file is converted."""
-
-
 @dataclass(frozen=True, slots=True)
 class Clip:
     class_name: str
@@ -86,7 +81,7 @@ class Library:
     def keep_pools(self, session: Path) -> None:
         """Store them with the session, for later ones to follow."""
         stored = _read_pools(session / POOLS_FILE)
-        kept = StoredPools(
+        kept = Pools(
             pools=stored.pools | {clip.identity: clip.pool for clip in self.clips if clip.pool},
             fingerprints=stored.fingerprints | self.fingerprints,
         )
@@ -134,8 +129,8 @@ def _sounds(fingerprints: dict[str, str], raw: Path) -> dict[str, str]:
     return {identity: identities[first] for identity, first in zip(identities, firsts, strict=True)}
 
 
-def _stored_pools(raw: Path) -> StoredPools:
-    merged = StoredPools()
+def _stored_pools(raw: Path) -> Pools:
+    merged = Pools()
     for path in sorted(raw.glob(f"*/{POOLS_FILE}")):
         stored = _read_pools(path)
         merged.fingerprints.update(stored.fingerprints)
@@ -148,9 +143,9 @@ def _stored_pools(raw: Path) -> StoredPools:
     return merged
 
 
-def _read_pools(path: Path) -> StoredPools:
+def _read_pools(path: Path) -> Pools:
     try:
-        return StoredPools.model_validate_json(path.read_bytes()) if path.exists() else StoredPools()
+        return Pools.model_validate_json(path.read_bytes()) if path.exists() else Pools()
     except ValidationError:
         raise SixdofError(
             f"{path} is damaged; restore it from a copy, or test clips may be trained on."

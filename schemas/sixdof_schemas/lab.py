@@ -132,3 +132,5 @@ class Pools(BaseModel, use_attribute_docstrings=True):
 
     pools: dict[str, SplitName] = {}
     """By the checksum of the clip's file."""
+    fingerprints: dict[str, str] = {}
+    """By the same checksums, so that a clip keeps its pool when its file is converted."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from sixdof_data.cli.building import run_build
+from sixdof_data.cli.building import prune_option, run_build
 from sixdof_data.cli.options import (
     LENGTHS,
     PATH,
@@ -39,6 +39,7 @@ def import_() -> None:
 @classes_option
 @click.option("--test-fold", "test_folds", type=int, multiple=True, help="Where no folder is named test.")
 @click.option("--valid-fold", "valid_folds", type=int, multiple=True, help="Likewise. Both can be repeated.")
+@prune_option
 @workers_option
 def import_dcase(source: Path, out: Path, **options: Any) -> None:
     """STARSS, TAU-NIGENS, SpatialScaper and the like, as a dataset with no self-motion.
@@ -65,6 +66,7 @@ def import_dcase(source: Path, out: Path, **options: Any) -> None:
 @click.option("--tracker-columns", type=Numbers(), help="Of x, y and z, from 0.")
 @click.option("--tracker-axes", type=click.Choice(["openvr", "z-up", "unity"]), help="Of its trackers.")
 @classes_option
+@prune_option
 @workers_option
 def import_6dof(source: Path, out: Path, **options: Any) -> None:
     """The published 6DoF SELD Dataset. Options are needed only where its files cannot settle them.

@@ -45,7 +45,7 @@ def splits_of(index: "pd.DataFrame", scheme: Scheme) -> "pd.Series[str]":
     A build that was interrupted may have given a take's name to another sound, which then has none yet.
     """
     ids = take_ids(index)
-    splits = ids.map({take_id: one.split for take_id, one in scheme.takes.items()})
+    splits = ids.map({take_id: str(one.split) for take_id, one in scheme.takes.items()})
     assigned_sound = ids.map({take_id: one.fingerprint for take_id, one in scheme.takes.items()})
     comparable = assigned_sound.notna() & index["fingerprint"].notna()
     replaced = comparable & (assigned_sound.astype(object) != index["fingerprint"].astype(object))

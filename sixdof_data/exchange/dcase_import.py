@@ -19,7 +19,7 @@ from sixdof_data.features.ambisonics import (
     require_audio_format,
 )
 from sixdof_data.features.files import is_ambisonic_file
-from sixdof_data.labels.class_order import CLASSES_FILE, distinct_class_names, read_class_names
+from sixdof_data.labels.class_order import distinct_class_names, read_class_names
 from sixdof_data.labels.dcase import MAX_CLASSES, interpret
 from sixdof_data.labels.dialects import (
     choose_dialects,
@@ -35,8 +35,6 @@ from sixdof_data.tracking.motion import GRAVITY_M_S2
 from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.paths import PathLike, by_stem, files_under
 from sixdof_schemas.raw import SPLIT_WORDS, SplitName
-
-__all__ = ["CLASSES_FILE", "import_dcase", "read_class_names"]
 
 _FILES_HEARD = 8  # of each audio folder, to tell whether it holds Ambisonics
 _TRAIN_FOLD = 3  # as DCASE has had them since 2022
@@ -55,6 +53,7 @@ def import_dcase(
     classes: Sequence[str] = (),
     test_folds: Sequence[int] = (),
     valid_folds: Sequence[int] = (),
+    prune: bool = False,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> BuildReport:
@@ -104,7 +103,7 @@ def import_dcase(
         items.append(Imported(sound.parent.name, stem, [sound, tables[stem]], read))
     folds = sorted(test_folds), sorted(valid_folds)
     settings = repr((names, folds, dialects, audio_format, sorted(ambisonic)))
-    report = import_items(folder, Path(out), items, fps, settings, workers, progress)
+    report = import_items(folder, Path(out), items, fps, settings, workers, progress, prune)
 
     report.notes.append(f"There are {len(names)} classes, counted up to the highest index or as listed")
     if alphabetical:

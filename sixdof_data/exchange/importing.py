@@ -41,7 +41,7 @@ def import_items(
     settings: str,
     workers: int | None,
     progress: Progress | None,
-    prune: bool = False,
+    prune: bool,
 ) -> BuildReport:
     """A rerun imports only what changed. `settings` is whatever else decides the result."""
     settings = f"{version('sixdof')} {settings}"

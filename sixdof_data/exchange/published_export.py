@@ -9,8 +9,8 @@ import numpy as np
 from sixdof_data.dataset.reading import Place, open_shard, read_label_file, stored_blocks
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME
 from sixdof_data.exchange import published_layout as layout
-from sixdof_data.exchange.dcase_import import CLASSES_FILE
 from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, write_all
+from sixdof_data.labels.class_order import CLASSES_FILE
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.parallel import Progress
 from sixdof_recorder.take_writer import plain_wav_header

@@ -12,10 +12,10 @@ import numpy as np
 from sixdof_data.dataset.build import BuildReport
 from sixdof_data.dataset.take_outputs import Content
 from sixdof_data.exchange import published_layout as layout
-from sixdof_data.exchange.dcase_import import read_class_names
 from sixdof_data.exchange.importing import Imported, checked, class_names, import_items, whole_frames
 from sixdof_data.exchange.published_conventions import SIGNS, Conventions, establish
 from sixdof_data.exchange.published_trackers import Sample, read_tracker
+from sixdof_data.labels.class_order import read_class_names
 from sixdof_data.labels.dcase import read_dcase
 from sixdof_data.labels.table import Labels, labels_between, make_labels, sources_m
 from sixdof_data.labels.take import cut_out
@@ -56,6 +56,7 @@ def import_6dof(
     tracker_columns: Sequence[int] | None = None,
     tracker_axes: AxesName | None = None,
     classes: Sequence[str] = (),
+    prune: bool = False,
     workers: int | None = None,
     progress: Progress | None = None,
     announce: Callable[[str], None] | None = None,
@@ -105,7 +106,7 @@ def import_6dof(
         paths = [files.audio, files.relative, files.absolute, *files.trackers]
         items.append(Imported(split, files.audio.stem, paths, partial(_read, files, conventions, facts)))
     return import_items(
-        folder, Path(out), items, conventions.fps, repr((conventions, names)), workers, progress
+        folder, Path(out), items, conventions.fps, repr((conventions, names)), workers, progress, prune
     )
 
 
