@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 import sixdof_data
 from benchmarks.measure import show
-from lab import Take, kept_s
+from support.lab import Take, kept_s
 
 
 def spikes(take):

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 import sixdof_data
 from benchmarks.measure import remove, show
-from sabotage import editing
+from support.sabotage import editing
 from test_simulate import errors_deg
 
 HARD = {"seconds": 60, "subset": "6DoF", "snr_db": 6, "t60_s": 0.41, "latency_s": 0.08}

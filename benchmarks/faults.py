@@ -10,10 +10,10 @@ import shutil
 
 import numpy as np
 
-import sabotage
 import sixdof_data
 from benchmarks.measure import show
-from sixdof_data.parallel import default_workers, run_jobs
+from sixdof_data.core.parallel import default_workers, run_jobs
+from support import sabotage
 
 HARDEST = sabotage.swapped_channels, sabotage.unheard_event
 SEED = int(os.environ.get("SIXDOF_BENCHMARK_SEED", 500))

@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from bad_days import OPEN, SEALED, WRITING, Workshop
 from benchmarks.measure import show
-from sixdof_data.parallel import default_workers, run_jobs
+from sixdof_data.core.parallel import default_workers, run_jobs
+from support.bad_days import OPEN, SEALED, WRITING, Workshop
 
 SEED = int(os.environ.get("SIXDOF_BENCHMARK_SEED", 500))
 TRIALS = [

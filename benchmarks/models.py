@@ -8,14 +8,14 @@ import torch
 
 import sixdof_data
 from benchmarks.measure import seconds, show
-from lab import Take
-from sixdof_data.models.listening import Listener
+from sixdof_data.core.geometry import IDENTITY
 from sixdof_data.models.network import adpit_loss
+from sixdof_data.models.online import Listener
 from sixdof_data.models.runs import Model, best_device
-from sixdof_data.takes.trackers import Readings
+from sixdof_data.takes.tracker_log import Readings
 from sixdof_data.tracking.headband import learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
-from sixdof_schemas.geometry import IDENTITY
+from support.lab import Take
 
 
 def time_training(folder, minutes=14, **options):

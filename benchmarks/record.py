@@ -37,14 +37,14 @@ def stalling(write):
 
 
 def record_with_sixdof():
-    from fake_steamvr import FakeSteamVR
     from sixdof_data.cli import main
-    from sixdof_recorder import session
-    from sixdof_recorder.take_writer import TakeWriter
+    from sixdof_data.takes.take_writer import TakeWriter
+    from sixdof_recorder import recording_day
+    from support.fake_steamvr import FakeSteamVR
 
     session.Hardware.trackers, TakeWriter.add_audio = FakeSteamVR(), stalling(TakeWriter.add_audio)
-    preflight = session.preflight  # the server makes one connection a period, so wait for the wiring
-    session.preflight = lambda *arguments: time.sleep(8) or preflight(*arguments)
+    preflight = recording_day.preflight  # the server makes one connection a period, so wait for the wiring
+    recording_day.preflight = lambda *arguments: time.sleep(8) or preflight(*arguments)
     main(["record", "--session", "s01", "--takes", "1", "--seconds", str(MINUTES * 60)])
 
 
@@ -69,7 +69,7 @@ def read_counter(path):
 
 def run(folder):
     from benchmarks.measure import show
-    from jack_lab import count_lost, jack_server, write_rig
+    from support.jack_lab import count_lost, jack_server, write_rig
 
     write_rig(folder)
     root = Path(__file__).parents[1]

@@ -11,7 +11,7 @@ import pyroomacoustics
 
 import sixdof_data
 from benchmarks.measure import command, remove, seconds, show
-from sixdof_recorder.plan import default_lab
+from sixdof_data.programme.plan import default_lab
 
 
 def one_response():

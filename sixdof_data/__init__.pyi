@@ -1,13 +1,10 @@
 # The public names. lazy_loader reads this file when sixdof_data is imported, and so do type checkers.
 
-import sixdof_schemas.errors
-
+from .build.raw_sessions import build_labels as build_labels
 from .checking.calibration import calibrate as calibrate
 from .checking.check import check as check
-from .dataset.build import build_labels as build_labels
+from .core.errors import SixdofError as SixdofError
 from .dataset.loader import load as load
-from .dataset.splits import split as split
-from .dataset.summary import info as info
 from .exchange.dcase_export import export_dcase as export_dcase
 from .exchange.dcase_import import import_dcase as import_dcase
 from .exchange.published_export import export_6dof as export_6dof
@@ -18,6 +15,6 @@ from .labels.dcase import read_dcase as read_dcase
 from .models.prediction import predict as predict
 from .models.training import train as train
 from .scores.evaluation import evaluate as evaluate
-from .simulation.sessions import simulate as simulate
-
-SixdofError = sixdof_schemas.errors.SixdofError
+from .simulation.simulate import simulate as simulate
+from .splitting.splits import split as split
+from .viewing.summary import info as info

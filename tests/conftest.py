@@ -3,8 +3,8 @@ import pytest
 from click.testing import CliRunner
 
 import sixdof_data
-from lab import TONES, Take
 from sixdof_data.cli import main
+from support.lab import TONES, Take
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def sixdof(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def workshop(tmp_path_factory):
     """Tests that use it share the xdist group `workshop`, so that it is made once."""
-    from bad_days import Workshop
+    from support.bad_days import Workshop
 
     return Workshop(tmp_path_factory.mktemp("workshop"))
 

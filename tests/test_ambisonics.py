@@ -7,10 +7,10 @@ import pytest
 import soundfile
 
 import sixdof_data
-from lab import SHARED, needs_real_data
 from sixdof_data import SixdofError
 from sixdof_data.features.ambisonics import sounds_ambisonic
 from sixdof_data.features.files import is_ambisonic_file
+from support.lab import SHARED, needs_real_data
 
 RATE = 12_000
 TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / 3**0.5

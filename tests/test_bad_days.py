@@ -14,11 +14,11 @@ import pytest
 import soundfile
 
 import sixdof_data
-from bad_days import OPEN, SEALED, WRITING, digests, run
-from lab import Take
 from sixdof_data import SixdofError
-from sixdof_data.exchange.gear.audio import write_audio
-from sixdof_schemas import atomic
+from sixdof_data.core import atomic
+from sixdof_data.exchange.gear.channels import write_audio
+from support.bad_days import OPEN, SEALED, WRITING, digests, run
+from support.lab import Take
 
 pytestmark = pytest.mark.xdist_group("workshop")
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals, limits or file names")

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 import sixdof_data
-from lab import Take
+from sixdof_data.core.lock import writing
 from sixdof_data.dataset.shards import checksum
-from sixdof_schemas.lock import writing
+from support.lab import Take
 
 
 def contents(folder):

@@ -8,9 +8,9 @@ import pytest
 import scipy.signal
 import soundfile
 
-import sabotage
 import sixdof_data
-from lab import AXES, SHARED, needs_real_data
+from support import sabotage
+from support.lab import AXES, SHARED, needs_real_data
 from test_simulate import errors_deg
 
 HARD = {

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import sabotage
 import sixdof_data
-from lab import SHARED, Take, needs_programs, needs_real_data
+from support import sabotage
+from support.lab import SHARED, Take, needs_programs, needs_real_data
 
 pytestmark = pytest.mark.xdist_group("check")
 

@@ -7,14 +7,14 @@ import pytest
 import soundfile
 import soxr
 
-from lab import SHARED
+from sixdof_data.core.clip_fingerprint import clip_fingerprint, group_clips
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.index import to_table, write_table
 from sixdof_data.dataset.shared_clips import shared_clips
+from sixdof_data.programme.clips import open_library
 from sixdof_data.simulation.sounds import built_in_library
-from sixdof_recorder.clips import open_library
 from sixdof_schemas.built import CLIPS_FILE, ClipRow
-from sixdof_schemas.clip_fingerprint import clip_fingerprint, group_clips
-from sixdof_schemas.errors import SixdofError
+from support.lab import SHARED
 
 RATE = 24_000
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from lab import Take, kept_s, reasons
 from sixdof_data import SixdofError
 from sixdof_data.takes.clock import fit_clock
+from support.lab import Take, kept_s, reasons
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -12,11 +12,12 @@ from pathlib import Path
 import pytest
 
 import sixdof_data
-from bad_days import digests
-from lab import Take
-from sixdof_data import SixdofError, cluster
-from sixdof_data.cluster import Cluster
-from sixdof_data.parallel import run_jobs
+from sixdof_data import SixdofError
+from sixdof_data.core import cluster
+from sixdof_data.core.cluster import Cluster
+from sixdof_data.core.parallel import run_jobs
+from support.bad_days import digests
+from support.lab import Take
 
 pytestmark = pytest.mark.xdist_group("cluster")
 TAKES = {"minutes": 0.4, "seconds": 2, "channels": [0, 4, 8, 12], "t60_s": 0.12}

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from lab import SHARED, needs_real_data
 from sixdof_data import SixdofError, read_dcase
-from sixdof_data.labels.table import LABEL_COLUMNS
+from sixdof_data.labels.label_array import LABEL_COLUMNS
 from sixdof_schemas.built import LabelRow
 from sixdof_schemas.columns import column_names
+from support.lab import SHARED, needs_real_data
 
 
 def read(tmp_path, text, *arguments):

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 import sixdof_data
-from bad_days import run
 from sixdof_data.cli import main
+from support.bad_days import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

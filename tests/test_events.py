@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 import soundfile
 
-from lab import LOUDSPEAKERS_M, SHARED, Take, kept_s, needs_real_data, read_labels, reasons, standing
 from sixdof_data.labels.activity import read_activity
+from support.lab import LOUDSPEAKERS_M, SHARED, Take, kept_s, needs_real_data, read_labels, reasons, standing
 
 
 def test_a_frame_is_active_by_its_centre_and_a_short_event_gets_one(build):

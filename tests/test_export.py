@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 import sixdof_data
-from lab import angle_deg, vectors
+from support.lab import angle_deg, vectors
 
 
 def test_dcase_export_and_back(takes, sixdof):

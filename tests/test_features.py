@@ -8,9 +8,9 @@ import soundfile
 from scipy.spatial.transform import Rotation
 
 import sixdof_data
-from lab import Take, turning
 from sixdof_data import SixdofError
 from sixdof_data.features import SalsaLite, Stream, extract, mel_gcc, salsa_lite
+from support.lab import Take, turning
 
 KINDS = ["salsa_lite", "mel_gcc"]
 

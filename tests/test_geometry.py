@@ -4,8 +4,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import sixdof_data
-from lab import SHARED, Take, angle_deg, needs_real_data, read_labels, standing, vectors
-from sixdof_schemas.geometry import Transform, triangle_posture
+from sixdof_data.core.geometry import Transform, triangle_posture
+from support.lab import SHARED, Take, angle_deg, needs_real_data, read_labels, standing, vectors
 
 
 @pytest.mark.parametrize(

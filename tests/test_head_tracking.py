@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import sixdof_data
-from lab import LOUDSPEAKERS_M, Take, kept_s, read_labels, reasons, standing, turning
+from support.lab import LOUDSPEAKERS_M, Take, kept_s, read_labels, reasons, standing, turning
 
 SEEDS = range(3)
 QUATERNION = ["qx", "qy", "qz", "qw"]

@@ -7,7 +7,7 @@ import soundfile
 from scipy.spatial.transform import Rotation
 
 import sixdof_data
-from lab import SHARED, angle_deg, needs_real_data, read_labels, turning, vectors
+from support.lab import SHARED, angle_deg, needs_real_data, read_labels, turning, vectors
 
 LOGS = SHARED / "data/trackers"
 

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 import soundfile
 
-from lab import SHARED, needs_real_data, read_labels
 from sixdof_data import SixdofError
-from sixdof_data.takes.audio import open_audio, open_whole_sound
+from sixdof_data.core.wav import open_audio, open_whole_sound
+from support.lab import SHARED, needs_real_data, read_labels
 
 AUDIO_S = 4
 TABLE = "--units m --axes z-up --rotation quaternion"

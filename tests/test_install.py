@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import sixdof_data
-from lab import Take
 from sixdof_data.features.stream import allowed_threads, salsa_lite
+from support.lab import Take
 
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
 CORES = 6

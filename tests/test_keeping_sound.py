@@ -11,10 +11,10 @@ import pytest
 import soundfile
 
 import sixdof_data
-from lab import Take
 from sixdof_data import SixdofError
-from sixdof_data.takes.audio import open_audio
-from sixdof_data.takes.fingerprint import SoundIndex, fingerprint_audio, same_sound
+from sixdof_data.core.take_fingerprint import SoundIndex, fingerprint_audio, same_sound
+from sixdof_data.core.wav import open_audio
+from support.lab import Take
 
 
 def write(session, name, seed, **options):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import sixdof_data
-from lab import Take, standing
 from sixdof_data import SixdofError
+from support.lab import Take, standing
 
 
 @pytest.fixture

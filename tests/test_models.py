@@ -13,20 +13,20 @@ import soundfile
 import torch
 from pandas import DataFrame, read_parquet
 
-import sabotage
 import sixdof_data
-from fake_steamvr import FakeSteamVR
-from lab import Take, angle_deg, turning, vectors
 from sixdof_data.models.decoding import Decoder
-from sixdof_data.models.listening import Listener, live, replay
 from sixdof_data.models.muon import Muon
 from sixdof_data.models.network import Network, adpit_loss
+from sixdof_data.models.online import Listener, live, replay
 from sixdof_data.models.runs import Model, load_tensors
 from sixdof_data.models.trainer import Trainer, loader_options
-from sixdof_data.simulation.rehearsal import Rehearsal
-from sixdof_recorder.plan import default_lab, remaining_steps
+from sixdof_data.programme.plan import default_lab, remaining_steps
+from sixdof_recorder.rehearsal import Rehearsal
 from sixdof_schemas.raw import Calibration
 from sixdof_schemas.run import Carry, Training
+from support import sabotage
+from support.fake_steamvr import FakeSteamVR
+from support.lab import Take, angle_deg, turning, vectors
 
 pytestmark = pytest.mark.xdist_group("models")
 MODELS = ["baseline", "senet", "concat", "mmtm"]

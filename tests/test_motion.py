@@ -4,11 +4,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import sixdof_data
-from lab import SHARED, Take, needs_real_data, standing
-from sixdof_data.takes.trackers import Readings
+from sixdof_data.core.geometry import Transform
+from sixdof_data.takes.tracker_log import Readings
 from sixdof_data.tracking.headband import learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
-from sixdof_schemas.geometry import Transform
+from support.lab import SHARED, Take, needs_real_data, standing
 
 IDENTITY = Transform.from_euler([0, 0, 0], [0, 0, 0])
 

@@ -6,8 +6,8 @@ import pytest
 import soundfile
 
 import sixdof_data
-from lab import AXES, CORNERS_M, TONES, angle_deg, read_labels, turning, vectors
 from sixdof_data.exchange.published_trackers import read_tracker
+from support.lab import AXES, CORNERS_M, TONES, angle_deg, read_labels, turning, vectors
 
 
 def test_the_published_layout_and_back(takes, sixdof):

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 import sixdof_data
-from lab import SHARED, Take, kept_s, needs_real_data, read_labels
+from support.lab import SHARED, Take, kept_s, needs_real_data, read_labels
 
 
 def stored_audio(out):

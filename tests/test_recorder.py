@@ -11,21 +11,21 @@ import pytest
 import soundfile
 
 import sixdof_data
-from jack_lab import write_rig
-from lab import SHARED, angle_deg, needs_real_data, read_labels, vectors
 from sixdof_data import SixdofError
-from sixdof_data.simulation.rehearsal import ROUND_TRIP
+from sixdof_data.core.audibility import audible_samples
+from sixdof_data.core.wav import open_audio
+from sixdof_data.programme.clips import open_library, stage
+from sixdof_data.programme.plan import default_lab, remaining_steps
+from sixdof_data.programme.schedule import Feeds, draw_schedule
 from sixdof_data.simulation.sounds import built_in_library
-from sixdof_data.takes.audio import open_audio
-from sixdof_recorder.clips import open_library, stage
+from sixdof_data.takes.take_writer import TakeWriter, start_take
 from sixdof_recorder.console import Console
-from sixdof_recorder.plan import default_lab, remaining_steps
 from sixdof_recorder.portaudio import SoundDevice, choose_devices
-from sixdof_recorder.schedule import Feeds, draw_schedule
-from sixdof_recorder.session import Hardware, Recorder
-from sixdof_recorder.take_writer import TakeWriter, start_take
-from sixdof_schemas.audibility import audible_samples
+from sixdof_recorder.recording_day import Hardware, Recorder
+from sixdof_recorder.rehearsal import ROUND_TRIP
 from sixdof_schemas.raw import Take
+from support.jack_lab import write_rig
+from support.lab import SHARED, angle_deg, needs_real_data, read_labels, vectors
 
 LAB = default_lab()
 

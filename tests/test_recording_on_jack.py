@@ -13,9 +13,9 @@ import scipy.signal
 import soundfile
 
 import sixdof_data
-from fake_steamvr import yaw_deg
-from jack_lab import count_lost, jack_server, start_sixdof, write_rig
-from lab import kept_s, needs_programs, read_labels, reasons
+from support.fake_steamvr import yaw_deg
+from support.jack_lab import count_lost, jack_server, start_sixdof, write_rig
+from support.lab import kept_s, needs_programs, read_labels, reasons
 
 pytestmark = [needs_programs("jackd"), pytest.mark.xdist_group("jack")]  # servers share their clients' names
 RECORD = ["record", "--session", "s01", "--takes", 1, "--seconds"]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import sixdof_data
-from lab import TONES, Take
+from support.lab import TONES, Take
 
 
 def test_a_release(takes, sixdof, tmp_path):

@@ -12,7 +12,7 @@ import pytest
 import soundfile
 
 import sixdof_data
-from lab import Take
+from support.lab import Take
 
 RELEASE = "25da06d"
 SCHEMES = ["take", "subject", "session-s3"]

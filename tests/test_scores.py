@@ -8,7 +8,7 @@ import scipy.stats
 import soundfile
 
 import sixdof_data
-from lab import SHARED, Take, needs_real_data, standing
+from support.lab import SHARED, Take, needs_real_data, standing
 
 
 def save(folder, files):

@@ -10,9 +10,9 @@ import soundfile
 from scipy.spatial.transform import Rotation
 
 import sixdof_data
-from lab import SHARED, Take, angle_deg, needs_real_data, read_labels, vectors
+from sixdof_data.programme.plan import default_lab, endless_steps
 from sixdof_data.simulation.movement import move
-from sixdof_recorder.plan import default_lab, endless_steps
+from support.lab import SHARED, Take, angle_deg, needs_real_data, read_labels, vectors
 from test_build import contents
 
 

@@ -7,13 +7,13 @@ import scipy.signal
 from scipy.spatial.transform import Rotation
 from scipy.special import eval_legendre, spherical_jn, spherical_yn
 
-from sixdof_data.acoustics.sphere import Array, diffuse_covariance, response
+from sixdof_data.programme.plan import default_lab
+from sixdof_data.rig.sphere import Array, diffuse_covariance, response
 from sixdof_data.simulation.diffuse import STEP, DiffuseNoise
 from sixdof_data.simulation.movement import Trajectory
 from sixdof_data.simulation.render import hear_room
 from sixdof_data.simulation.room import Room
 from sixdof_data.simulation.scene import Scene
-from sixdof_recorder.plan import default_lab
 
 RATE = 48_000
 RIG = default_lab().rig

@@ -7,9 +7,9 @@ import pytest
 import soundfile
 
 import sixdof_data
-from lab import Take
-from sixdof_data.dataset.assignment import TakeFacts, assign
+from sixdof_data.splitting.assignment import TakeFacts, assign
 from sixdof_schemas.splits import Scheme
+from support.lab import Take
 
 CONDITIONS = list(itertools.product(["stat", "3DoF", "6DoF"], [6, 10, 20], [0.12, 0.3, 0.41]))
 

@@ -10,13 +10,13 @@ import pytest
 import soundfile
 
 import sixdof_data
-from lab import Take
-from sixdof_data.dataset.assignment import TakeFacts, assign
 from sixdof_data.dataset.index import read_index
 from sixdof_data.dataset.schemes import read_schemes, splits_of
-from sixdof_data.dataset.split_conflicts import describe_conflicts
-from sixdof_data.dataset.splits import follow_index
+from sixdof_data.splitting.assignment import TakeFacts, assign
+from sixdof_data.splitting.split_conflicts import describe_conflicts
+from sixdof_data.splitting.splits import follow_index
 from sixdof_schemas.splits import Scheme
+from support.lab import Take
 
 BY_TAKE = Scheme(by="take")
 HOLDING_C = Scheme(by="subject", hold_out=["c"])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sixdof_data import SixdofError
-from sixdof_data.takes import table_rows
-from sixdof_data.takes.tables import find_columns, read_blocks, read_numbers, read_top
+from sixdof_data.core import table_rows
+from sixdof_data.core.tables import find_columns, read_blocks, read_numbers, read_top
 from sixdof_schemas.columns import Column
 from sixdof_schemas.raw import ClockRow, PlaybackRow
 

@@ -22,11 +22,11 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.takes.take_writer import POLLED, Polled
 from sixdof_recorder.devices import AudioDevice, DeviceError, TrackerDevice, sample_type
 from sixdof_recorder.ring import SPAWN, Ring
-from sixdof_recorder.take_writer import POLLED, Polled
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.lab import Audio
 
 BUFFER_S = 20

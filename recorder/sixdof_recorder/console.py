@@ -9,8 +9,8 @@ import rich.console
 from rich.live import Live
 from rich.text import Text
 
+from sixdof_data.core.arrays import Floats
 from sixdof_recorder.monitor import CLIPPING
-from sixdof_schemas.arrays import Floats
 
 _BAR_CELLS = 20
 _CHANNELS_A_LINE = 2

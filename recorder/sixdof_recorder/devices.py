@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from sixdof_recorder.take_writer import Polled
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.takes.take_writer import Polled
 from sixdof_schemas.lab import Audio
 
 POLL_HZ = 120

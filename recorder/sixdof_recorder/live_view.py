@@ -3,13 +3,14 @@
 import time
 from pathlib import Path
 
+from sixdof_data.core.geometry import spherical
+from sixdof_data.takes.take_writer import bytes_a_second
 from sixdof_recorder.capture import AudioCapture, TrackerCapture
 from sixdof_recorder.console import Console, level_lines
 from sixdof_recorder.devices import DeviceError
 from sixdof_recorder.monitor import Meter, RigState
-from sixdof_recorder.preflight import RESERVE_BYTES, bytes_a_second, disk_left_s
+from sixdof_recorder.preflight import RESERVE_BYTES, disk_left_s
 from sixdof_recorder.running_take import RunningTake
-from sixdof_schemas.geometry import spherical
 from sixdof_schemas.lab import Lab
 
 _LOG_EVERY_S = 10

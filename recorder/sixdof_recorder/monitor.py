@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sixdof_recorder.capture import AudioCapture, TrackerCapture
-from sixdof_recorder.take_writer import Polled
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.geometry import (
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.geometry import (
     BUILT_FROM_RAW,
     Transform,
     built_vector,
@@ -16,8 +14,10 @@ from sixdof_schemas.geometry import (
     stated_head,
     triangle_posture,
 )
+from sixdof_data.core.sound import to_full_scale
+from sixdof_data.takes.take_writer import Polled
+from sixdof_recorder.capture import AudioCapture, TrackerCapture
 from sixdof_schemas.raw import Rig
-from sixdof_schemas.sound import to_full_scale
 
 CLIPPING = 0.999
 _FRESH_S = 0.25

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.audibility import dead_channels
+from sixdof_data.core.geometry import SOUND_M_S
+from sixdof_data.core.sound import to_full_scale
+from sixdof_data.programme.clips import fade
+from sixdof_data.programme.signals import CODE_WINDOW, PinkNoise, TimeCode, arrival
+from sixdof_data.takes.take_writer import bytes_a_second
 from sixdof_recorder.capture import AudioCapture, TrackerCapture, wait_for
-from sixdof_recorder.clips import fade
 from sixdof_recorder.devices import DeviceError
 from sixdof_recorder.monitor import CLIPPING, RigState
-from sixdof_recorder.signals import CODE_WINDOW, PinkNoise, TimeCode, arrival
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.audibility import dead_channels
-from sixdof_schemas.geometry import SOUND_M_S
 from sixdof_schemas.lab import Audio, Lab
-from sixdof_schemas.sound import to_full_scale
 
 LEAD_S = 0.6  # how far ahead a new sound is queued
 RESERVE_BYTES = 100 << 20
 _PROBE_S, _PAUSE_S, _MAX_LATENCY_S = 0.35, 0.1, 0.7
-_LOG_BYTES_S = 100_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,10 +32,6 @@ class Measurement:
     loudspeaker_gains: Floats
     noise_gain: float
     ambient_power: float
-
-
-def bytes_a_second(audio: Audio) -> int:
-    return audio.sample_rate * len(audio.inputs) * audio.bits // 8 + _LOG_BYTES_S
 
 
 def disk_left_s(folder: Path, audio: Audio) -> float:

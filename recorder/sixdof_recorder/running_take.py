@@ -8,19 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.audibility import block_power, block_size, measure_snr_db
+from sixdof_data.core.errors import SixdofError, describe_os_error
+from sixdof_data.core.sound import to_full_scale
+from sixdof_data.programme.schedule import Feeds
+from sixdof_data.programme.signals import CODE_WINDOW, PinkNoise, TimeCode, beep
+from sixdof_data.takes.take_writer import TakeWriter
 from sixdof_recorder.capture import BUFFER_S, AudioCapture, TrackerCapture
 from sixdof_recorder.devices import UNIVERSE
 from sixdof_recorder.monitor import roles
 from sixdof_recorder.preflight import LEAD_S, Measurement, noise_outputs
-from sixdof_recorder.schedule import Feeds
-from sixdof_recorder.signals import CODE_WINDOW, PinkNoise, TimeCode, beep
-from sixdof_recorder.take_writer import TakeWriter
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.audibility import block_power, block_size, measure_snr_db
-from sixdof_schemas.errors import SixdofError, describe_os_error
 from sixdof_schemas.lab import Lab
 from sixdof_schemas.raw import Take
-from sixdof_schemas.sound import to_full_scale
 
 _PRELUDE_S = 1.2  # the wearer's beep, and time for it to die away
 _CODA_S = 0.5

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import tomlkit
 
+from sixdof_data.core.atomic import write_text
+from sixdof_data.core.text import read_text
+from sixdof_data.core.toml_files import read_toml
 from sixdof_recorder.capture import AudioCapture, TrackerCapture, wait_for
 from sixdof_recorder.console import Console, level_lines
 from sixdof_recorder.devices import UNIVERSE, AudioDevice, DeviceError, TrackerDevice
 from sixdof_recorder.monitor import Meter, roles, tracker_states
 from sixdof_recorder.portaudio import list_sound_devices
-from sixdof_schemas.atomic import write_text
 from sixdof_schemas.lab import Lab
-from sixdof_schemas.text import read_text
 
 _MOVED_M = 0.1
 _PATIENCE_S = 60
@@ -47,7 +48,7 @@ def _find_mover(trackers: TrackerCapture, taken: set[str], role: str) -> str:
 
 def assign_roles(trackers: TrackerCapture, path: Path, console: Console) -> dict[str, str]:
     """Have each tracker moved in turn, and write the serials into the rig file. Gives them by role."""
-    rig = Lab.read(path).rig
+    rig = read_toml(Lab, path).rig
     wait_for(lambda: True, trackers)
     found: dict[str, str] = {}  # by the serial that the file has now
     for old, role in roles(rig).items():

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from sixdof_data.takes.take_writer import POLLED, Polled
 from sixdof_recorder.devices import POLL_HZ, UNIVERSE, DeviceError
-from sixdof_recorder.take_writer import POLLED, Polled
 
 _SLOWEST_CALL_S = 0.004  # a pose has no stamp of its own, so one from a slower call cannot be placed
 _POSE = np.dtype(

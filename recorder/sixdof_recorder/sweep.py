@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.atomic import atomic_folder
+from sixdof_data.core.sound import to_full_scale
+from sixdof_data.programme.clips import fade, write_wav
 from sixdof_recorder.capture import AudioCapture, wait_for
-from sixdof_recorder.clips import fade, write_wav
 from sixdof_recorder.devices import AudioDevice
 from sixdof_recorder.preflight import LEAD_S
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.atomic import atomic_folder
 from sixdof_schemas.lab import Lab
 from sixdof_schemas.raw import HEARD_FILE, PLAYED_FILE, SWEEPS_FOLDER
-from sixdof_schemas.sound import to_full_scale
 
 _SWEEP_S, _DECAY_S = 4, 3
 _FROM_HZ, _TO_HZ = 60, 14_000

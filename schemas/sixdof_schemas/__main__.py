@@ -6,8 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from sixdof_schemas import built, faults, lab, raw, run, simulation, splits
-from sixdof_schemas.atomic import write_text
+from sixdof_schemas import built, findings, lab, raw, run, simulation, splits
 
 MODELS: dict[str, type[BaseModel]] = {
     "rig": lab.Lab,
@@ -19,7 +18,7 @@ MODELS: dict[str, type[BaseModel]] = {
     "playback-row": raw.PlaybackRow,
     "clock-row": raw.ClockRow,
     "survey-row": raw.SurveyRow,
-    "findings": faults.Findings,
+    "findings": findings.Findings,
     "run": run.Run,
     "truth": simulation.TrueScene,
     "pose-row": simulation.PoseRow,
@@ -36,7 +35,7 @@ MODELS: dict[str, type[BaseModel]] = {
 def write_schemas(folder: Path) -> None:
     for name, model in MODELS.items():
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
-        write_text(folder / f"{name}.schema.json", json.dumps(schema, indent=2) + "\n")
+        (folder / f"{name}.schema.json").write_text(json.dumps(schema, indent=2) + "\n", newline="\n")
 
 
 if __name__ == "__main__":

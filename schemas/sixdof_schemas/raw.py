@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
+from sixdof_schemas.names import folded
 from sixdof_schemas.settings import Settings
-from sixdof_schemas.text import folded
 
 RAW_FORMAT = 1
 SESSION_FILE = "session.toml"

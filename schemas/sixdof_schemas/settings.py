@@ -1,26 +1,10 @@
-"""The base of every TOML file that people type, and its reader and writer."""
+"""The base of every TOML file that people type."""
 
-import difflib
-import tomllib
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import tomlkit
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
-from sixdof_schemas.atomic import write_text
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.text import read_text
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """The part of a message that offers the nearest of `choices`, or lists them."""
-    known = list(choices)
-    near = difflib.get_close_matches(word, known, n=1)
-    if near:
-        return f"did you mean {near[0]!r}?"
-    return f"use one of {', '.join(known[:20])}{', ...' if len(known) > 20 else '.'}"
+from sixdof_schemas.names import suggest
 
 
 class Settings(BaseModel):
@@ -47,34 +31,3 @@ class Settings(BaseModel):
         if unknown:
             raise ValueError(" ".join(f"unknown key {k!r}; {suggest(k, cls.model_fields)}" for k in unknown))
         return folded
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        if not path.is_file():
-            raise SixdofError(f"{path} is missing; docs/formats.md shows what to write in it.")
-        try:
-            return cls.model_validate(tomllib.loads(read_text(path, limit_mib=1)))
-        except tomllib.TOMLDecodeError as error:
-            raise SixdofError(
-                f"{path}: {error}. Write each setting as key = value, with text in straight quotes "
-                "and a point in decimals."
-            ) from None
-        except ValidationError as error:
-            raise SixdofError(f"{path}: {explain(error)}") from None
-
-    def write(self, path: Path) -> None:
-        write_text(path, tomlkit.dumps(self.model_dump(mode="json", exclude_unset=True, exclude_none=True)))
-
-
-def explain(error: ValidationError) -> str:
-    """Every problem that pydantic found, as one line with dotted keys."""
-    problems = []
-    for problem in error.errors():
-        key = ".".join(map(str, problem["loc"]))
-        cause = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "missing":
-            cause = "missing; add it"
-        elif problem["type"] != "value_error":
-            cause += f", but it is {repr(problem['input'])[:60]}"
-        problems.append(f"{key}: {cause}" if key else cause)
-    return "; ".join(problems)

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sixdof_data.acoustics.direct_sound import Heard, listen
 from sixdof_data.acoustics.fitting import LAG, OFFSET, ROTATION, fit_correction, toward_source
-from sixdof_data.acoustics.listening import Heard, listen
 from sixdof_data.acoustics.mix_ups import find_mix_up
-from sixdof_data.acoustics.sphere import Array
 from sixdof_data.acoustics.steering import Steering, resolved_miss_deg, with_best_sphere
 from sixdof_data.acoustics.wiring import repair_channels
-from sixdof_data.labels.take import LabelledTake
-from sixdof_data.takes.session import RawTake
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.faults import Fault
-from sixdof_schemas.geometry import spherical
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.geometry import spherical
+from sixdof_data.labels.labelling import LabelledTake
+from sixdof_data.rig.sphere import Array
+from sixdof_data.takes.folders import RawTake
+from sixdof_schemas.findings import Fault
 
 MIN_WINDOWS = 8
 _GOOD_FIT = 0.6

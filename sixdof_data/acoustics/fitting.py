@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from sixdof_data.acoustics.listening import Heard
-from sixdof_data.acoustics.sphere import Array
+from sixdof_data.acoustics.direct_sound import Heard
 from sixdof_data.acoustics.steering import Steering
-from sixdof_schemas.arrays import Floats, Ints, Mask, norm
-from sixdof_schemas.geometry import Transform, unit
+from sixdof_data.core.arrays import Floats, Ints, Mask, norm
+from sixdof_data.core.geometry import Transform, unit
+from sixdof_data.rig.sphere import Array
 
 LAG, ROTATION, OFFSET = 0, slice(1, 4), slice(4, 7)  # seconds; yaw, pitch, roll in degrees; metres
 MIN_EVENTS = 3

@@ -5,15 +5,15 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from sixdof_data.acoustics.listening import Heard
-from sixdof_data.acoustics.sphere import Array
+from sixdof_data.acoustics.direct_sound import Heard
 from sixdof_data.acoustics.steering import Steering
-from sixdof_data.labels.take import LabelledTake
-from sixdof_data.takes.session import RawTake
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.geometry import triangle_posture, unit
+from sixdof_data.labels.labelling import LabelledTake
+from sixdof_data.rig.sphere import Array
+from sixdof_data.takes.folders import RawTake
 from sixdof_data.tracking.head import head_from_body
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.faults import Fault
-from sixdof_schemas.geometry import triangle_posture, unit
+from sixdof_schemas.findings import Fault
 
 
 def find_mix_up(take: RawTake, labelled: LabelledTake, array: Array, heard: Heard) -> Iterator[Fault]:

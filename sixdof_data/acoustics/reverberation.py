@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.fft
 
-from sixdof_schemas.arrays import Floats
+from sixdof_data.core.arrays import Floats
 
 OCTAVES_HZ = (125, 250, 500, 1000, 2000, 4000, 8000)
 _FROM_DB, _TO_DB = -5, -25

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from sixdof_data.acoustics.listening import BANDS_HZ, Heard
-from sixdof_data.acoustics.sphere import Array, response
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.geometry import SOUND_M_S, unit
+from sixdof_data.acoustics.direct_sound import BANDS_HZ, Heard
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.geometry import SOUND_M_S, unit
+from sixdof_data.rig.sphere import Array, response
 
 _STEP_HZ = 25.0
 _COSINES = 257

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from sixdof_data.acoustics.listening import Heard
-from sixdof_data.acoustics.sphere import Array
+from sixdof_data.acoustics.direct_sound import Heard
 from sixdof_data.acoustics.steering import Steering
-from sixdof_schemas.arrays import Floats, Ints, Mask
-from sixdof_schemas.faults import Fault
+from sixdof_data.core.arrays import Floats, Ints, Mask
+from sixdof_data.rig.sphere import Array
+from sixdof_schemas.findings import Fault
 
 
 def repair_channels(

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_limits
 
 from sixdof_data.acoustics.diagnosis import Diagnosis, diagnose
+from sixdof_data.acoustics.direct_sound import Heard
 from sixdof_data.acoustics.fitting import (
     LAG,
     MIN_EVENTS,
@@ -20,20 +21,20 @@ from sixdof_data.acoustics.fitting import (
     toward_source,
     transform,
 )
-from sixdof_data.acoustics.listening import Heard
 from sixdof_data.acoustics.reverberation import measure_t60_s
-from sixdof_data.acoustics.sphere import Array
 from sixdof_data.acoustics.steering import with_best_sphere
-from sixdof_data.checking.takes import FPS
-from sixdof_data.labels.take import label_take
-from sixdof_data.parallel import Progress, default_workers, run_jobs
-from sixdof_data.takes.distortion import fit_distortion
-from sixdof_data.takes.session import RawSession, find_file, find_takes, read_session, read_take
+from sixdof_data.checking.take_check import FPS
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import Transform
+from sixdof_data.core.parallel import Progress, default_workers, run_jobs
+from sixdof_data.core.paths import PathLike
+from sixdof_data.core.toml_files import write_toml
+from sixdof_data.labels.labelling import label_take
+from sixdof_data.rig.distortion import fit_distortion
+from sixdof_data.rig.sphere import Array
+from sixdof_data.takes.folders import RawSession, find_file, find_takes, read_session, read_take
 from sixdof_schemas import raw
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import Transform
-from sixdof_schemas.paths import PathLike
 
 _MOST_TAKES, _WINDOWS = 24, 8000
 _CORRECTABLE = {"lag", "tilt", "offset", "playback_latency", "wrong_directions", "unheard_event"}
@@ -103,7 +104,7 @@ def calibrate(
     )
     path = find_file(folder, raw.CALIBRATION_FILE)
     if changed := calibration.model_dump() != stored.calibration.model_dump() or not path.exists():
-        calibration.write(path)
+        write_toml(calibration, path)
     return CalibrationReport(calibration, path if changed else None, estimates, error_deg, notes)
 
 

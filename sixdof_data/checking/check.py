@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sixdof_data.cluster import Cluster, shared_path
-from sixdof_data.parallel import Progress, default_workers, run_jobs
-from sixdof_data.takes.session import find_sessions, find_takes, is_take
+from sixdof_data.core.cluster import Cluster, shared_path
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.parallel import Progress, default_workers, run_jobs
+from sixdof_data.core.paths import PathLike
+from sixdof_data.takes.folders import find_sessions, find_takes, is_take
 from sixdof_schemas.built import INDEX_FILE
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.faults import Findings, Verdict
-from sixdof_schemas.paths import PathLike
+from sixdof_schemas.findings import Findings, Verdict
 
 _WORTH_WORKERS = 5  # jobs
 
@@ -30,11 +30,11 @@ def check(
     jobs: Sequence[Any]
     work: Callable[[Any], tuple[Verdict, Any]]
     if (folder / INDEX_FILE).exists() or (folder / "shards").is_dir():
-        from sixdof_data.checking.datasets import check_shard, plan_dataset_check
+        from sixdof_data.checking.dataset_check import check_shard, plan_dataset_check
 
         (jobs, verdicts), work = plan_dataset_check(folder, bool(report)), check_shard
     else:
-        from sixdof_data.checking.takes import check_take
+        from sixdof_data.checking.take_check import check_take
 
         jobs = (
             [folder.resolve()]
@@ -46,7 +46,7 @@ def check(
             raise SixdofError(f"{folder} has no takes to check; record one first.")
     page = None
     if report:
-        from sixdof_data.checking.report import Page
+        from sixdof_data.checking.html_report import Page
 
         page = Page(Path(report))
     by_job = {}

@@ -9,11 +9,11 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from sixdof_data.labels.table import sources_m
-from sixdof_data.labels.take import LabelledTake
-from sixdof_data.takes.session import RawTake
-from sixdof_schemas.arrays import Floats, Ints, norm
-from sixdof_schemas.geometry import Transform
+from sixdof_data.core.arrays import Floats, Ints, norm
+from sixdof_data.core.geometry import Transform
+from sixdof_data.labels.label_array import sources_m
+from sixdof_data.labels.labelling import LabelledTake
+from sixdof_data.takes.folders import RawTake
 
 SHOWN_S = 60
 EXCERPT_S = 4

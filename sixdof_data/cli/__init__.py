@@ -18,7 +18,7 @@ from sixdof_data.cli import (
     scoring,
     simulation,
 )
-from sixdof_schemas.errors import SixdofError, describe_os_error
+from sixdof_data.core.errors import SixdofError, describe_os_error
 
 
 class _Commands(click.Group):

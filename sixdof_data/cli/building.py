@@ -12,8 +12,8 @@ from sixdof_data.cli.options import PATH, scheduler_option, workers_option
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from sixdof_data.dataset.build import BuildReport
-    from sixdof_data.parallel import Progress
+    from sixdof_data.build.outcome import BuildReport
+    from sixdof_data.core.parallel import Progress
 
 prune_option = click.option(
     "--prune", is_flag=True, help="Remove takes whose raw files are gone. Their sound is then lost."
@@ -38,13 +38,13 @@ def build_labels(raw: Path, out: Path, **options: Any) -> None:
     sixdof build-labels raw/ out/
     sixdof build-labels raw/s01 out-10fps/ --fps 10
     """
-    from sixdof_data.dataset import build
+    from sixdof_data.build import raw_sessions
 
-    run_build(lambda progress: build.build_labels(raw, out, progress=progress, **options), out)
+    run_build(lambda progress: raw_sessions.build_labels(raw, out, progress=progress, **options), out)
 
 
 def run_build(work: "Callable[[Progress], BuildReport]", out: Path) -> None:
-    from sixdof_data.dataset.build import BuildError
+    from sixdof_data.build.outcome import BuildError
 
     try:
         with progress_bar("Building") as progress:

@@ -8,7 +8,7 @@ import click
 
 from sixdof_data.cli.display import progress_bar
 from sixdof_data.cli.options import PATH, scheduler_option, workers_option
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.errors import SixdofError
 
 if TYPE_CHECKING:
     from sixdof_data.checking.calibration import CalibrationReport
@@ -68,7 +68,7 @@ def calibrate(session: Path, survey: Path | None, workers: int | None) -> None:
     sixdof calibrate raw/s01 --survey points.csv
     """
     from sixdof_data.checking import calibration
-    from sixdof_data.takes.session import find_sessions
+    from sixdof_data.takes.folders import find_sessions
 
     failed = False
     for folder in find_sessions(session):

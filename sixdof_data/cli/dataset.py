@@ -9,7 +9,7 @@ from sixdof_data.cli.display import count, progress_bar, show_table
 from sixdof_data.cli.options import PATH, filter_options, given
 
 if TYPE_CHECKING:
-    from sixdof_data.dataset.splits import SplitReport
+    from sixdof_data.splitting.splits import SplitReport
 
 
 @click.command()
@@ -41,7 +41,7 @@ def split(
     sixdof split out/ --by subject --hold-out c
     sixdof split out/ --snr 20 --to quiet/
     """
-    from sixdof_data.dataset import splits
+    from sixdof_data.splitting import splits
 
     if hold_out and by == "take":
         raise click.UsageError("--hold-out needs --by subject or --by session.")
@@ -54,7 +54,7 @@ def split(
 
 def show_split(report: "SplitReport") -> None:
     from sixdof_data.dataset.shared_clips import shared_clip_warnings
-    from sixdof_data.dataset.summary import tally
+    from sixdof_data.viewing.summary import tally
 
     table = tally(report.recordings, ["split"])
     show_table(table)
@@ -79,7 +79,7 @@ def info(dataset: Path) -> None:
     \b
     sixdof info out/
     """
-    from sixdof_data.dataset import summary
+    from sixdof_data.viewing import summary
 
     found = summary.info(dataset)
     takes, recordings, seconds = (

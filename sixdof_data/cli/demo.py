@@ -8,7 +8,7 @@ from sixdof_data.cli.building import show_build
 from sixdof_data.cli.dataset import show_split
 from sixdof_data.cli.display import quoted
 from sixdof_data.cli.options import PATH
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.errors import SixdofError
 
 _MARK = ".sixdof-demo"
 
@@ -23,7 +23,7 @@ def demo(folder: Path) -> None:
     sixdof demo my-first-dataset/
     """
     import sixdof_data
-    from sixdof_data.dataset.picture import draw_overview
+    from sixdof_data.viewing.picture import draw_overview
 
     raw, out, picture = folder / "raw", folder / "out", folder / "overview.png"
     if any(path.exists() for path in (raw, out, picture)) and not (folder / _MARK).exists():

@@ -10,6 +10,7 @@ import click
 from sixdof_data.cli.display import count, progress_bar, quoted
 from sixdof_data.cli.options import PATH, Command, Finite, Numbers, filter_options, given, scheme_option
 from sixdof_data.cli.recording import read_lab, rig_option
+from sixdof_data.core.toml_files import read_toml
 
 if TYPE_CHECKING:
     from sixdof_data.models.trainer import Epoch
@@ -132,22 +133,22 @@ def listen(
     """
     import torch
 
-    from sixdof_data.models import listening
+    from sixdof_data.models import online
     from sixdof_data.models.runs import Model
     from sixdof_recorder.console import Console
-    from sixdof_recorder.session import Hardware
+    from sixdof_recorder.recording_day import Hardware
     from sixdof_schemas.raw import Calibration
 
     torch.set_num_threads(1)  # a frame is too little to share out
     model, console, frames = Model.load(run), Console(), 0
-    listener, fps = listening.Listener(model, carry), model.run.fps
+    listener, fps = online.Listener(model, carry), model.run.fps
     if take:
-        blocks = listening.in_real_time(listening.replay(model, take, 1), fps)
+        blocks = online.in_real_time(online.replay(model, take, 1), fps)
     else:
-        blocks = listening.live(
+        blocks = online.live(
             model,
             read_lab(rig),
-            Calibration.read(calibration) if calibration else Calibration(),
+            read_toml(Calibration, calibration) if calibration else Calibration(),
             Hardware(),
             console.say,
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from sixdof_schemas.paths import require_utf8
+from sixdof_data.core.paths import require_utf8
 
 # click's ParamType takes a type argument in its newest releases only, so only mypy is given one.
 if TYPE_CHECKING:

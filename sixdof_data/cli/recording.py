@@ -8,7 +8,8 @@ import click
 
 from sixdof_data.cli.display import quoted
 from sixdof_data.cli.options import PATH, Finite
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.toml_files import read_toml
 
 if TYPE_CHECKING:
     from sixdof_schemas.lab import Lab
@@ -23,7 +24,7 @@ def read_lab(path: Path) -> "Lab":
         raise SixdofError(
             f"{path} is missing; write one with `sixdof init`, or try `sixdof record --rehearse`."
         )
-    return Lab.read(path)
+    return read_toml(Lab, path)
 
 
 @click.command()
@@ -34,8 +35,8 @@ def init(rig: Path) -> None:
     \b
     sixdof init
     """
-    from sixdof_recorder.plan import TEMPLATE
-    from sixdof_schemas.atomic import write_text
+    from sixdof_data.core.atomic import write_text
+    from sixdof_data.programme.plan import TEMPLATE
 
     if rig.exists():
         raise SixdofError(f"{rig} exists already; edit it, or move it away first.")
@@ -63,7 +64,7 @@ def devices(rig: Path, assign: bool, seconds: float) -> None:
     from sixdof_recorder import setting_up
     from sixdof_recorder.capture import TrackerCapture
     from sixdof_recorder.console import Console
-    from sixdof_recorder.session import Hardware
+    from sixdof_recorder.recording_day import Hardware
 
     console, hardware = Console(), Hardware()
     lab = read_lab(rig) if assign or rig.exists() else None
@@ -115,18 +116,18 @@ def record(
     sixdof record --session s01 --subject a
     sixdof record --session try --rehearse --takes 1 --seconds 5
     """
-    from sixdof_recorder.clips import open_library
+    from sixdof_data.programme.clips import open_library
+    from sixdof_data.programme.plan import default_lab
     from sixdof_recorder.console import Console
-    from sixdof_recorder.plan import default_lab
-    from sixdof_recorder.session import Hardware, Recorder
+    from sixdof_recorder.recording_day import Hardware, Recorder
 
     if not session.strip() or session.startswith(".") or set(session) & set('/\\:*?"<>|'):
         raise click.BadParameter("give a plain folder name, such as s01.", param_hint="--session")
     lab = default_lab() if rehearse and not rig.exists() else read_lab(rig)
     clips, hardware = rig.parent / lab.playback.clips, Hardware()
     if rehearse:
-        from sixdof_data.simulation.rehearsal import Rehearsal, rehearsed
         from sixdof_data.simulation.sounds import built_in_library
+        from sixdof_recorder.rehearsal import Rehearsal, rehearsed
 
         lab, takes, seconds = rehearsed(lab), takes or 3, seconds or 10
         hardware = Rehearsal(lab)

@@ -17,7 +17,7 @@ from sixdof_data.cli.options import (
     scheme_option,
     workers_option,
 )
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.errors import SixdofError
 
 _KINDS = ["class", "subset", "snr", "t60", "subject", "speed"]
 
@@ -139,7 +139,7 @@ def evaluate(
     sixdof evaluate metadata/ predicted/ --metrics dcase2024 --as-official --json
     sixdof evaluate out/ seed0/ seed1/ seed2/ --plot scores.png
     """
-    from sixdof_data.scores import display, evaluation
+    from sixdof_data.scores import evaluation, presentation
 
     result = evaluation.evaluate(reference, predictions, **given(**options))
     if absent := [kind for kind in by if f"by_{kind}" not in result]:
@@ -147,7 +147,7 @@ def evaluate(
             f"{reference} does not say each file's {absent[0]}; score against a built dataset that does."
         )
     if plot:
-        display.plot(result, by or [kind for kind in _KINDS if f"by_{kind}" in result], plot)
+        presentation.plot(result, by or [kind for kind in _KINDS if f"by_{kind}" in result], plot)
     for note in result["notes"]:
         click.echo(f"Note: {note}.", err=True)
-    click.echo(json.dumps(result, indent=1) if as_json else display.table(result, by))
+    click.echo(json.dumps(result, indent=1) if as_json else presentation.table(result, by))

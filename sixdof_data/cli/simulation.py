@@ -57,7 +57,7 @@ def simulate(raw: Path, minutes: float | None, preset: str | None, dry_run: bool
     sixdof simulate raw/ --subset 6DoF --snr 20 --clips my-clips/
     sixdof simulate raw/ --preset paper --channels 0,4,8,12
     """
-    from sixdof_data.simulation import sessions
+    from sixdof_data.simulation import simulate as simulation
 
     def announce(report: sessions.SimulationReport) -> None:
         kept = f" ({report.kept} finished already)" if report.kept else ""
@@ -71,7 +71,7 @@ def simulate(raw: Path, minutes: float | None, preset: str | None, dry_run: bool
 
     minutes = minutes or (_PAPER_MINUTES if preset else 10)
     with progress_bar("Simulating") as progress:
-        report = sessions.simulate(
+        report = simulation.simulate(
             raw, minutes, progress=progress, announce=announce, dry_run=dry_run, **given(**options)
         )
     if not dry_run:

@@ -1,1 +1,1 @@
-"""Built datasets: building, splitting and loading them."""
+"""Reading a dataset. `build` writes one."""

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.reading import Place, open_shard, places_of, read_audio
 from sixdof_data.features.ambisonics import has_ambisonic_channel_count, named_ambisonic, sounds_ambisonic
-from sixdof_schemas.errors import SixdofError
 
 _RECORDINGS_HEARD = 6  # of each session
 

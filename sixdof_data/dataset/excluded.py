@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from sixdof_schemas.atomic import write_bytes
+from sixdof_data.core.atomic import write_bytes
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.text import csv_bytes
 from sixdof_schemas.built import EXCLUDED_FILE, ExcludedRow
 from sixdof_schemas.columns import column_names
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.text import csv_bytes
 
 
 def write_excluded(folder: Path, rows: Iterable[ExcludedRow]) -> None:

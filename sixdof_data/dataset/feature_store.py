@@ -15,17 +15,17 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.atomic import PARTIAL_SUFFIX, atomic_output
+from sixdof_data.core.errors import SixdofError, resumable
+from sixdof_data.core.parallel import Progress, Workers, run_jobs, workers_for
+from sixdof_data.core.paths import plain_name
 from sixdof_data.dataset.index import read_table
 from sixdof_data.dataset.reading import Place, digest_of, open_shard, read_audio, read_into
 from sixdof_data.features.files import npy_header
 from sixdof_data.features.kinds import VERSION, Features, as_features
 from sixdof_data.features.stream import Stream
-from sixdof_data.parallel import Progress, Workers, run_jobs, workers_for
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.atomic import PARTIAL_SUFFIX, atomic_output
 from sixdof_schemas.built import INDEX_FILE, IndexRow
-from sixdof_schemas.errors import SixdofError, resumable
-from sixdof_schemas.paths import plain_name
 
 FEATURES_FOLDER = "features"
 _SUFFIX = ".features.npy"

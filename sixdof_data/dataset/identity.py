@@ -1,20 +1,31 @@
 """Which take a recording belongs to, and what that take sounds like."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import xxhash
 from numpy.typing import NDArray
 
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.paths import plain_name
+from sixdof_data.core.take_fingerprint import fingerprint
 from sixdof_data.dataset.reading import Place, open_shard, places_of, read_audio
-from sixdof_data.takes.fingerprint import fingerprint
-from sixdof_schemas.errors import SixdofError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FRAME_SUFFIX = r"_\d+$"  # a recording's name is its take's id and its first frame
+
+
+def take_stem(session: str, take: str) -> str:
+    """A file name for a take that no take of another name has, with no dot (DCASE's tools split there)."""
+    plain = [plain_name(session), plain_name(take)]
+    if plain != [session, take]:
+        plain[1] += "_" + xxhash.xxh3_64_hexdigest(os.fsencode(f"{session}/{take}"))[:8]
+    return "_".join(plain)
 
 
 def take_ids(index: "pd.DataFrame") -> "pd.Series[str]":

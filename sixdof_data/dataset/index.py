@@ -11,13 +11,13 @@ import pyarrow.parquet as parquet
 import xxhash
 from pydantic import BaseModel, ValidationError
 
-from sixdof_schemas.atomic import atomic_output
+from sixdof_data.core.atomic import atomic_output
+from sixdof_data.core.errors import SixdofError
 from sixdof_schemas.built import DATASET_FORMAT, INDEX_FILE, Description, IndexRow
 from sixdof_schemas.columns import columns_of
-from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.migrations import FORMAT_1_COLUMNS
+from sixdof_schemas.names import suggest
 from sixdof_schemas.raw import spell_subset
-from sixdof_schemas.settings import suggest
 
 if TYPE_CHECKING:
     import pandas as pd

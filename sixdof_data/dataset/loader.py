@@ -15,7 +15,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from sixdof_data.cluster import Cluster
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.cluster import Cluster
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.paths import PathLike
+from sixdof_data.core.wav import to_sample
 from sixdof_data.dataset.index import clean_filters, read_index, require_known_values, select
 from sixdof_data.dataset.mirror import mirror_channels, mirror_item, same_array
 from sixdof_data.dataset.reading import (
@@ -30,19 +34,15 @@ from sixdof_data.dataset.reading import (
 )
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of
 from sixdof_data.dataset.targets import TARGETS, padded_labels
-from sixdof_data.labels.table import Labels, without_recording
-from sixdof_data.takes.audio import to_sample
-from sixdof_schemas.arrays import Floats
+from sixdof_data.labels.label_array import Labels, without_recording
 from sixdof_schemas.built import INDEX_FILE, Description
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.paths import PathLike
+from sixdof_schemas.names import suggest
 from sixdof_schemas.raw import SPLITS
-from sixdof_schemas.settings import suggest
 
 if TYPE_CHECKING:
+    from sixdof_data.core.parallel import Progress
     from sixdof_data.dataset.feature_store import FeatureStore, Normalisation
     from sixdof_data.features import Features
-    from sixdof_data.parallel import Progress
 
 Item = dict[str, Any]
 Targets = Literal["multi_accdoa", "adpit"]

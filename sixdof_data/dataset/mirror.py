@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sixdof_data.labels.table import Labels
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.labels.label_array import Labels
 
 SAME_PLACE_M = 0.003
 _POLAR, _AXIAL = [1, -1, 1], [-1, 1, -1]  # a rotation's axis flips the other way

@@ -12,11 +12,11 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.sound import FULL_SCALE
 from sixdof_data.dataset.index import inside
-from sixdof_data.labels.table import Labels, stored_label_type
+from sixdof_data.labels.label_array import Labels, stored_label_type
 from sixdof_schemas.built import CHECKED_PARTS, CHECKSUM_DIGITS
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.sound import FULL_SCALE
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from sixdof_data.core.atomic import write_text
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.identity import take_ids
 from sixdof_data.dataset.schemes_format_1 import upgrade_scheme
-from sixdof_schemas.atomic import write_text
 from sixdof_schemas.built import DATASET_FORMAT, SPLITS_FOLDER
-from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.splits import Scheme
 
 if TYPE_CHECKING:

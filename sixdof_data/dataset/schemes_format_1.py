@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import ConfigDict, ValidationError
 
-from sixdof_data.dataset.records import take_stem
+from sixdof_data.dataset.identity import take_stem
 from sixdof_schemas.built import Stored
+from sixdof_schemas.names import folded
 from sixdof_schemas.raw import SplitName
 from sixdof_schemas.splits import Assignment, Scheme
-from sixdof_schemas.text import folded
 
 
 class _SchemeFormat1(Stored):

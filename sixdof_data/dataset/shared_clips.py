@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.index import read_table
 from sixdof_schemas.built import CLIPS_FILE, ClipRow
-from sixdof_schemas.errors import SixdofError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +43,7 @@ def sound_numbers(folder: Path, clips: "pd.DataFrame") -> "pd.Series[int]":
 
     A `clip_id` with no `fingerprint` in any row, as in format 1, matches only itself.
     """
-    from sixdof_schemas.clip_fingerprint import group_clips  # slow to import
+    from sixdof_data.core.clip_fingerprint import group_clips  # slow to import
 
     fingerprints = clips.groupby("clip_id")["fingerprint"].first().fillna("")
     try:

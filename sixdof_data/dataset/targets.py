@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sixdof_data.labels.table import Labels
-from sixdof_schemas.arrays import Ints
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import direction
+from sixdof_data.core.arrays import Ints
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import direction
+from sixdof_data.labels.label_array import Labels
 
 TRACKS = 3
 

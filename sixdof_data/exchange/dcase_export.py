@@ -8,6 +8,14 @@ from typing import Any
 import numpy as np
 import soxr
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.atomic import atomic_folder, write_bytes, write_text
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import Transform, spherical
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.paths import PathLike
+from sixdof_data.core.sound import FULL_SCALE
+from sixdof_data.core.wav_headers import plain_wav_header
 from sixdof_data.dataset.ambisonic_recordings import ambisonics_error
 from sixdof_data.dataset.loader import Dataset
 from sixdof_data.dataset.reading import Place, open_shard, read_audio
@@ -16,17 +24,9 @@ from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose
 from sixdof_data.features.kinds import default_channels
 from sixdof_data.labels.class_order import CLASSES_FILE
 from sixdof_data.labels.dcase import dcase_csv
-from sixdof_data.labels.table import LABEL_TYPE, Labels, active_frames, in_order, make_labels, sources_m
-from sixdof_data.parallel import Progress
-from sixdof_data.takes.trackers import Readings
+from sixdof_data.labels.label_array import LABEL_TYPE, Labels, active_frames, in_order, make_labels, sources_m
+from sixdof_data.takes.tracker_log import Readings
 from sixdof_data.tracking.resampling import pose_at
-from sixdof_recorder.take_writer import plain_wav_header
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.atomic import atomic_folder, write_bytes, write_text
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import Transform, spherical
-from sixdof_schemas.paths import PathLike
-from sixdof_schemas.sound import FULL_SCALE
 
 RATE, FPS = 24_000, 10
 _FIRST_ORDER = [0, 1, 2, 3]  # the channels of Ambisonics that the baselines read

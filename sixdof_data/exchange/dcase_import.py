@@ -9,8 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from sixdof_data.dataset.build import BuildReport
-from sixdof_data.dataset.take_outputs import Content
+from sixdof_data.build.outcome import BuildReport
+from sixdof_data.build.take_outputs import Content
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.paths import PathLike, by_stem, files_under
+from sixdof_data.core.wav import open_audio
 from sixdof_data.exchange.importing import Imported, checked, class_names, import_items, whole_frames
 from sixdof_data.features.ambisonics import (
     AudioFormat,
@@ -27,13 +31,9 @@ from sixdof_data.labels.dialects import (
     require_some_dialect,
     stereo_error,
 )
+from sixdof_data.labels.label_array import Labels, labels_between
 from sixdof_data.labels.label_files import LabelFile, class_names_in, read_label_file
-from sixdof_data.labels.table import Labels, labels_between
-from sixdof_data.parallel import Progress
-from sixdof_data.takes.audio import open_audio
 from sixdof_data.tracking.motion import GRAVITY_M_S2
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.paths import PathLike, by_stem, files_under
 from sixdof_schemas.raw import SPLIT_WORDS, SplitName
 
 _FILES_HEARD = 8  # of each audio folder, to tell whether it holds Ambisonics

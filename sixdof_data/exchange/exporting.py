@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.parallel import Progress, run_jobs, workers_for
 from sixdof_data.dataset.ambisonic_recordings import ambisonics_error
 from sixdof_data.dataset.index import require_recordings
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.reading import Place, read_whole
 from sixdof_data.dataset.shared_clips import shared_clip_warnings, shared_clips
-from sixdof_data.labels.table import Labels, without_recording
-from sixdof_data.parallel import Progress, run_jobs, workers_for
-from sixdof_schemas.arrays import Floats
+from sixdof_data.labels.label_array import Labels, without_recording
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.dataset.inputs import InputTake
-from sixdof_data.dataset.pairing import Pairing
-from sixdof_data.dataset.planner import Update, building
-from sixdof_data.dataset.records import TakeRecord
-from sixdof_data.dataset.report import BuildError, BuildReport
-from sixdof_data.dataset.splits import split
-from sixdof_data.dataset.take_outputs import Content, write_take
-from sixdof_data.labels.table import Labels, in_order
-from sixdof_data.parallel import Progress
-from sixdof_data.takes.audio import AudioFile
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.build.inputs import InputTake
+from sixdof_data.build.outcome import BuildError, BuildReport
+from sixdof_data.build.pairing import Pairing
+from sixdof_data.build.planner import Update, building
+from sixdof_data.build.records import TakeRecord
+from sixdof_data.build.take_outputs import Content, write_take
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.wav import AudioFile
+from sixdof_data.labels.label_array import Labels, in_order
+from sixdof_data.splitting.splits import split
 
 _OVERHANG_S = 1.0
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import BUILT_FROM_RAW, LENGTHS_M, direction, triangle_posture
 from sixdof_data.exchange.published_trackers import Sample, position_columns, position_unit_m, tracker_clock
-from sixdof_data.labels.table import Labels
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import BUILT_FROM_RAW, LENGTHS_M, direction, triangle_posture
+from sixdof_data.labels.label_array import Labels
 from sixdof_schemas.raw import AxesName
 
 SIGNS = {"left": 1, "right": -1}  # the side that a positive azimuth is on

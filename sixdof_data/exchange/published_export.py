@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from sixdof_data.core.atomic import atomic_folder, flush_to_disk, write_bytes, write_text
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import NOMINAL_CORNERS_M, Transform
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.paths import PathLike, plain_name
+from sixdof_data.core.wav_headers import plain_wav_header
 from sixdof_data.dataset.reading import Place, open_shard, read_label_file, stored_blocks
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME
 from sixdof_data.exchange import published_layout as layout
 from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, write_all
 from sixdof_data.labels.class_order import CLASSES_FILE
 from sixdof_data.labels.dcase import dcase_csv
-from sixdof_data.parallel import Progress
-from sixdof_recorder.take_writer import plain_wav_header
-from sixdof_schemas.atomic import atomic_folder, flush_to_disk, write_bytes, write_text
 from sixdof_schemas.built import ROOM_LABELS_FOLDER
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import NOMINAL_CORNERS_M, Transform
-from sixdof_schemas.paths import PathLike, plain_name
 from sixdof_schemas.raw import SUBSETS
 
 _CACHED = 6000  # samples interleaved at a time

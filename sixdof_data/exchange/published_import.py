@@ -9,27 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from sixdof_data.dataset.build import BuildReport
-from sixdof_data.dataset.take_outputs import Content
+from sixdof_data.build.outcome import BuildReport
+from sixdof_data.build.take_outputs import Content
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import IDENTITY, LENGTHS_M, Transform, spherical, triangle_posture
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.paths import PathLike
+from sixdof_data.core.tables import column_key, find_columns, read_top
+from sixdof_data.core.wav import open_audio
 from sixdof_data.exchange import published_layout as layout
 from sixdof_data.exchange.importing import Imported, checked, class_names, import_items, whole_frames
 from sixdof_data.exchange.published_conventions import SIGNS, Conventions, establish
 from sixdof_data.exchange.published_trackers import Sample, read_tracker
 from sixdof_data.labels.class_order import read_class_names
 from sixdof_data.labels.dcase import read_dcase
-from sixdof_data.labels.table import Labels, labels_between, make_labels, sources_m
-from sixdof_data.labels.take import cut_out
-from sixdof_data.parallel import Progress
-from sixdof_data.takes.audio import open_audio
-from sixdof_data.takes.tables import column_key, find_columns, read_top
-from sixdof_data.takes.trackers import Readings
+from sixdof_data.labels.label_array import Labels, labels_between, make_labels, sources_m
+from sixdof_data.labels.labelling import cut_out
+from sixdof_data.takes.tracker_log import Readings
 from sixdof_data.tracking.headband import Headband
 from sixdof_data.tracking.motion import estimate_motion
 from sixdof_data.tracking.resampling import smooth
 from sixdof_schemas.columns import Column
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import IDENTITY, LENGTHS_M, Transform, spherical, triangle_posture
-from sixdof_schemas.paths import PathLike
 from sixdof_schemas.raw import SPLITS, AxesName
 
 _SAMPLES = 24

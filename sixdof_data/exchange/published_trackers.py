@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.labels.table import Labels
-from sixdof_data.takes.tables import read_numbers
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import LENGTHS_M
+from sixdof_data.core.tables import read_numbers
+from sixdof_data.labels.label_array import Labels
 from sixdof_data.tracking.headband import sides_m
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import LENGTHS_M
 
 # Trackers on one head are this far apart. The range spans under a factor of 10, so one unit at most fits.
 MIN_HEADBAND_SIDE_M = 0.05

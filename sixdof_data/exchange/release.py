@@ -8,21 +8,22 @@ from typing import Any
 
 import pandas as pd
 
+from sixdof_data.core.atomic import atomic_folder, write_text
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.paths import PathLike
+from sixdof_data.core.text import read_text
 from sixdof_data.dataset.loader import load
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes
-from sixdof_data.dataset.selection import copy_tables
-from sixdof_data.dataset.splits import copy_schemes
 from sixdof_data.exchange.exporting import ExportReport
 from sixdof_data.exchange.release_archives import archive_recordings, archive_splits
 from sixdof_data.exchange.release_card import dataset_card
 from sixdof_data.exchange.release_croissant import croissant
 from sixdof_data.exchange.release_statement import Statement
 from sixdof_data.exchange.release_tables import write_split_tables
-from sixdof_data.parallel import Progress
-from sixdof_schemas.atomic import atomic_folder, write_text
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.paths import PathLike
-from sixdof_schemas.text import folded, read_text
+from sixdof_data.splitting.selection import copy_tables
+from sixdof_data.splitting.splits import copy_schemes
+from sixdof_schemas.names import folded
 
 
 def export_release(

@@ -11,12 +11,12 @@ from pathlib import Path
 import pandas as pd
 import xxhash
 
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.parallel import Progress, run_jobs, workers_for
 from sixdof_data.dataset.index import inside
 from sixdof_data.dataset.reading import REPAIR
-from sixdof_data.dataset.selection import label_files
-from sixdof_data.parallel import Progress, run_jobs, workers_for
+from sixdof_data.splitting.selection import label_files
 from sixdof_schemas.built import SPLITS_FOLDER
-from sixdof_schemas.errors import SixdofError
 
 # The most that tar adds to a file: its header, an extended header for a long name, and padding.
 _MEMBER_OVERHEAD_BYTES = 3072

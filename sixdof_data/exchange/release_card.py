@@ -9,11 +9,11 @@ import h5py
 import jinja2
 import pandas as pd
 
-from sixdof_data.dataset import summary
 from sixdof_data.dataset.identity import take_ids
 from sixdof_data.dataset.shared_clips import shared_clips
 from sixdof_data.exchange.release_statement import Statement
 from sixdof_data.exchange.release_tables import Configuration
+from sixdof_data.viewing import summary
 
 _SPDX_IDENTIFIER = re.compile(r"[A-Za-z0-9.+-]+")
 

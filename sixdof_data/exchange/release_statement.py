@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.errors import SixdofError
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,28 +9,28 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from sixdof_data.core.atomic import atomic_folder
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.paths import PathLike
+from sixdof_data.core.toml_files import explain, write_toml
+from sixdof_data.core.wav import open_audio
 from sixdof_data.exchange.gear import log_checks
-from sixdof_data.exchange.gear.audio import ChannelSource, write_audio
-from sixdof_data.exchange.gear.events import read_events, write_playback
+from sixdof_data.exchange.gear.channels import ChannelSource, write_audio
+from sixdof_data.exchange.gear.event_tables import read_events, write_playback
 from sixdof_data.exchange.gear.formats import LogReader, choose_format
 from sixdof_data.exchange.gear.head_axes import built_from, facing
 from sixdof_data.exchange.gear.log_format import TIME_UNITS_S, LogFormat
-from sixdof_data.exchange.gear.session import (
+from sixdof_data.exchange.gear.log_writing import WrittenTracker, write_trackers
+from sixdof_data.exchange.gear.session_settings import (
     SessionOptions,
     existing_session,
     new_session,
     raw_from_log,
     raw_place_m,
 )
-from sixdof_data.exchange.gear.trackers import WrittenTracker, write_trackers
-from sixdof_data.parallel import Progress
-from sixdof_data.takes.audio import open_audio
-from sixdof_data.takes.session import RawSession, read_take
+from sixdof_data.takes.folders import RawSession, read_take
 from sixdof_schemas import raw
-from sixdof_schemas.atomic import atomic_folder
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.paths import PathLike
-from sixdof_schemas.settings import explain
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +115,7 @@ def import_take(
         raise SixdofError("A one-body head needs its orientation; give another --rotation than none.")
 
     with atomic_folder(folder) as partial:
-        settings.write(partial / raw.TAKE_FILE)
+        write_toml(settings, partial / raw.TAKE_FILE)
         written = log.write(partial, rig)
         fixed_head_m = _fixed_head_m(log, written, rig, settings, head_position_m)
         if fixed_head_m is not None:  # only the whole log can show that it has no position

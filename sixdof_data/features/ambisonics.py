@@ -15,8 +15,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
 
 AudioFormat = Literal["mic", "foa"]
 ReadSamples = Callable[[int, int], NDArray[Any]]  # (start, samples) to (4 or more channels, samples)

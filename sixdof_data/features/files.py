@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from sixdof_data.core.atomic import atomic_output
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.sound import to_full_scale
+from sixdof_data.core.wav import open_whole_sound
 from sixdof_data.features import ambisonics
 from sixdof_data.features.kinds import Features, default_channels
 from sixdof_data.features.stream import Stream
-from sixdof_data.takes.audio import open_whole_sound
-from sixdof_schemas.atomic import atomic_output
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.sound import to_full_scale
 
 _BLOCK_S = 10
 _METADATA_BYTES = 1 << 16  # iXML stands before or after the samples

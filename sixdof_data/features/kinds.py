@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import SOUND_M_S
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import SOUND_M_S
 
 VERSION = 1  # of the computation; cached features of another are not used
 _FLOOR = np.float32(1e-10)

@@ -11,9 +11,9 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from threadpoolctl import ThreadpoolController
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.features.kinds import Features, MelGcc, SalsaLite, as_features, prepared
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.errors import SixdofError
 
 _BLOCK_VALUES = 1 << 17  # frames are worked on while they are in the processor's cache
 _WORTH_THREADS = 5  # blocks

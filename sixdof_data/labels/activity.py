@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from sixdof_data.takes.audio import open_whole_sound
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.audibility import audible_spans_s, block_power, block_size
+from sixdof_data.core.clip_fingerprint import fingerprint_sound_file
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.sound import open_sound
+from sixdof_data.core.wav import open_whole_sound
 from sixdof_data.takes.clock import Clock
 from sixdof_data.takes.playback import Event
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.audibility import audible_spans_s, block_power, block_size
-from sixdof_schemas.clip_fingerprint import fingerprint_sound_file
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.sound import open_sound
 
 MAX_CLIP_HOURS = 2
 _fingerprints: dict[str, str] = {}  # by identity

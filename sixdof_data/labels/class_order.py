@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.text import folded, read_text
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.text import read_text
+from sixdof_schemas.names import folded
 
 CLASSES_FILE = "classes.txt"
 

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats, Mask
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import spherical
+from sixdof_data.core.paths import PathLike
 from sixdof_data.labels.class_order import distinct_class_names, read_class_names, unknown_order_error
 from sixdof_data.labels.dialects import DIALECTS, MAX_ELEVATION_DEG, NEAREST_CM, choose_dialects
+from sixdof_data.labels.label_array import LABEL_TYPE, Labels, active_frames, make_labels
 from sixdof_data.labels.label_files import LabelFile, read_label_file
-from sixdof_data.labels.table import LABEL_TYPE, Labels, active_frames, make_labels
-from sixdof_schemas.arrays import Floats, Mask
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import spherical
-from sixdof_schemas.paths import PathLike
-from sixdof_schemas.text import folded
+from sixdof_schemas.names import folded
 
 MAX_FRAME = 100_000_000
 MAX_CLASSES = 10_000

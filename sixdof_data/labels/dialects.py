@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.labels.label_files import LabelFile
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.errors import SixdofError
 
 DIALECTS = {
     "polar": "frame,class,track,azimuth,elevation",

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.takes.table_numbers import NumberTable, read_numbers
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.table_numbers import NumberTable, read_numbers
 
 _FEWEST_COLUMNS = 4
 _MOST_COLUMNS = 7

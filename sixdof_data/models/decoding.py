@@ -9,10 +9,10 @@ from typing import Any
 import numba
 import numpy as np
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.geometry import spherical
 from sixdof_data.dataset.targets import TRACKS
-from sixdof_data.labels.table import Labels, make_labels
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.geometry import spherical
+from sixdof_data.labels.label_array import Labels, make_labels
 from sixdof_schemas.run import Carry
 
 _ACTIVE_LENGTH = 0.5

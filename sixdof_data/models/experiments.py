@@ -9,16 +9,16 @@ from typing import Any
 
 import xxhash
 
+from sixdof_data.core.atomic import write_text
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.paths import PathLike
 from sixdof_data.dataset.loader import load
 from sixdof_data.features.kinds import default_channels
 from sixdof_data.models.learnt import Warn, python_warning
 from sixdof_data.models.prediction import predict
 from sixdof_data.models.training import train
-from sixdof_data.scores.display import STYLES, align, cell
 from sixdof_data.scores.evaluation import evaluate
-from sixdof_schemas.atomic import write_text
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.paths import PathLike
+from sixdof_data.scores.presentation import STYLES, align, cell
 
 _SCORES = ("error_rate", "f_score", "localization_error_deg", "localization_recall")
 _UPRIGHT_CHANNELS = (2, 6, 10, 14)  # above and below each ear

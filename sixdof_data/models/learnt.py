@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.take_fingerprint import SoundIndex
 from sixdof_data.dataset.identity import take_fingerprints, take_ids
 from sixdof_data.dataset.index import take_keys
 from sixdof_data.dataset.shared_clips import first_few, read_clips, sound_numbers
-from sixdof_data.takes.fingerprint import SoundIndex
-from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.run import Learnt, LearntClip, LearntTake
 
 Warn = Callable[[str], None]

@@ -10,13 +10,19 @@ import numpy as np
 import pandas as pd
 import torch
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.atomic import atomic_folder, write_bytes
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.paths import PathLike
+from sixdof_data.core.take_fingerprint import fingerprint_audio
+from sixdof_data.dataset.identity import take_stem
 from sixdof_data.dataset.index import require_recordings
 from sixdof_data.dataset.loader import Dataset, load
-from sixdof_data.dataset.records import take_stem
 from sixdof_data.dataset.shared_clips import read_clips
 from sixdof_data.labels.activity import read_activity, read_fingerprint
 from sixdof_data.labels.dcase import dcase_csv
-from sixdof_data.labels.table import LABEL_TYPE
+from sixdof_data.labels.label_array import LABEL_TYPE
 from sixdof_data.models.decoding import Decoder
 from sixdof_data.models.learnt import (
     Warn,
@@ -26,19 +32,13 @@ from sixdof_data.models.learnt import (
     refuse_learnt_takes,
     warn_of_learnt_clips,
 )
-from sixdof_data.models.listening import Listener, replay
+from sixdof_data.models.online import Listener, replay
 from sixdof_data.models.runs import Model, best_device
 from sixdof_data.models.training_data import choose_data
-from sixdof_data.parallel import Progress
 from sixdof_data.scores.counting import ANGLE, FAR, HITS, count
-from sixdof_data.takes.fingerprint import fingerprint_audio
-from sixdof_data.takes.session import RawTake, is_take, read_lone_take
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.atomic import atomic_folder, write_bytes
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.paths import PathLike
+from sixdof_data.takes.folders import RawTake, is_take, read_lone_take
+from sixdof_schemas.names import folded
 from sixdof_schemas.run import Carry, Learnt
-from sixdof_schemas.text import folded
 
 _CARRIES = [
     Carry(),

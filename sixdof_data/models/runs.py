@@ -12,12 +12,12 @@ import safetensors.torch
 import torch
 import xxhash
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.atomic import write_bytes, write_text
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.mirror import same_array
 from sixdof_data.features import SalsaLite
 from sixdof_data.models.network import Network
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.atomic import write_bytes, write_text
-from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.run import RUN_FILE, RUN_FORMAT, WEIGHTS_FILE, Carry, Run, migrate_run
 
 

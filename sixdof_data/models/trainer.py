@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.parallel import Progress
 from sixdof_data.dataset.loader import Item, Windows
 from sixdof_data.models.muon import Muon
 from sixdof_data.models.network import Network, adpit_loss, has_bfloat16, hint_loss
 from sixdof_data.models.runs import best_device, load_tensors, save_tensors
-from sixdof_data.parallel import Progress
-from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.run import Training
 
 _WARM_UP_SHARE = 0.05  # of all steps, in which the learning rate rises

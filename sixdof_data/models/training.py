@@ -13,6 +13,12 @@ import torch
 from pydantic import ValidationError
 from torch import distributed
 
+from sixdof_data.core.atomic import atomic_output, write_text
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.lock import STATE_FOLDER, writing
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.paths import PathLike
+from sixdof_data.core.toml_files import explain
 from sixdof_data.dataset.index import clean_filters
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.mirror import mirror_channels
@@ -31,13 +37,7 @@ from sixdof_data.models.runs import (
 )
 from sixdof_data.models.trainer import Epoch, Trainer
 from sixdof_data.models.training_data import TrainingData, choose_data
-from sixdof_data.parallel import Progress
-from sixdof_schemas.atomic import atomic_output, write_text
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.lock import STATE_FOLDER, writing
-from sixdof_schemas.paths import PathLike
 from sixdof_schemas.run import CHECKPOINT_FILE, PAPER_TRAINING, RUN_FILE, WEIGHTS_FILE, Run, Training
-from sixdof_schemas.settings import explain
 
 
 def train(

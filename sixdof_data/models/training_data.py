@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import xxhash
 
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.identity import take_ids
 from sixdof_data.dataset.index import take_keys
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.models.runs import Model
-from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.run import Training
 
 # In standard deviations of a feature. Summing the same recordings in another order moves a mean far less.

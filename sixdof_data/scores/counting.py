@@ -9,10 +9,10 @@ from math import perm
 
 import numpy as np
 
-from sixdof_data.labels.table import Labels
-from sixdof_schemas.arrays import Floats, Ints, norm
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import direction
+from sixdof_data.core.arrays import Floats, Ints, norm
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import direction
+from sixdof_data.labels.label_array import Labels
 
 THRESHOLD_DEG = 20
 MAX_SOUNDS = 100  # of one class in one frame

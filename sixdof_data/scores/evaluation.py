@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from sixdof_data.core.arrays import Ints
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.paths import PathLike
 from sixdof_data.labels.class_order import distinct_class_names, unknown_order_error
 from sixdof_data.labels.dcase import MAX_CLASSES, labels_of
+from sixdof_data.labels.label_array import LABEL_TYPE, Labels
 from sixdof_data.labels.label_files import class_names_in, read_label_file
-from sixdof_data.labels.table import LABEL_TYPE, Labels
 from sixdof_data.scores.counting import count
 from sixdof_data.scores.frame_rates import frame_rate_note
 from sixdof_data.scores.metrics import NAMES, Numbers, Scores, score
 from sixdof_data.scores.references import CONDITIONS, Reference, csv_files, read_dataset, read_folder
-from sixdof_schemas.arrays import Ints
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.paths import PathLike
 
 BREAKDOWNS = (*CONDITIONS, "speed")
 SPEEDS_DEG_S = (0, 10, 45, 90, 180)

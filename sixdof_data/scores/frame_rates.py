@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sixdof_data.labels.table import Labels
-from sixdof_schemas.arrays import Ints
+from sixdof_data.core.arrays import Ints
+from sixdof_data.labels.label_array import Labels
 
 Pair = tuple[Labels, Labels]  # one file's reference and prediction
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats, Ints, Mask
 from sixdof_data.scores.counting import ANGLE, DISTANCE, EXTRA, FAR, HITS, MISSED, REFERENCES, Counts
-from sixdof_schemas.arrays import Floats, Ints, Mask
 
 Numbers = dict[str, float | None]  # None where a score is undefined
 NAMES = {

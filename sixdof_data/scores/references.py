@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.paths import by_stem, files_under
 from sixdof_data.labels.class_order import read_class_names
 from sixdof_data.labels.dcase import labels_of
+from sixdof_data.labels.label_array import Labels
 from sixdof_data.labels.label_files import class_names_in, read_label_file
-from sixdof_data.labels.table import Labels
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.paths import by_stem, files_under
 
 CONDITIONS = {"subset": "subset", "snr": "snr_db", "t60": "t60_s", "subject": "subject"}
 

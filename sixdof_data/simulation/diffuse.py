@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 import scipy.fft
 
-from sixdof_data.acoustics.sphere import Array, diffuse_covariance
-from sixdof_recorder.signals import pink_gain
-from sixdof_schemas.arrays import Floats
+from sixdof_data.core.arrays import Floats
+from sixdof_data.programme.signals import pink_gain
+from sixdof_data.rig.sphere import Array, diffuse_covariance
 
 _SIZE, _OVERLAP = 2048, 256
 STEP = _SIZE - _OVERLAP

@@ -15,10 +15,10 @@ import numpy as np
 import scipy.fft
 import soxr
 
-from sixdof_data.acoustics.sphere import Array, response
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.geometry import SOUND_M_S
+from sixdof_data.rig.sphere import Array, response
 from sixdof_data.simulation.movement import Trajectory
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.geometry import SOUND_M_S
 
 MAX_ARRAY_RADIUS_M = 0.2
 _OVERSAMPLING = 4

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.geometry import SOUND_M_S
 from sixdof_data.simulation.scene import Scene
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.geometry import SOUND_M_S
 
 HISTORY_S = 0.1  # the longest flight
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from sixdof_recorder.plan import seeded
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.geometry import Transform, continuous
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.geometry import Transform, continuous
+from sixdof_data.core.seeds import seeded
 from sixdof_schemas.raw import SubsetName
 
 WALK_RADIUS_M = 0.75

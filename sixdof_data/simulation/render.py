@@ -8,16 +8,16 @@ from tempfile import TemporaryFile
 import numpy as np
 import scipy.fft
 
-from sixdof_data.acoustics.sphere import Array, Spectra
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.audibility import block_size
+from sixdof_data.core.seeds import seeded
+from sixdof_data.programme.schedule import Feeds
+from sixdof_data.rig.sphere import Array, Spectra
 from sixdof_data.simulation.diffuse import STEP, DiffuseNoise
 from sixdof_data.simulation.early import hear_early
 from sixdof_data.simulation.room import Room
 from sixdof_data.simulation.scene import Scene
-from sixdof_recorder.plan import seeded
-from sixdof_recorder.schedule import Feeds
-from sixdof_recorder.take_writer import TakeWriter
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.audibility import block_size
+from sixdof_data.takes.take_writer import TakeWriter
 
 _GAIN = 0.5  # full scale for a source at 1 m, unless a take would clip
 _EARLY_BLOCK = 7 * STEP

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.labels.take import label_take
+from sixdof_data.core.arrays import Floats, runs
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.tables import read_blocks
+from sixdof_data.labels.labelling import label_take
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
-from sixdof_data.takes.session import read_lone_take
-from sixdof_data.takes.tables import read_blocks
-from sixdof_data.takes.trackers import Readings, read_poses
+from sixdof_data.takes.folders import read_lone_take
+from sixdof_data.takes.tracker_log import Readings, read_poses
 from sixdof_data.tracking.resampling import smooth
-from sixdof_schemas.arrays import Floats, runs
-from sixdof_schemas.errors import SixdofError
 from sixdof_schemas.simulation import PoseRow
 
 _RATE_HZ = 50

@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.geometry import SOUND_M_S
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.geometry import SOUND_M_S
 
 _CORNERS_M = np.array([[-2.85, -2.6, 0], [3.15, 2.4, 3]])  # off centre, so that reflections do not coincide
 _CLEARANCE_M = 0.15

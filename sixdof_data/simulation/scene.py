@@ -5,17 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.labels.activity import read_activity, sounding_s
-from sixdof_data.labels.table import active_frames
-from sixdof_data.simulation.movement import MARGIN_S, Trajectory
-from sixdof_data.takes.session import read_session, read_take
-from sixdof_recorder.take_writer import POLLED, Polled
-from sixdof_schemas import simulation
-from sixdof_schemas.arrays import Floats, norm, within
-from sixdof_schemas.atomic import atomic_output
-from sixdof_schemas.built import LabelRow
-from sixdof_schemas.columns import column_names
-from sixdof_schemas.geometry import (
+from sixdof_data.core.arrays import Floats, norm, within
+from sixdof_data.core.atomic import atomic_output
+from sixdof_data.core.geometry import (
     BUILT_FROM_RAW,
     NOMINAL_CORNERS_M,
     Transform,
@@ -25,6 +17,15 @@ from sixdof_schemas.geometry import (
     stated_head,
     unit,
 )
+from sixdof_data.core.toml_files import write_toml
+from sixdof_data.labels.activity import read_activity, sounding_s
+from sixdof_data.labels.label_array import active_frames
+from sixdof_data.simulation.movement import MARGIN_S, Trajectory
+from sixdof_data.takes.folders import read_session, read_take
+from sixdof_data.takes.take_writer import POLLED, Polled
+from sixdof_schemas import simulation
+from sixdof_schemas.built import LabelRow
+from sixdof_schemas.columns import column_names
 from sixdof_schemas.raw import Rig
 from sixdof_schemas.simulation import Imperfections
 
@@ -134,7 +135,7 @@ class Scene:
         truth = simulation.TrueScene(
             loudspeakers_m=self.loudspeakers_m.tolist(), imperfections=self.imperfections.model_dump()
         )
-        truth.write(folder / simulation.TRUE_SCENE_FILE)
+        write_toml(truth, folder / simulation.TRUE_SCENE_FILE)
 
 
 def _offset_m(rig: Rig, track: int) -> Floats:

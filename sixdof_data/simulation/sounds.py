@@ -7,9 +7,10 @@ import numpy as np
 import scipy.fft
 import soxr
 
-from sixdof_recorder.clips import Clip, Library
-from sixdof_recorder.plan import SPLIT_CYCLE, seeded
-from sixdof_schemas.arrays import Floats
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.seeds import seeded
+from sixdof_data.programme.clips import Clip, Library
+from sixdof_data.programme.plan import SPLIT_CYCLE
 
 CLIPS_A_CLASS = 140
 _RATE = 24_000  # nothing here reaches past 11 kHz

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.takes.tables import read_blocks
-from sixdof_schemas.arrays import Floats, Ints, runs
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.arrays import Floats, Ints, runs
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.tables import read_blocks
 from sixdof_schemas.raw import ClockRow
 
 MAX_DRIFT = 2e-3  # crystals differ by 1e-4; 44.1 kHz taken for 48 kHz is 8e-2

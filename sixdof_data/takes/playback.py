@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sixdof_data.takes.audio import MAX_TAKE_HOURS
-from sixdof_data.takes.tables import Block, read_blocks
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.tables import Block, read_blocks
+from sixdof_data.core.wav import MAX_TAKE_HOURS
+from sixdof_schemas.names import folded, suggest
 from sixdof_schemas.raw import PlaybackRow, Session
-from sixdof_schemas.settings import suggest
-from sixdof_schemas.text import folded
 
 MAX_EVENTS = 1_000_000
 _MAX_OVERHANG_S = 30.0  # a take that was stopped may have logged sounds that never came

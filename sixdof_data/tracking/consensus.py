@@ -6,11 +6,7 @@ from itertools import permutations
 
 import numpy as np
 
-from sixdof_data.takes.trackers import Readings
-from sixdof_data.tracking.faults import LEVER_M, is_surprising, steps_m
-from sixdof_data.tracking.headband import Headband, sides_m
-from sixdof_data.tracking.resampling import MAX_GAP_S, pose_at
-from sixdof_schemas.arrays import (
+from sixdof_data.core.arrays import (
     Floats,
     Mask,
     count_within,
@@ -21,7 +17,11 @@ from sixdof_schemas.arrays import (
     runs_touching,
     within,
 )
-from sixdof_schemas.geometry import angle_between_rad, triangle_posture
+from sixdof_data.core.geometry import angle_between_rad, triangle_posture
+from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.tracking.headband import Headband, sides_m
+from sixdof_data.tracking.resampling import MAX_GAP_S, pose_at
+from sixdof_data.tracking.screening import LEVER_M, is_surprising, steps_m
 
 _SKEW_S = 0.002  # trackers' own filters differ by about this much, which shows in a fast turn
 _EXTRAPOLATION_SLACK = 3.0

@@ -4,12 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sixdof_data.takes.trackers import Readings
-from sixdof_data.tracking.consensus import Vote, vote
-from sixdof_data.tracking.faults import find_leaps, remove_spikes
-from sixdof_data.tracking.headband import Headband
-from sixdof_data.tracking.resampling import MAX_GAP_S
-from sixdof_schemas.arrays import (
+from sixdof_data.core.arrays import (
     Floats,
     Mask,
     count_within,
@@ -20,6 +15,11 @@ from sixdof_schemas.arrays import (
     runs_touching,
     within,
 )
+from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.tracking.consensus import Vote, vote
+from sixdof_data.tracking.headband import Headband
+from sixdof_data.tracking.resampling import MAX_GAP_S
+from sixdof_data.tracking.screening import find_leaps, remove_spikes
 
 PROVEN_S = 5.0  # a take's first state may itself have been the fault, unless it lasted this long
 _SETTLING_S = 0.3  # how far a bad reading reaches through the filters

@@ -6,21 +6,21 @@ from itertools import pairwise
 
 import numpy as np
 
-from sixdof_data.takes.session import RawSession
-from sixdof_data.takes.trackers import Readings, TrackerLog
-from sixdof_data.tracking.evidence import PROVEN_S, Evidence
-from sixdof_data.tracking.faults import Holds, drop_repeats, find_holds
-from sixdof_data.tracking.headband import Headband, learn_headband
-from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
-from sixdof_data.tracking.resampling import smooth
-from sixdof_schemas.arrays import (
+from sixdof_data.core.arrays import (
     Floats,
     Mask,
     runs_touching,
     within,
 )
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import Transform, rotate, stated_head
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import Transform, rotate, stated_head
+from sixdof_data.takes.folders import RawSession
+from sixdof_data.takes.tracker_log import Readings, TrackerLog
+from sixdof_data.tracking.evidence import PROVEN_S, Evidence
+from sixdof_data.tracking.headband import Headband, learn_headband
+from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
+from sixdof_data.tracking.resampling import smooth
+from sixdof_data.tracking.screening import Holds, drop_repeats, find_holds
 from sixdof_schemas.raw import Calibration, Rig
 
 _MARGIN_S = 10.0  # a dispute is judged by how it begins and ends, so a chunk sees well past its own frames

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixdof_data.takes.trackers import Readings
-from sixdof_data.tracking.faults import LEVER_M
+from sixdof_data.core.arrays import Floats, Mask, norm
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import Transform, angle_between_rad, triangle_posture, unit
+from sixdof_data.takes.tracker_log import Readings
 from sixdof_data.tracking.resampling import pose_at
-from sixdof_schemas.arrays import Floats, Mask, norm
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import Transform, angle_between_rad, triangle_posture, unit
+from sixdof_data.tracking.screening import LEVER_M
 
 PAIRS = ((0, 1), (0, 2), (1, 2))
 _BLOCK = 16  # snapshots whose median is one measurement of the headband's shape

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixdof_data.takes.trackers import Readings, TrackerLog
-from sixdof_schemas.arrays import Floats, norm
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import built_vector
+from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import built_vector
+from sixdof_data.takes.tracker_log import Readings, TrackerLog
 from sixdof_schemas.raw import Rig
 
 _BIN_S = 0.25

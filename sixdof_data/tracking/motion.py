@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixdof_data.takes.trackers import Readings
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.geometry import Transform, conjugate, multiply, rotate
+from sixdof_data.takes.tracker_log import Readings
 from sixdof_data.tracking.consensus import vote
-from sixdof_data.tracking.faults import drop_repeats
 from sixdof_data.tracking.headband import Headband
 from sixdof_data.tracking.resampling import average_simultaneous
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.geometry import Transform, conjugate, multiply, rotate
+from sixdof_data.tracking.screening import drop_repeats
 
 GRAVITY_M_S2 = 9.80665
 WINDOW_S = 0.25

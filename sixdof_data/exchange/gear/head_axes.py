@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import BUILT_FROM_RAW, unit
 from sixdof_data.exchange.gear.log_format import LogFormat
 from sixdof_schemas import raw
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.errors import SixdofError
-from sixdof_schemas.geometry import BUILT_FROM_RAW, unit
 
 
 def built_from(axes: str | None) -> Floats:

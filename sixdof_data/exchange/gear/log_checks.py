@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.exchange.gear.log_format import TIME_UNITS_S, LogFormat
-from sixdof_data.takes.trackers import MAX_READINGS_A_SECOND
+from sixdof_data.takes.tracker_log import MAX_READINGS_A_SECOND
 from sixdof_data.tracking.resampling import MAX_GAP_S
-from sixdof_schemas.arrays import Floats
-from sixdof_schemas.errors import SixdofError
 
 MIN_RATE_HZ = 1 / MAX_GAP_S  # tracking bridges no longer gap, so a slower log gives no label at all
 MAX_STEP_BACK_S = MAX_GAP_S  # packets that overtake each other are a reading or two apart

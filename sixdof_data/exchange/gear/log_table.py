@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.tables import Block, Layout, column_key
 from sixdof_data.exchange.gear.log_format import ONE_BODY, TIME_UNITS_S, LogFormat
-from sixdof_data.exchange.gear.readings import LogRows, agreed_unit, numbers_of, standard_unit, to_rows
+from sixdof_data.exchange.gear.log_values import LogRows, agreed_unit, numbers_of, standard_unit, to_rows
 from sixdof_data.exchange.gear.titles import find_their_columns
-from sixdof_data.takes.tables import Block, Layout, column_key
-from sixdof_schemas.arrays import Floats
 from sixdof_schemas.columns import Column
-from sixdof_schemas.errors import SixdofError
 
 _POSITION = ("x", "y", "z")
 _QUATERNION = ("qx", "qy", "qz", "qw")

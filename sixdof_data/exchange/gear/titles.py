@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sixdof_data.takes.tables import Layout, find_columns
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.tables import Layout, find_columns
 from sixdof_schemas.columns import Column
-from sixdof_schemas.errors import SixdofError
 
 _USUAL_REMEDY = "; start the file with"  # suits our own files, but nobody should edit their gear's
 

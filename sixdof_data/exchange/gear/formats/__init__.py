@@ -10,12 +10,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
 
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.core.errors import SixdofError
 
 if TYPE_CHECKING:
+    from sixdof_data.core.tables import Top
     from sixdof_data.exchange.gear.log_format import LogFormat
-    from sixdof_data.exchange.gear.readings import LogRows
-    from sixdof_data.takes.tables import Top
+    from sixdof_data.exchange.gear.log_values import LogRows
 
 # In the order in which they are tried on a log.
 FORMAT_NAMES = (
@@ -41,7 +41,7 @@ class LogReader(Protocol):
 
 def choose_format(path: Path, name: str | None) -> LogReader:
     """The format of that name, or else the first that recognises the log."""
-    from sixdof_data.takes.tables import read_top
+    from sixdof_data.core.tables import read_top
 
     top = read_top(path)
     if not any(any(cells) for cells in top.rows):

@@ -1,8 +1,8 @@
 """Project Aria's closed_loop_trajectory.csv."""
 
+from sixdof_data.core.tables import Top, column_key
 from sixdof_data.exchange.gear.formats import table
 from sixdof_data.exchange.gear.log_format import CAMERA_AXES, LogFormat
-from sixdof_data.takes.tables import Top, column_key
 
 DEFAULTS = LogFormat(
     columns={

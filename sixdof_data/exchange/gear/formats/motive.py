@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.table_cells import to_number
+from sixdof_data.core.tables import Top, read_top
 from sixdof_data.exchange.gear.log_format import LogFormat
-from sixdof_data.exchange.gear.readings import LogRows, agreed_unit, numbers_of, to_rows
-from sixdof_data.takes.table_cells import to_number
-from sixdof_data.takes.tables import Top, read_top
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.exchange.gear.log_values import LogRows, agreed_unit, numbers_of, to_rows
 
 DEFAULTS = LogFormat(
     axes="openvr",

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from sixdof_data.core.tables import Top
 from sixdof_data.exchange.gear.log_format import LogFormat
 from sixdof_data.exchange.gear.log_table import find_log_table
-from sixdof_data.exchange.gear.readings import LogRows, join_rows
-from sixdof_data.takes.tables import Top
+from sixdof_data.exchange.gear.log_values import LogRows, join_rows
 
 DEFAULTS = LogFormat()
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.table_cells import count_numbers
+from sixdof_data.core.tables import Top, read_top
 from sixdof_data.exchange.gear.log_format import CAMERA_AXES, ONE_BODY, LogFormat
-from sixdof_data.exchange.gear.readings import LogRows, numbers_of, to_rows
-from sixdof_data.takes.table_cells import count_numbers
-from sixdof_data.takes.tables import Top, read_top
-from sixdof_schemas.errors import SixdofError
+from sixdof_data.exchange.gear.log_values import LogRows, numbers_of, to_rows
 
 DEFAULTS = LogFormat(
     units="m",

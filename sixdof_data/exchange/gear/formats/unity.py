@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sixdof_data.core.arrays import Floats, Mask
+from sixdof_data.core.tables import Block, Top, column_key
 from sixdof_data.exchange.gear.log_format import LogFormat
 from sixdof_data.exchange.gear.log_table import find_log_table
-from sixdof_data.exchange.gear.readings import LogRows
-from sixdof_data.takes.tables import Block, Top, column_key
-from sixdof_schemas.arrays import Floats, Mask
+from sixdof_data.exchange.gear.log_values import LogRows
 
 DEFAULTS = LogFormat(
     columns={

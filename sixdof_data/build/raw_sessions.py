@@ -1,0 +1,147 @@
+"""`build-labels`: offering the takes of raw sessions to a dataset."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from sixdof_data.build.inputs import InputTake
+from sixdof_data.build.outcome import BuildReport
+from sixdof_data.build.planner import Update, building, classes_agree
+from sixdof_data.build.raw_takes import build_raw_take, refuse_take, skip_take
+from sixdof_data.build.records import TakeRecord
+from sixdof_data.core.cluster import Cluster, shared_path
+from sixdof_data.core.errors import SixdofError, describe_os_error
+from sixdof_data.core.parallel import Progress
+from sixdof_data.core.paths import PathLike
+from sixdof_data.takes.folders import TAKE_FILES, RawSession, find_sessions, find_takes, read_session
+from sixdof_schemas.raw import AUDIO_FILE, SESSION_FILE, TRACKERS_FILE
+
+MAX_FPS = 200
+
+
+def build_labels(
+    raw: PathLike,
+    out: PathLike,
+    fps: int = 20,
+    *,
+    verify: bool = True,
+    prune: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> BuildReport:
+    """Build a session, or a folder of sessions, into the dataset `out`; only what changed is redone.
+
+    Takes whose raw files are gone stay in the dataset, unless `prune` is set.
+    If any take fails, the others are still built, and then `BuildError` is raised.
+    """
+    if fps != int(fps) or not 1 <= fps <= MAX_FPS:
+        raise SixdofError(f"fps is {fps}; give a whole number from 1 to {MAX_FPS}.")
+    source = shared_path(raw, scheduler)
+    folders = find_sessions(source)
+    with building(shared_path(out, scheduler)) as (store, report):
+        pool = Cluster.at(scheduler, source, store.work) or workers
+        takes = list(_offer_takes(folders, store.published.values(), verify, report))
+        Update(store, takes, int(fps), report, prune=prune, workers=pool).run(progress)
+    return report
+
+
+def _offer_takes(
+    folders: Sequence[Path], built: Iterable[TakeRecord], verify: bool, report: BuildReport
+) -> Iterator[InputTake]:
+    """Every take, even of a session that cannot be built, so that none is taken for gone."""
+    sessions, problems = _read_sessions(folders)
+    rehearsals = _rehearsals_beside_real_sessions(sessions)
+    problems |= _class_conflicts([one for one in sessions.values() if one.folder not in rehearsals], built)
+    release = version("sixdof")
+    for folder in folders:
+        name = Path(os.path.abspath(folder)).name  # noqa: PTH100  (a link keeps its own name)
+        session = sessions.get(folder)
+        settings = f"{release} {verify}"
+        if folder in problems or not session:
+            build = partial(refuse_take, problems[folder])
+            settings += problems[folder]
+        elif folder in rehearsals:
+            build = partial(skip_take)
+            report.notes.append(f"{name} is a rehearsal, so it is left out beside real sessions")
+        else:
+            build = partial(build_raw_take, session, verify)
+            settings += f"{session.settings!r} {session.calibration!r}"
+        take_folders = find_takes(folder)
+        if not take_folders:
+            report.notes.append(f"{name}: the session has no takes")
+            if folder in problems:
+                report.failed[name] = problems[folder]
+        classes = session.settings.classes if session else []
+        whole_path = folder.resolve()
+        for take_folder in take_folders:
+            files = _take_files(take_folder)
+            audio_name = files[AUDIO_FILE].name if AUDIO_FILE in files else AUDIO_FILE
+            yield InputTake(
+                session=name,
+                take=take_folder.name,
+                audio=whole_path / take_folder.name / audio_name,
+                log=files.get(TRACKERS_FILE) or take_folder / TRACKERS_FILE,
+                files=list(files.values()),
+                settings=settings,
+                classes=classes,
+                build=build,
+                root=folder,
+            )
+
+
+def _take_files(take_folder: Path) -> dict[str, Path]:
+    """By their standard names, in a fixed order."""
+    try:
+        found = {path.name.lower(): path for path in take_folder.iterdir()}
+    except OSError:
+        return {}
+    return {name: found[name] for name in TAKE_FILES if name in found}
+
+
+def _read_sessions(folders: Sequence[Path]) -> tuple[dict[Path, RawSession], dict[Path, str]]:
+    """Those that can be read, and why each of the others cannot."""
+    sessions = {}
+    problems = {}
+    for folder in folders:
+        try:
+            sessions[folder] = read_session(folder)
+        except SixdofError as error:
+            problems[folder] = str(error)
+        except OSError as error:
+            problems[folder] = f"{describe_os_error(error)}; make it readable."
+    return sessions, problems
+
+
+def _rehearsals_beside_real_sessions(sessions: dict[Path, RawSession]) -> set[Path]:
+    if all(session.settings.simulated for session in sessions.values()):
+        return set()
+    return {folder for folder, session in sessions.items() if session.settings.rehearsal}
+
+
+def _class_conflicts(sessions: Sequence[RawSession], built: Iterable[TakeRecord]) -> dict[Path, str]:
+    """Why each session whose classes contradict the others' cannot be built.
+
+    The list that the dataset already has prevails, and otherwise the one that most sessions have.
+    """
+    established = {tuple(record.classes) for record in built}
+    lists = Counter(tuple(session.settings.classes) for session in sessions)
+
+    def rank(classes: tuple[str, ...]) -> tuple[bool, int]:
+        return all(classes_agree(classes, other) for other in established), lists[classes]
+
+    prevailing: list[str] = []
+    for classes in sorted(lists, key=rank, reverse=True):
+        if classes_agree(classes, prevailing) and len(classes) > len(prevailing):
+            prevailing = list(classes)
+    return {
+        session.folder: (
+            f"{session.folder / SESSION_FILE}: classes are {session.settings.classes}, but the dataset's are "
+            f"{prevailing}, and a class index must mean one thing. Start this list with the dataset's."
+        )
+        for session in sessions
+        if not classes_agree(session.settings.classes, prevailing)
+    }

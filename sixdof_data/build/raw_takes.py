@@ -1,0 +1,79 @@
+"""Building one raw take. This is the work that runs in parallel."""
+
+from pathlib import Path
+
+from sixdof_data.acoustics.diagnosis import Diagnosis, spot_check
+from sixdof_data.build.clip_rows import clip_rows
+from sixdof_data.build.inputs import UntrustedLabelsError, left_out
+from sixdof_data.build.records import TakeRecord, signature
+from sixdof_data.build.take_outputs import Content, write_take
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.toml_files import read_toml
+from sixdof_data.core.wav import open_audio
+from sixdof_data.labels.labelling import MIN_ISLAND_S, LabelledTake, label_take
+from sixdof_data.takes.folders import RawSession, RawTake, find_file, read_take
+from sixdof_schemas import raw
+
+
+def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, work: Path) -> TakeRecord:
+    """Label the take, test the labels against its sound, and write its files into `work`."""
+    folder = raw_session.folder / blank.take
+    settings = read_toml(raw.Take, find_file(folder, raw.TAKE_FILE))
+    if settings.rejected:
+        return left_out(blank, "rejected in take.toml")
+    if not settings.complete and open_audio(find_file(folder, raw.AUDIO_FILE)).duration_s < MIN_ISLAND_S:
+        return left_out(blank, "stopped as it began")
+    take = read_take(raw_session, folder)
+    session = raw_session.settings
+    labelled = label_take(take, blank.fps, work)
+    sound = _verify(take, labelled, work) if verify else Diagnosis("--no-verify was given")
+    head = labelled.head
+    facts = settings.model_dump(include={"subset", "snr_db", "t60_s", "measured_snr_db"}) | {
+        "subject": session.subject,
+        "planned_split": settings.split,
+        "verified": not sound.unverified,
+        "sound_error_deg": sound.error_deg and round(sound.error_deg, 2),
+        "classes": session.classes,
+        "loudspeakers": list(session.rig.loudspeakers),
+        "microphones_m": session.rig.microphones,
+        "head_radius_m": session.rig.head_radius_m,
+        "room_centre_m": tuple(labelled.room_centre_m),
+        "simulated": session.simulated,
+    }
+    series = {"pose": head.T_room_head.as_array(), "motion": head.motion, "imu": head.imu}
+    content = Content(
+        take.audio, facts, series, labelled.labels, labelled.kept, labelled.cuts, sound.directions(take)
+    )
+    record = write_take(blank, content, work)
+    record.notes, record.sides_m = labelled.notes, head.headband.sides_m.tolist()
+    if not record.recordings:
+        reasons = "; ".join(dict.fromkeys(why for _, _, why in labelled.cuts))
+        record.error = f"{folder}: no part can be trusted ({reasons}); repeat the take, or reject it."
+        record.untrusted = True
+        return record
+    record.unverified, record.clips = sound.unverified, clip_rows(record, labelled)
+    record.clip_paths = sorted({use.clip for use in labelled.clips})
+    record.clip_inputs = signature(raw_session.folder / clip for clip in record.clip_paths)
+    return record
+
+
+def _verify(take: RawTake, labelled: LabelledTake, work: Path) -> Diagnosis:
+    slow = labelled.fps < 20 and any(event.clip for event in take.events)  # too slow to follow a turn
+    found = spot_check(take, label_take(take, 20, work.parent) if slow else labelled)
+    if found.contradicts:
+        remedies = "; ".join(dict.fromkeys(fault.remedy for fault in found.faults))
+        causes = f"{'; '.join(fault.cause for fault in found.faults)}. To put it right, {remedies}"
+        raise UntrustedLabelsError(
+            f"{take.folder}: the sound contradicts the labels: {causes}. `sixdof check` shows more."
+        )
+    return found
+
+
+def refuse_take(problem: str, _blank: TakeRecord, _work: Path) -> TakeRecord:
+    """For a take whose session cannot be built."""
+    raise SixdofError(problem)
+
+
+def skip_take(blank: TakeRecord, _work: Path) -> TakeRecord:
+    """For a take that does not belong in the dataset, not even in its list of what is left out."""
+    return blank

@@ -1,0 +1,84 @@
+"""What a build remembers about each take, and the names that it gives to files."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import xxhash
+from pydantic import BaseModel
+
+from sixdof_data.core.atomic import write_bytes
+from sixdof_data.dataset.identity import take_stem
+from sixdof_data.dataset.reading import Place
+from sixdof_schemas.built import ClipRow, ExcludedRow, IndexRow
+
+RECORD_FILE = "record.json"
+
+
+class TakeRecord(BaseModel):
+    """The outcome of building one take: enough to rewrite the dataset's tables without the raw files."""
+
+    id: str = ""  # begins its recordings' names; unique in the dataset, which `session/take` need not be
+    session: str
+    take: str
+    fps: int
+    audio_path: str = ""  # where its raw audio was last seen
+    audio_signature: str = ""
+    fingerprint: str | None = None  # of its sound
+    log_digest: str = ""  # of its tracker log, which still names it when the audio is gone
+    inputs: str = ""  # a signature of the settings and the take's files
+    clip_paths: list[str] = []
+    clip_inputs: str = ""
+    classes: list[str] = []
+    sides_m: list[float] = []
+    recordings: list[IndexRow] = []
+    clips: list[ClipRow] = []
+    excluded: list[ExcludedRow] = []
+    files: dict[str, tuple[int, int]] = {}  # path in the dataset: size, modification time in ns
+    notes: list[str] = []
+    unverified: str | None = None  # why
+    error: str | None = None
+    untrusted: bool = False  # the error is a verdict on the labels, not a file that could not be read
+
+    @property
+    def key(self) -> str:
+        return f"{self.session}/{self.take}"
+
+    @property
+    def places(self) -> list[Place]:
+        return [Place.of(vars(row)) for row in self.recordings]
+
+    def write(self, path: Path) -> None:
+        """A line of JSON, and its checksum: the index is rewritten from it."""
+        text = self.model_dump_json().encode()
+        write_bytes(path, text, b"\n", xxhash.xxh3_64_hexdigest(text).encode())
+
+    @staticmethod
+    def read(path: Path) -> "TakeRecord | None":
+        """None if it is damaged."""
+        text, _, seal = path.read_bytes().partition(b"\n")
+        if seal and seal != xxhash.xxh3_64_hexdigest(text).encode():
+            return None
+        try:
+            record = TakeRecord.model_validate_json(text)
+            return record if record.id else _from_format_1(record, json.loads(text)["source"])
+        except (ValueError, KeyError):
+            return None
+
+
+def _from_format_1(record: TakeRecord, session_folder: str) -> TakeRecord:
+    record.id = take_stem(record.session, record.take)
+    record.audio_path = str(Path(session_folder, record.take, "audio.wav"))
+    return record
+
+
+def signature(paths: Iterable[Path], *settings: str) -> str:
+    """Changes when a file does. The change time catches an edit that kept the size and the date."""
+    facts: list[object] = list(settings)
+    for path in paths:
+        try:
+            status = path.stat()
+            facts.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except OSError:
+            facts.append(None)
+    return xxhash.xxh3_128_hexdigest(repr(facts).encode())

@@ -1,0 +1,1 @@
+"""What every part needs: geometry, sound files, tables, atomic outputs, errors and jobs."""

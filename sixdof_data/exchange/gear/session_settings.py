@@ -1,0 +1,104 @@
+"""The session that an imported take belongs to: described by the options, or read from session.toml."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import BUILT_FROM_RAW
+from sixdof_data.core.toml_files import read_toml
+from sixdof_data.exchange.gear.head_axes import built_from, describe_head
+from sixdof_data.exchange.gear.log_format import ONE_BODY, LogFormat
+from sixdof_schemas import raw
+from sixdof_schemas.names import folded
+
+
+@dataclass(frozen=True, slots=True)
+class SessionOptions:
+    """What the user said of the session. Places and directions are in the log's axes."""
+
+    subject: str | None
+    classes: Sequence[str]
+    head: Sequence[str]
+    head_front: Sequence[float] | None
+    head_up: Sequence[float] | None
+    head_position_m: Sequence[float] | None
+    loudspeakers: Mapping[str, str | Sequence[float]]  # a tracker's name, or metres
+
+    @property
+    def describe_a_rig(self) -> bool:
+        return bool(self.head or self.loudspeakers) or self.head_front is not None or self.head_up is not None
+
+
+def new_session(
+    path: Path, form: LogFormat, options: SessionOptions, event_classes: Sequence[str]
+) -> raw.Session:
+    """Unless the classes are given, they are those of the events, in alphabetical order."""
+    distinct_classes = {folded(name): name for name in event_classes}
+    return raw.Session(
+        format=raw.RAW_FORMAT,
+        subject=options.subject or path.absolute().parent.name,
+        classes=list(options.classes) or sorted(distinct_classes.values()),
+        rig=_describe_rig(form, options),
+    )
+
+
+def existing_session(path: Path, form: LogFormat, options: SessionOptions) -> raw.Session:
+    """Read session.toml, with which any option that was repeated must agree."""
+    session = read_toml(raw.Session, path)
+    agrees = {
+        "subject": options.subject in (None, session.subject),
+        "classes": list(options.classes) in ([], session.classes),
+    }
+    if options.describe_a_rig:
+        rig = _describe_rig(form, options)
+        agrees["head"] = rig.head.model_dump() == session.rig.head.model_dump()
+        agrees["loudspeakers"] = _loudspeakers_in_order(rig) == _loudspeakers_in_order(session.rig)
+    for part, is_same in agrees.items():
+        if not is_same:
+            raise SixdofError(
+                f"{path} describes this session's {part} otherwise; leave out the options that describe "
+                "the session, or edit it."
+            )
+    return session
+
+
+def raw_from_log(axes: raw.AxesName, form: LogFormat) -> Floats:
+    """The (3, 3) matrix from the log's axes to a session's."""
+    matrix: Floats = BUILT_FROM_RAW[axes].T @ built_from(form.axes)
+    return matrix
+
+
+def raw_place_m(place_m: Sequence[float], axes: raw.AxesName, form: LogFormat) -> list[float]:
+    if len(place_m) != 3 or not np.isfinite(place_m).all():
+        raise SixdofError(f"{list(place_m)} is not a place; give three numbers, in metres, such as 2,1,1.6.")
+    return [float(part) for part in raw_from_log(axes, form) @ place_m]
+
+
+def _loudspeakers_in_order(rig: raw.Rig) -> list[tuple[str, object]]:
+    return [(name, loudspeaker.model_dump()) for name, loudspeaker in rig.loudspeakers.items()]
+
+
+def _describe_rig(form: LogFormat, options: SessionOptions) -> raw.Rig:
+    """In the log's own axes where they have a name, and otherwise in z-up."""
+    axes: raw.AxesName = "z-up"
+    for name, matrix in BUILT_FROM_RAW.items():
+        if np.array_equal(matrix, built_from(form.axes)):
+            axes = name
+    if not options.loudspeakers:
+        raise SixdofError("Name each source with --loudspeaker, such as A=Stand or A=2,1,1.6.")
+    loudspeakers = {}
+    for label, place in options.loudspeakers.items():
+        if isinstance(place, str):
+            loudspeakers[label] = raw.Loudspeaker(tracker=place)
+        else:
+            loudspeakers[label] = raw.Loudspeaker(position=raw_place_m(place, axes, form))
+    head = describe_head(form, options.head or [ONE_BODY], options.head_front, options.head_up)
+    if options.head_position_m is None:
+        return raw.Rig(axes=axes, head=head, loudspeakers=loudspeakers)
+    # The session's later takes find the head's place there.
+    centre_m = raw_place_m(options.head_position_m, axes, form)
+    return raw.Rig(axes=axes, head=head, loudspeakers=loudspeakers, room_centre=centre_m)

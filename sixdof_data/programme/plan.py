@@ -1,0 +1,69 @@
+"""The takes of a plan, in order, each with its split."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, islice
+from pathlib import Path
+
+from sixdof_data.core.toml_files import read_toml
+from sixdof_schemas.lab import RIG_FILE, Lab, Plan
+from sixdof_schemas.raw import SplitName, SubsetName, Take
+
+TEMPLATE = Path(__file__).with_name(RIG_FILE)
+# A subset's first three takes cover all splits. Seven is prime, so no condition falls into step with it.
+SPLIT_CYCLE: tuple[SplitName, ...] = ("train", "test", "valid", "train", "train", "train", "train")
+
+
+def default_lab() -> Lab:
+    """The paper's rig and plan."""
+    return read_toml(Lab, TEMPLATE)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    subject: str
+    subset: SubsetName
+    snr_db: float
+    t60_s: float
+    split: SplitName
+
+    def settings(self) -> Take:
+        return Take(subset=self.subset, snr_db=self.snr_db, t60_s=self.t60_s, split=self.split)
+
+    def __str__(self) -> str:
+        return f"{self.subset}, SNR {self.snr_db:g} dB, T60 {self.t60_s:g} s, {self.split}"
+
+
+def endless_steps(plan: Plan, subjects: Sequence[str]) -> Iterator[Step]:
+    """Latin squares over the conditions, so that a plan stopped anywhere is nearly balanced."""
+    snrs, rooms = len(plan.snr_db), len(plan.t60_s)
+    for turn in count():
+        for shift, subset in enumerate(plan.subsets):
+            room = turn % snrs + turn // snrs
+            subject = turn % snrs + turn // snrs % rooms * 2 + turn // (snrs * rooms)
+            yield Step(
+                subjects[(subject + shift) % len(subjects)],
+                subset,
+                plan.snr_db[(turn + shift) % snrs],
+                plan.t60_s[(room + 2 * shift) % rooms],
+                SPLIT_CYCLE[turn % len(SPLIT_CYCLE)],
+            )
+
+
+def remaining_steps(plan: Plan, subject: str, done: Sequence[Take]) -> list[Step]:
+    """What a session still lacks, one room at a time, since changing the room is slow."""
+    total = plan.takes * len(plan.subsets) * len(plan.snr_db) * len(plan.t60_s)
+    steps = sorted(
+        islice(endless_steps(plan, [subject]), total), key=lambda step: plan.t60_s.index(step.t60_s)
+    )
+    have = Counter((take.subset, take.snr_db, take.t60_s) for take in done)
+    turns: Counter[str] = Counter()
+    remaining = []
+    for step in steps:
+        split = SPLIT_CYCLE[turns[step.subset] % len(SPLIT_CYCLE)]
+        turns[step.subset] += 1
+        have[condition := (step.subset, step.snr_db, step.t60_s)] -= 1
+        if have[condition] < 0:
+            remaining.append(Step(subject, *condition, split))
+    return remaining

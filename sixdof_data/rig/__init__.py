@@ -1,0 +1,1 @@
+"""A rig, resolved once into built axes with its calibration applied."""

@@ -1,0 +1,1 @@
+"""Assigning takes to train, valid and test."""

@@ -1,0 +1,121 @@
+"""Writing a raw take so that, stopped at any moment, its files are whole up to that moment."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sixdof_data.core.text import csv_bytes
+from sixdof_data.core.toml_files import write_toml
+from sixdof_data.core.wav_headers import wav_header
+from sixdof_schemas import raw
+from sixdof_schemas.columns import column_names
+from sixdof_schemas.lab import Audio
+
+# `pose` is the position and the xyzw quaternion; `result` is OpenVR's tracking result; `battery` is 0 to 1.
+POLLED = np.dtype(
+    [
+        ("time_s", "f8"),
+        ("tracker", "S64"),
+        ("pose", "f8", 7),
+        ("valid", "?"),
+        ("result", "i4"),
+        ("battery", "f4"),
+    ]
+)
+Polled = NDArray[np.void]
+_LOG_BYTES_S = 100_000
+_READING_LINE = b"%.6f,%s,%.6f,%.6f,%.6f,%.7f,%.7f,%.7f,%.7f,%d,%d\n"
+_LOGS = {
+    raw.TRACKERS_FILE: [*column_names(raw.TrackerRow), "result"],
+    raw.PLAYBACK_FILE: column_names(raw.PlaybackRow),
+    raw.CLOCK_FILE: column_names(raw.ClockRow),
+}
+
+
+def bytes_a_second(audio: Audio) -> int:
+    return audio.sample_rate * len(audio.inputs) * audio.bits // 8 + _LOG_BYTES_S
+
+
+def start_take(folder: Path, settings: raw.Take, sample_rate: int, channels: int, bits: int) -> None:
+    """Fill an empty folder with the files of a take of no length."""
+    write_toml(settings, folder / raw.TAKE_FILE)
+    (folder / raw.AUDIO_FILE).write_bytes(wav_header(sample_rate, channels, bits, 0))
+    for name, columns in _LOGS.items():
+        (folder / name).write_bytes(csv_bytes([columns]))
+
+
+class TakeWriter:
+    """Appends to the files that `start_take` made. Nothing waits in this process's buffers."""
+
+    def __init__(self, folder: Path, sample_rate: int, channels: int, bits: int) -> None:
+        self._form = sample_rate, channels, bits
+        self.sample_rate, self.bits, self.samples, self.events = sample_rate, bits, 0, 0
+        with ExitStack() as stack:
+            names = [raw.AUDIO_FILE, *_LOGS]
+            self._files = {
+                name: stack.enter_context((folder / name).open("r+b", buffering=0)) for name in names
+            }
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._stack:
+            self.flush_to_disk()
+
+    def flush_to_disk(self) -> None:
+        for file in self._files.values():
+            os.fsync(file.fileno())
+
+    def _append(self, name: str, data: bytes | memoryview) -> None:
+        """All of it or, on a full disk, none."""
+        file = self._files[name]
+        size, rest = file.seek(0, os.SEEK_END), memoryview(data)
+        try:
+            while len(rest):
+                rest = rest[file.write(rest) :]
+        except OSError as error:
+            error.filename = file.name
+            with suppress(OSError):
+                file.truncate(size)
+            raise
+
+    def add_audio(self, block: NDArray[Any]) -> None:
+        """(samples, channels): int16, or for 24 bits int32 at full scale."""
+        if not len(block):
+            return
+        _, channels, bits = self._form
+        data = np.ascontiguousarray(block).view(np.uint8)
+        self._append(raw.AUDIO_FILE, (data.reshape(-1, 4)[:, 1:] if bits == 24 else data).ravel().data)
+        self.samples += len(block)
+        self._files[raw.AUDIO_FILE].seek(0)
+        self._files[raw.AUDIO_FILE].write(wav_header(*self._form, self.samples * channels * bits // 8))
+
+    def add_readings(self, readings: Polled) -> None:
+        cells = {
+            name: csv_bytes([[name.decode(errors="replace")]])[:-1]
+            for name in set(readings["tracker"].tolist())
+        }
+        columns = (readings[name].tolist() for name in ("time_s", "tracker", "pose", "valid", "result"))
+        lines = (
+            _READING_LINE % (time_s, cells[name], *pose, valid, result)
+            for time_s, name, pose, valid, result in zip(*columns, strict=True)
+        )
+        self._append(raw.TRACKERS_FILE, b"".join(lines))
+
+    def add_clock(self, sample: Iterable[int], time_s: Iterable[float]) -> None:
+        self._append(raw.CLOCK_FILE, b"".join(b"%d,%.6f\n" % row for row in zip(sample, time_s, strict=True)))
+
+    def add_event(self, start: int, stop: int, loudspeaker: str, class_name: str, clip: str) -> None:
+        onset_s, offset_s = (f"{sample / self._form[0]:.7f}" for sample in (start, stop))
+        self._append(raw.PLAYBACK_FILE, csv_bytes([[onset_s, offset_s, loudspeaker, class_name, clip]]))
+        self.events += 1

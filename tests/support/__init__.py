@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: rigs with known answers, fakes and trials."""
