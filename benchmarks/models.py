@@ -12,7 +12,7 @@ from sixdof_data.core.geometry import IDENTITY
 from sixdof_data.models.network import adpit_loss
 from sixdof_data.models.online import Listener
 from sixdof_data.models.runs import Model, best_device
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.headband import learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
 from support.lab import Take

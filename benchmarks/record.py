@@ -42,7 +42,7 @@ def record_with_sixdof():
     from sixdof_recorder import recording_day
     from support.fake_steamvr import FakeSteamVR
 
-    session.Hardware.trackers, TakeWriter.add_audio = FakeSteamVR(), stalling(TakeWriter.add_audio)
+    recording_day.Hardware.trackers, TakeWriter.add_audio = FakeSteamVR(), stalling(TakeWriter.add_audio)
     preflight = recording_day.preflight  # the server makes one connection a period, so wait for the wiring
     recording_day.preflight = lambda *arguments: time.sleep(8) or preflight(*arguments)
     main(["record", "--session", "s01", "--takes", "1", "--seconds", str(MINUTES * 60)])

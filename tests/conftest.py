@@ -4,7 +4,7 @@ from click.testing import CliRunner
 
 import sixdof_data
 from sixdof_data.cli import main
-from support.lab import TONES, Take
+from support.lab import LATE_SAMPLES, TONES, Take
 
 
 @pytest.fixture
@@ -13,7 +13,7 @@ def build(tmp_path):
 
     def run(take, **options):
         take.write(tmp_path / "raw/s01", **options)
-        sixdof_data.build_labels(tmp_path / "raw", tmp_path / "out")
+        sixdof_data.build_labels(tmp_path / "raw", tmp_path / "out", prune=True)
         return tmp_path / "out"
 
     return run
@@ -53,7 +53,7 @@ def takes(sixdof):
             f"t{number}",
             subject=subject,
             split=split,
-            audio=np.where(np.arange(13) % 4, take.rng.integers(-9000, 9000, TONES.shape, np.int16), TONES),
+            audio=np.roll(TONES, LATE_SAMPLES[split], axis=0),
             t60_s=[0.3, 0.41, 0.5][number],
         )
     sixdof("build-labels", "raw", "out")

@@ -27,7 +27,7 @@ def test_late_readings_and_stalls_are_not_losses(seed):
         stalled = (audio_s > stall_s) & (audio_s < stall_s + 0.4)
         seen_s[stalled] = seen_s[stalled].max()
     clock = fit_clock(audio_s, seen_s, seconds)
-    assert not clock.doubts
+    assert not clock.cuts
     assert np.abs(clock.to_tracker_s(audio_s) - true_s).max() < 5e-4
 
 
@@ -35,13 +35,13 @@ def test_a_drift_that_changes_as_the_device_warms():
     audio_s = np.arange(0, 3600, 0.05)
     true_s = audio_s * (1 + 5e-5) + 0.009 * np.exp(-audio_s / 900)
     clock = fit_clock(audio_s, true_s + np.random.default_rng(0).exponential(1e-3, len(audio_s)), 3600)
-    assert not clock.doubts
+    assert not clock.cuts
     assert np.abs(clock.to_tracker_s(audio_s) - true_s).max() < 3e-4
 
 
 def test_one_typed_row_is_an_offset():
     clock = fit_clock(np.array([0.0]), np.array([12.5]), 100)
-    assert not clock.doubts
+    assert not clock.cuts
     assert clock.to_tracker_s(np.array([0.0, 80])) == pytest.approx([12.5, 92.5])
 
 
@@ -60,13 +60,13 @@ def test_jittery_and_sparse_readings(seed, spacing_s, jitter_s, lost_s):
     true_s = audio_s + lost_s * (audio_s > 30)
     clock = fit_clock(audio_s, true_s + np.random.default_rng(seed).exponential(jitter_s, len(audio_s)), 60)
     trusted = np.ones(len(audio_s), bool)
-    for doubt in clock.doubts:
-        trusted &= (audio_s < doubt.start_s) | (audio_s > doubt.end_s)
+    for cut in clock.cuts:
+        trusted &= (audio_s < cut.start_s) | (audio_s > cut.end_s)
     assert trusted.mean() > 0.9
     assert np.abs(clock.to_tracker_s(audio_s) - true_s)[trusted].max() < (0.003 if spacing_s < 1 else 0.006)
 
 
 def test_too_few_readings_to_show_a_loss():
-    assert fit_clock(np.arange(8) / 50, np.arange(8) / 50, 60).doubts[0].reason == "no clock readings"
+    assert fit_clock(np.arange(8) / 50, np.arange(8) / 50, 60).cuts[0].reason == "no clock readings"
     with pytest.raises(SixdofError, match="more than drift explains"):
         fit_clock(np.array([0, 59.8]), np.array([0, 59.9]), 60)

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 import sixdof_data
-from support.lab import angle_deg, vectors
+from support.lab import LATE_SAMPLES, angle_deg, vectors
 
 
 def test_dcase_export_and_back(takes, sixdof):
@@ -20,7 +20,11 @@ def test_dcase_export_and_back(takes, sixdof):
         with wave.open(f"d/mic_dev/dev-{split}/{name}.wav") as file:
             assert file.getparams()[:4] == (4, 2, 24_000, 144_000)
             sound = np.frombuffer(file.readframes(144_000), np.int16).reshape(-1, 4)
-        expected = 9000 * np.sin(2 * np.pi * np.outer(np.arange(144_000) / 24_000, [100, 300, 500, 700]))
+        expected = 9000 * np.sin(
+            2
+            * np.pi
+            * np.outer(np.arange(144_000) / 24_000 - LATE_SAMPLES[split] / 8000, [100, 300, 500, 700])
+        )
         assert np.abs(sound - expected)[2000:-2000].max() < 3
         rows = np.loadtxt(f"d/metadata_dev/dev-{split}/{name}.csv", int, delimiter=",")
         assert [list(rows[rows[:, 1] == index, 0]) for index in (0, 1)] == [

@@ -7,6 +7,7 @@ import soundfile
 from scipy.spatial.transform import Rotation
 
 import sixdof_data
+from sixdof_data.exchange.gear.event_tables import read_events
 from support.lab import SHARED, angle_deg, needs_real_data, read_labels, turning, vectors
 
 LOGS = SHARED / "data/trackers"
@@ -186,3 +187,11 @@ def test_zero_and_frozen_vive_readings_give_no_labels(bring, name, head, usable_
 def test_a_vive_tracker_that_gave_only_zeros_is_refused(bring):
     log = LOGS / "vive-unity/Tracker-20181127153700.csv"
     assert "no usable reading" in bring(log, 35, "--head", 1, "--loudspeaker", "A=0,1,2", status=1).stderr
+
+
+def test_an_event_table_of_several_recordings(tmp_path):
+    table = tmp_path / "events.csv"
+    table.write_text("filename,onset,offset,event_label\naudio/M.wav,1,2,dog\nother.wav,3,4,cat\n")
+    assert [event.class_name for event in read_events(table, {}, Path("m.flac"))] == ["dog"]
+    with pytest.raises(sixdof_data.SixdofError, match="is not one of them"):
+        read_events(table, {}, Path("third.wav"))

@@ -14,6 +14,7 @@ import sixdof_data
 from sixdof_data import SixdofError
 from sixdof_data.core.take_fingerprint import SoundIndex, fingerprint_audio, same_sound
 from sixdof_data.core.wav import open_audio
+from support.bad_days import digests
 from support.lab import Take
 
 
@@ -27,7 +28,9 @@ def sound_of(samples):
 
 
 def raw_sounds(raw):
-    return Counter(sound_of(soundfile.read(path)[0].T) for path in Path(raw).glob("*/*/audio.wav"))
+    return Counter(
+        sound_of(soundfile.read(path, always_2d=True)[0].T) for path in Path(raw).glob("*/*/audio.wav")
+    )
 
 
 def built_sounds(out):
@@ -65,7 +68,7 @@ def test_audio_that_was_deleted_to_free_space(built, sixdof):
     Path("raw/s01").rename("raw/monday")
     sixdof("build-labels", "raw", "out")
     assert built_sounds("out") == built
-    assert "Dropped: s01/t1" in sixdof("build-labels", "raw", "out", "--prune").stdout
+    assert "Dropped: monday/t1" in sixdof("build-labels", "raw", "out", "--prune").stdout
     assert names("out") == ["monday/t0", "monday/t2"]
     assert len(list(Path("out").rglob("*.h5"))) == 2
 
@@ -117,7 +120,7 @@ def test_a_rejected_take_leaves_only_while_its_audio_remains(built, sixdof):
         edit(f"raw/s01/{take}/take.toml", "subset", "rejected = true\nsubset")
     Path("raw/s01/t1/audio.wav").unlink()
     Path("raw/s01/t0").rename("raw/s01/bad")
-    assert list(sixdof_data.build_labels("raw", "out").kept) == ["s01/t1"]
+    assert "t1 is rejected, but its audio is gone" in sixdof("build-labels", "raw", "out", status=1).stderr
     assert names("out") == ["s01/t1", "s01/t2"]
 
 
@@ -128,13 +131,43 @@ def test_a_take_whose_labels_can_no_longer_be_trusted_leaves(built, sixdof):
     assert names("out") == ["s01/t0", "s01/t2"]
 
 
-@pytest.mark.parametrize("change", [lambda sound: sound[:6000], lambda sound: sound / 100, np.fliplr])
+EDITS = [lambda sound: sound[:6000], lambda sound: sound[80:], lambda sound: sound / 100, np.fliplr]
+EDITS += [lambda sound: sound * [1, -1], lambda sound: sound[:, 1:]]
+
+
+@pytest.mark.parametrize("change", EDITS)
 def test_audio_that_lost_something_replaces_the_take_only_with_prune(built, sixdof, change):
+    splits = sixdof_data.split("out").recordings[["recording", "fingerprint", "split"]]
     resave("raw/s01/t1/audio.wav", change)
     assert "give --prune" in sixdof("build-labels", "raw", "out", status=1).stderr
     assert built_sounds("out") == built
     sixdof("build-labels", "raw", "out", "--prune")
     assert built_sounds("out") == raw_sounds("raw")
+    sixdof("build-labels", "raw", "out", "--fps", 10)
+    assert sixdof_data.split("out").recordings[splits.columns].equals(splits)
+
+
+def test_other_sound_with_the_same_log_is_another_take(built, sixdof):
+    resave("raw/s01/t1/audio.wav", np.flipud)
+    sixdof("build-labels", "raw", "out")
+    assert built_sounds("out") == built | raw_sounds("raw")
+
+
+def test_a_pseudonym_reaches_takes_whose_raw_files_are_gone(sixdof):
+    for seed in range(3):
+        take = Take(3, seed)
+        take.hide("top left right", 1, 1.5)
+        take.write("raw/alice", f"t{seed}", subject="alice")
+    sixdof("build-labels", "raw", "out")
+    Path("raw/alice").rename("raw/p7")
+    edit("raw/p7/session.toml", "alice", "p7")
+    edit("raw/p7/t1/take.toml", "6DoF", "3DoF")
+    sixdof("build-labels", "raw", "whole")
+    Path("raw/p7/t1/audio.wav").unlink()
+    shutil.rmtree("raw/p7/t2")
+    assert list(sixdof_data.build_labels("raw", "out").kept) == ["p7/t1", "p7/t2"]
+    assert digests("out") == digests("whole")
+    assert list(sixdof_data.build_labels("raw", "out").kept) == ["p7/t1", "p7/t2"]
 
 
 def test_a_take_that_grew_or_was_saved_again_is_replaced(built, sixdof):

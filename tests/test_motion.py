@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 import sixdof_data
 from sixdof_data.core.geometry import Transform
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.headband import learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
 from support.lab import SHARED, Take, needs_real_data, standing

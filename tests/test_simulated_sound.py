@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 from scipy.special import eval_legendre, spherical_jn, spherical_yn
 
 from sixdof_data.programme.plan import default_lab
-from sixdof_data.rig.sphere import Array, diffuse_covariance, response
+from sixdof_data.rig.resolved import resolve_rig
+from sixdof_data.rig.sphere import pressure
 from sixdof_data.simulation.diffuse import STEP, DiffuseNoise
 from sixdof_data.simulation.movement import Trajectory
 from sixdof_data.simulation.render import hear_room
@@ -127,7 +128,7 @@ def test_walking_towards_a_tone_raises_it():
 
 
 def test_diffuse_noise_has_the_textbook_coherence():
-    source = DiffuseNoise(np.random.default_rng(0), Array.of(OPEN), RATE, pink=True)
+    source = DiffuseNoise(np.random.default_rng(0), resolve_rig(OPEN).array, RATE, pink=True)
     noise = np.hstack([source.read(40 * STEP) for _ in range(10)])
     assert noise.var() == pytest.approx(1, rel=0.03)
     for one, other, apart_m in (16, 17, 0.2), (0, 4, 0.09):
@@ -137,10 +138,10 @@ def test_diffuse_noise_has_the_textbook_coherence():
 
 
 def test_the_spheres_coherence_is_the_mean_over_plane_waves():
-    array, hertz = Array.of(RIG), np.array([200.0, 1000, 3000])
+    array, hertz = resolve_rig(RIG).array, np.array([200.0, 1000, 3000])
     directions = Rotation.random(20_000, rng=np.random.default_rng(0)).apply([1, 0, 0])
     waves = [
-        response(hertz, directions @ array.directions[one], array.radii_m[one], 0.09, 0) for one in (0, 2, 17)
+        pressure(hertz, directions @ array.directions[one], array.radii_m[one], 0.09, 0) for one in (0, 2, 17)
     ]
     expected = np.einsum("idf,jdf->fij", waves, np.conj(waves)) / len(directions)
-    assert np.allclose(diffuse_covariance(hertz, array)[:, [0, 2, 17]][..., [0, 2, 17]], expected, atol=0.03)
+    assert np.allclose(array.diffuse_covariance(hertz)[:, [0, 2, 17]][..., [0, 2, 17]], expected, atol=0.03)

@@ -7,14 +7,12 @@ import numpy as np
 
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.geometry import (
-    BUILT_FROM_RAW,
     Transform,
-    built_vector,
-    change_axes,
-    stated_head,
     triangle_posture,
 )
 from sixdof_data.core.sound import to_full_scale
+from sixdof_data.rig.axes import AXES
+from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.takes.take_writer import Polled
 from sixdof_recorder.capture import AudioCapture, TrackerCapture
 from sixdof_schemas.raw import Rig
@@ -70,9 +68,7 @@ class RigState:
         for serial, role in roles(self._rig).items():
             state = self.by_role[role] = self.all.get(serial.casefold(), TrackerState(serial))
             if state.pose is not None:
-                self._seen[serial] = Transform.from_array(
-                    change_axes(state.pose, BUILT_FROM_RAW[self._rig.axes])
-                )
+                self._seen[serial] = Transform.from_array(AXES[self._rig.axes].built_poses(state.pose))
             elif serial in self._rig.head.trackers:
                 self._seen.pop(serial, None)
 
@@ -83,10 +79,10 @@ class RigState:
             return None
         worn = [self._seen[serial] for serial in rig.head.trackers]
         T_room_body = worn[0] if len(worn) == 1 else triangle_posture(*(one.position_m for one in worn))
-        source_m = built_vector(loudspeaker.position or loudspeaker.offset, rig.axes)
+        source_m = AXES[rig.axes].built_vectors(loudspeaker.position or loudspeaker.offset)
         if loudspeaker.tracker:
             source_m = self._seen[loudspeaker.tracker].apply(source_m)
-        return (T_room_body @ stated_head(rig)).inverse().apply(source_m)
+        return (T_room_body @ resolve_rig(rig).T_body_head).inverse().apply(source_m)
 
     def faults(self) -> list[str]:
         faults = [

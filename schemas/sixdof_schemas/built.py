@@ -1,9 +1,11 @@
 """A built dataset: its tables, its shards' attributes and its split assignments."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from sixdof_schemas.cuts import CutCause
+from sixdof_schemas.migrations import migrate_excluded_row
 from sixdof_schemas.raw import SplitName, SubsetName, Vector
 
 DATASET_FORMAT = 2
@@ -112,11 +114,13 @@ class ExcludedRow(Stored):
     start_s: float
     end_s: float
     reason: str
+    """In words, with its particulars."""
+    cause: CutCause
 
-    @property
-    def kind(self) -> str:
-        """The reason without its particulars, for totals."""
-        return self.reason.split(":")[0].split(" (")[0]
+    @model_validator(mode="before")
+    @classmethod
+    def _from_earlier_formats(cls, given: Any) -> Any:
+        return migrate_excluded_row(given)
 
 
 class ShardAttributes(Stored):

@@ -5,10 +5,19 @@ Dataset format 1 is releases 0.1.0 and 0.2.0.
 
 from typing import Any
 
-from sixdof_schemas.built import CLIPS_FILE, INDEX_FILE
+from sixdof_schemas.cuts import CutCause
 
 # By table: the columns that format 1 may lack, and the value that each row then has.
 FORMAT_1_COLUMNS: dict[str, dict[str, Any]] = {
-    INDEX_FILE: {"checksums": "", "fingerprint": None, "ambisonic": False},
-    CLIPS_FILE: {"fingerprint": None},
+    "index.parquet": {"checksums": "", "fingerprint": None, "ambisonic": False},
+    "clips.parquet": {"fingerprint": None},
 }
+
+
+def migrate_excluded_row(row: Any) -> Any:
+    """Format 1 gives the cause only in words."""
+    if not isinstance(row, dict) or "cause" in row:
+        return row
+    reason = str(row.get("reason"))
+    matches = (cause for cause in CutCause if reason.startswith(cause.words.partition("{}")[0]))
+    return row | {"cause": next(matches, CutCause.OTHER)}

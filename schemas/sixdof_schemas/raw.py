@@ -115,6 +115,8 @@ class Rig(Settings):
     """Metres in room axes: the viewpoint of the room-centred labels."""
     microphones: list[NearVector] | None = None
     """Metres in the head frame, one row a channel."""
+    microphones_from: Literal["head", "trackers"] | None = Field(None, repr=False)
+    """Where they and head_centre_m were measured from, if the head has an offset. See docs/formats.md."""
     head_radius_m: Annotated[float, Field(ge=0, le=0.3)] | None = None
     """A rigid sphere at the microphones' mean; 0 is an open array."""
     head_centre_m: NearVector | None = None

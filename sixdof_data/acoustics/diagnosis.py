@@ -13,7 +13,7 @@ from sixdof_data.acoustics.wiring import repair_channels
 from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.geometry import spherical
 from sixdof_data.labels.labelling import LabelledTake
-from sixdof_data.rig.sphere import Array
+from sixdof_data.rig.sphere import RigidSphere
 from sixdof_data.takes.folders import RawTake
 from sixdof_schemas.findings import Fault
 
@@ -41,7 +41,7 @@ class Diagnosis:
         """(windows, 4): seconds, track, and the sound's azimuth and elevation as a label would give them."""
         if self.heard is None:
             return np.empty((0, 4))
-        centre_m = np.array(Array.of(take.session.settings.rig).centre_m)
+        centre_m = np.array(take.session.rig.array.centre_m)
         distance_m = norm(self.heard.source_room_m - self.heard.head().apply(centre_m))
         angles_deg = spherical(centre_m + self.acoustic * distance_m[:, None])[:, :2]
         return np.column_stack([self.heard.time_s, self.heard.track, angles_deg])
@@ -68,7 +68,7 @@ def diagnose(
     thorough: bool = True,
 ) -> Diagnosis:
     rig = take.session.settings.rig
-    array = Array.of(rig)
+    array = take.session.rig.array
     if not any(event.clip for event in take.events):
         return Diagnosis("playback.csv names no clips")
     placed = rig.microphones is not None and np.ptp(array.offsets_m, axis=0).max() > 0.01
@@ -156,7 +156,7 @@ def _unheard_events(take: RawTake, heard: Heard) -> Iterator[Fault]:
         )
 
 
-def _miscalibration(array: Array, heard: Heard, acoustic: Floats) -> Iterator[Fault]:
+def _miscalibration(array: RigidSphere, heard: Heard, acoustic: Floats) -> Iterator[Fault]:
     found = fit_correction(array, heard, acoustic, heard.track)
     if not found.improves:
         return

@@ -19,9 +19,9 @@ from sixdof_data.core.geometry import SOUND_M_S, Transform
 from sixdof_data.core.sound import open_sound
 from sixdof_data.labels.activity import read_activity
 from sixdof_data.labels.labelling import LabelledTake
+from sixdof_data.rig.readings import Readings
 from sixdof_data.takes.folders import RawTake
 from sixdof_data.takes.playback import Event
-from sixdof_data.takes.tracker_log import Readings
 from sixdof_data.tracking.resampling import pose_at
 
 WINDOW_S = 0.043
@@ -91,8 +91,8 @@ def _listen(
 ) -> Heard | None:
     rate = take.audio.sample_rate
     size = 1 << round(np.log2(WINDOW_S * rate))
-    stated_s = take.session.calibration.playback_latency_s
-    centre_m = np.mean(take.session.settings.rig.microphones or [(0, 0, 0)], axis=0)
+    stated_s = take.session.rig.playback_latency_s
+    centre_m = take.session.rig.microphones_mean_m
     kept = np.flatnonzero(labelled.kept)
     head = Readings((kept + 0.5) / labelled.fps, labelled.head.T_room_head[kept].as_array())
     parts = []
@@ -234,12 +234,7 @@ def _find_late_s(take: RawTake, heard: Heard) -> float:
             round(float(heard.time_s[row]) * rate) - length // 2 - reach,
         )
         flight_s = norm(heard.source_room_m[row] - heard.poses[row, len(LAGS_S) // 2, :3]) / SOUND_M_S
-        clip_s = (
-            heard.time_s[row : row + 1]
-            - flight_s
-            - event.onset_s
-            - take.session.calibration.playback_latency_s
-        )
+        clip_s = heard.time_s[row : row + 1] - flight_s - event.onset_s - take.session.rig.playback_latency_s
         sent = _clip_windows(take.session.folder / str(event.clip), clip_s, length, rate)
         sound = take.audio.read(max(start, 0), min(start + size, take.audio.samples))[
             :: max(take.audio.channels // 3, 1)

@@ -9,7 +9,7 @@ from sixdof_data.acoustics.direct_sound import Heard
 from sixdof_data.acoustics.steering import Steering
 from sixdof_data.core.arrays import Floats, Ints, Mask, norm
 from sixdof_data.core.geometry import Transform, unit
-from sixdof_data.rig.sphere import Array
+from sixdof_data.rig.sphere import RigidSphere
 
 LAG, ROTATION, OFFSET = 0, slice(1, 4), slice(4, 7)  # seconds; yaw, pitch, roll in degrees; metres
 MIN_EVENTS = 3
@@ -37,14 +37,14 @@ def transform(values: Floats) -> Transform:
     return Transform.from_euler(values[..., OFFSET], values[..., ROTATION])
 
 
-def toward_source(array: Array, heard: Heard, values: Floats | None = None) -> Floats:
+def toward_source(array: RigidSphere, heard: Heard, values: Floats | None = None) -> Floats:
     """Unit vectors from the array's centre, in the head frame, under a correction."""
     values = np.zeros(7) if values is None else values
     T_room_head = heard.head(values[..., LAG]) @ transform(values)
     return unit(T_room_head.inverse().apply(heard.source_room_m) - np.array(array.centre_m))
 
 
-def fit_correction(array: Array, heard: Heard, acoustic: Floats, placement: Ints) -> Correction:
+def fit_correction(array: RigidSphere, heard: Heard, acoustic: Floats, placement: Ints) -> Correction:
     """`heard` has clear windows only; `placement` is the same where one loudspeaker stands in one take."""
     problem, free = _Problem(array, heard, Steering(array, heard), placement), np.ones(7, bool)
     values: Floats = np.zeros(7)
@@ -82,7 +82,7 @@ def _align(labelled: Floats, acoustic: Floats) -> Floats:
 class _Problem:
     """Gauss-Newton on the logarithm of each window's misfit, which discounts those that fit nothing."""
 
-    def __init__(self, array: Array, heard: Heard, steering: Steering, placement: Ints) -> None:
+    def __init__(self, array: RigidSphere, heard: Heard, steering: Steering, placement: Ints) -> None:
         self._array, self._heard, self._steering, self._placement = array, heard, steering, placement
         self.event = np.unique(heard.event, return_inverse=True)[1]
 

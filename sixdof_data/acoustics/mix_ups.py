@@ -10,20 +10,19 @@ from sixdof_data.acoustics.steering import Steering
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.geometry import triangle_posture, unit
 from sixdof_data.labels.labelling import LabelledTake
-from sixdof_data.rig.sphere import Array
+from sixdof_data.rig.sphere import RigidSphere
 from sixdof_data.takes.folders import RawTake
-from sixdof_data.tracking.head import head_from_body
 from sixdof_schemas.findings import Fault
 
 
-def find_mix_up(take: RawTake, labelled: LabelledTake, array: Array, heard: Heard) -> Iterator[Fault]:
+def find_mix_up(take: RawTake, labelled: LabelledTake, array: RigidSphere, heard: Heard) -> Iterator[Fault]:
     """The one mix-up that best explains the sound, if any does."""
     rig, centre_m = take.session.settings.rig, np.array(array.centre_m)
     T_head_room, names = heard.head().inverse(), list(rig.loudspeakers)
     source_head_m = T_head_room.apply(heard.source_room_m)
     guesses: list[tuple[Fault, Floats]] = []
     if len(sides_m := labelled.head.headband.sides_m):
-        corners_m, T_body_head = _triangle(sides_m), head_from_body(rig, take.session.calibration)
+        corners_m, T_body_head = _triangle(sides_m), take.session.rig.T_body_head
         for order in list(permutations(range(3)))[1:]:
             moved = [
                 role

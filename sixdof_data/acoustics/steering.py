@@ -8,7 +8,7 @@ import numpy as np
 from sixdof_data.acoustics.direct_sound import BANDS_HZ, Heard
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.geometry import SOUND_M_S, unit
-from sixdof_data.rig.sphere import Array, response
+from sixdof_data.rig.sphere import RigidSphere, pressure
 
 _STEP_HZ = 25.0
 _COSINES = 257
@@ -19,11 +19,11 @@ _AMBIGUOUS = 0.02
 
 
 @lru_cache(4)
-def _tables(array: Array) -> tuple[Floats, Floats, Floats, np.ndarray, np.ndarray]:
+def _tables(array: RigidSphere) -> tuple[Floats, Floats, Floats, np.ndarray, np.ndarray]:
     radii_m, which = np.unique(array.radii_m.round(3), return_inverse=True)
     hertz, cosines = np.arange(0, BANDS_HZ[-1] + 501, _STEP_HZ), np.linspace(-1, 1, _COSINES)
     phase = np.unwrap(
-        np.angle([response(hertz, cosines, one, array.sphere_m, _NEARNESS).T for one in radii_m])
+        np.angle([pressure(hertz, cosines, one, array.sphere_m, _NEARNESS).T for one in radii_m])
     )
     # In a dip of the head's shadow the phase swings, and says nothing.
     steepest = 2.5 * 2 * np.pi / SOUND_M_S * np.multiply.outer(radii_m, hertz)[..., None]
@@ -48,7 +48,7 @@ class Fit:
 
 
 class Steering:
-    def __init__(self, array: Array, heard: Heard, highest_hz: float = np.inf) -> None:
+    def __init__(self, array: RigidSphere, heard: Heard, highest_hz: float = np.inf) -> None:
         self._phase, self._slope, self._grid, self._beams, which = _tables(array)
         self._directions = array.directions.astype(np.float32)
         size = np.abs(heard.spectra)
@@ -131,11 +131,11 @@ def resolved_miss_deg(labelled: Floats, acoustic: Floats, fit: Fit) -> Floats:
     return result
 
 
-def with_best_sphere(array: Array, heard: Heard, labelled: Floats) -> Array:
+def with_best_sphere(array: RigidSphere, heard: Heard, labelled: Floats) -> RigidSphere:
     """A head's radius is only ever a guess, and one that is too large bends every direction."""
     some = slice(None, None, len(heard) // 200 + 1)
 
-    def misfit(guess: Array) -> float:
+    def misfit(guess: RigidSphere) -> float:
         steering = Steering(guess, heard[some])
         return float(steering.trust @ (1 - steering.locate(labelled[some])[1].score)) * (
             0.97 if guess == array else 1

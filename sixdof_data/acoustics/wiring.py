@@ -9,12 +9,12 @@ from scipy.optimize import linear_sum_assignment
 from sixdof_data.acoustics.direct_sound import Heard
 from sixdof_data.acoustics.steering import Steering
 from sixdof_data.core.arrays import Floats, Ints, Mask
-from sixdof_data.rig.sphere import Array
+from sixdof_data.rig.sphere import RigidSphere
 from sixdof_schemas.findings import Fault
 
 
 def repair_channels(
-    array: Array, heard: Heard, labelled: Floats, dead: Sequence[int]
+    array: RigidSphere, heard: Heard, labelled: Floats, dead: Sequence[int]
 ) -> tuple[Heard, list[Fault]]:
     """The windows with each channel where it belongs, and what was wrong."""
     alive = ~np.isin(np.arange(len(array.offsets_m)), dead)

@@ -4,18 +4,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import soxr
 
 from sixdof_data.build.records import TakeRecord
+from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.sound import to_full_scale
 from sixdof_data.core.wav import AudioFile
 from sixdof_data.dataset.identity import first_sample
-from sixdof_data.dataset.reading import Place, open_shard, stored_blocks
+from sixdof_data.dataset.reading import Place, open_shard, read_audio, stored_blocks
 from sixdof_data.dataset.shards import checksum
 
 # By the type that the shard holds, at full scale 1: what rounding and dither change when an editor saves a
 # file again at the same depth, or a float file at 24 bit.
 _TOLERANCE = {"int16": 2 / 2**15, "int32": 4 / 2**23, "float32": 4 / 2**23}
+
+# An excerpt of a built take is looked for this far from its place in an edited file. Unrelated sound of
+# this length correlates far less, and a copy that was resampled or filtered a little, more.
+_EXCERPT_S = 0.25
+_MAX_TRIM_S = 30.0
+_MIN_CORRELATION = 0.8
+_SILENT_SHARE = 1e-9  # of the energy, below which a stretch holds only rounding errors
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,3 +62,39 @@ def _holds(audio: AudioFile, start: int, dataset: Path, place: Place) -> bool:
     except SixdofError:
         return False
     return True
+
+
+def shares_sound(comparison: Comparison) -> bool:
+    """Whether an excerpt of the built take is in the file at all: earlier, later, or in another channel.
+
+    The method is normalised cross-correlation of its first and last channel with each of the file's.
+    """
+    audio = comparison.audio
+    row = comparison.record.recordings[0]
+    place = comparison.record.places[0]
+    samples = min(round(_EXCERPT_S * place.sample_rate), place.samples // 2)
+    middle_s = row.start_s + row.duration_s / 2
+    start = max(round((middle_s - _MAX_TRIM_S) * audio.sample_rate), 0)
+    stop = min(round((middle_s + _MAX_TRIM_S) * audio.sample_rate), audio.samples)
+    try:
+        with open_shard(comparison.dataset, place) as file:
+            excerpts = read_audio(file, place, [0, place.channels - 1], place.samples // 2, samples)
+        channels = audio.read(min(start, stop), stop)
+    except SixdofError:
+        return False
+    excerpts = soxr.resample(excerpts.T, place.sample_rate, audio.sample_rate).T
+    return any(_best_correlation(excerpts, to_full_scale(channel)) > _MIN_CORRELATION for channel in channels)
+
+
+def _best_correlation(excerpts: Floats, sound: Floats) -> float:
+    """Of (excerpts, length) with any stretch of (samples,), whatever its sign."""
+    length = excerpts.shape[1]
+    if len(sound) <= length:
+        return 0.0
+    size = 1 << len(sound).bit_length()
+    cross_spectra = np.fft.rfft(sound, size) * np.fft.rfft(excerpts, size).conj()
+    products = np.fft.irfft(cross_spectra, size)[:, : len(sound) - length]
+    running_energy = np.cumsum(sound.astype(float) ** 2)
+    energy = running_energy[length:] - running_energy[:-length] + _SILENT_SHARE * running_energy[-1]
+    scale = np.sqrt(np.outer(np.sum(excerpts**2, axis=1), energy))
+    return float(np.max(np.abs(products) / np.maximum(scale, np.finfo(float).tiny)))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
@@ -14,6 +15,7 @@ from sixdof_data.core.atomic import new_folder_in
 from sixdof_data.core.errors import SixdofError, describe_os_error
 from sixdof_data.core.wav import open_audio
 from sixdof_schemas.built import ExcludedRow
+from sixdof_schemas.cuts import CutCause
 
 _LOG_DIGEST_BYTES = 1 << 16  # some seconds of readings, whose noise no other log repeats
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -21,6 +23,14 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 class UntrustedLabelsError(SixdofError):
     """The take was read, and its labels cannot be trusted. Those of an earlier build cannot be either."""
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """What a take's settings say of it."""
+
+    facts: dict[str, Any]  # by the index's columns
+    rejected: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +44,7 @@ class InputTake:
     classes: Sequence[str] | None  # where they are known before it is built
     build: Callable[[TakeRecord, Path], TakeRecord]  # fills a blank record, and writes its files in a folder
     root: Path  # the folder that its clips' paths start from; messages in the dataset leave out what is above
+    statement: Callable[[], Statement | None] = lambda: None  # None if its settings cannot be read
 
     @property
     def key(self) -> str:
@@ -95,16 +106,19 @@ def run_build_job(job: BuildJob) -> tuple[TakeRecord, Path]:
         return _failed(job, f"{describe_os_error(error)}; put that right and run this again."), folder
 
 
-def left_out(blank: TakeRecord, reason: str) -> TakeRecord:
+def left_out(blank: TakeRecord, cause: CutCause, detail: str = "") -> TakeRecord:
     """The record of a take that gives no recording, with one row for excluded.csv."""
     end_s = 0.0
     with suppress(SixdofError, OSError):
         end_s = open_audio(Path(blank.audio_path)).duration_s
-    row = ExcludedRow(session=blank.session, take=blank.take, start_s=0, end_s=end_s, reason=reason)
+    reason = f"{cause.words}: {detail}" if detail else cause.words
+    row = ExcludedRow(
+        session=blank.session, take=blank.take, start_s=0, end_s=end_s, reason=reason, cause=cause
+    )
     return blank.model_copy(update={"excluded": [row]})
 
 
 def _failed(job: BuildJob, error: str) -> TakeRecord:
     root = job.take.root
     portable = error.replace(str(root), root.name) if root.name else error  # the dataset may be published
-    return left_out(job.blank, f"not built: {portable}").model_copy(update={"error": error})
+    return left_out(job.blank, CutCause.NOT_BUILT, portable).model_copy(update={"error": error})

@@ -51,7 +51,8 @@ def add_totals(report: BuildReport, records: Iterable[TakeRecord]) -> None:
         if record.unverified:
             report.unverified[record.key] = record.unverified
         for row in record.excluded:
-            report.excluded_s[row.kind] = report.excluded_s.get(row.kind, 0) + row.end_s - row.start_s
+            heading = row.cause.heading
+            report.excluded_s[heading] = report.excluded_s.get(heading, 0) + row.end_s - row.start_s
     report.notes += _note_reshaped_headbands(records)
     if report.built:
         report.notes += _note_copies(records)

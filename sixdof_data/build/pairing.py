@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sixdof_data.build.comparison import Comparison, holds_built_sound
+from sixdof_data.build.comparison import Comparison, holds_built_sound, shares_sound
 from sixdof_data.build.inputs import InputTake
 from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.core.errors import SixdofError
@@ -102,9 +102,13 @@ def _pair_by_sound(
 ) -> None:
     """Fingerprints propose pairs, and a comparison of every sample confirms them."""
     sounds = {take: sound for take in changed if (sound := _read_sound(take.audio))}
-    built = _claimable(unpaired.records.values(), takes)
+    claimable_ids = _claimable_ids(unpaired.records.values(), takes)
+    built = SoundIndex[TakeRecord]()
+    for record in unpaired.records.values():
+        if record.fingerprint and record.id in claimable_ids:
+            built.add(record.fingerprint, record)
     candidates = {take: _candidates(take, sound, built, unpaired) for take, sound in sounds.items()}
-    differing: list[tuple[InputTake, TakeRecord]] = []
+    differing = set()  # pairs of a take and an id whose fingerprints agree, but not their samples
     while proposed := _propose(candidates, unpaired):
         confirmed = _confirm(dataset, proposed, sounds, workers)
         for take, record in proposed.items():
@@ -112,18 +116,36 @@ def _pair_by_sound(
                 pairing.replaceable[take] = unpaired.remove(record)
                 del candidates[take]
             else:
-                differing.append((take, record))
+                differing.add((take, record.id))
                 candidates[take].remove(record)
-    for take, record in differing:
-        is_open = take in candidates and take not in pairing.altered
-        if is_open and record.fingerprint and record in unpaired.lookalikes(take):
-            pairing.altered[take] = unpaired.remove(record)
+    for take in candidates:
+        if original := _find_altered(dataset, take, sounds[take], differing, unpaired, claimable_ids):
+            pairing.altered[take] = unpaired.remove(original)
     for take in changed:
         if take not in sounds and (lookalikes := unpaired.lookalikes(take)):
             pairing.without_audio[take] = unpaired.remove(lookalikes[0])
 
 
-def _claimable(records: Iterable[TakeRecord], takes: Sequence[InputTake]) -> SoundIndex[TakeRecord]:
+def _find_altered(
+    dataset: Path,
+    take: InputTake,
+    sound: _Sound,
+    differing: set[tuple[InputTake, str]],
+    unpaired: _Unpaired,
+    claimable_ids: set[str],
+) -> TakeRecord | None:
+    """The built take with this one's name or log, of which its audio is an edited version."""
+    for record in unpaired.lookalikes(take):
+        if record.fingerprint and (take, record.id) in differing:
+            return record
+        # A trimmed start or other channels change the fingerprint too, so search the sound itself.
+        has_same_log = record.id in claimable_ids and record.log_digest in (take.log_digest, "")
+        if has_same_log and shares_sound(Comparison(sound.audio, dataset, record)):
+            return record
+    return None
+
+
+def _claimable_ids(records: Iterable[TakeRecord], takes: Sequence[InputTake]) -> set[str]:
     """The built takes that an input may be.
 
     One that still lies in a session beside those offered is not: an input with its sound is a copy, just as
@@ -131,13 +153,13 @@ def _claimable(records: Iterable[TakeRecord], takes: Sequence[InputTake]) -> Sou
     """
     offered = {take.audio for take in takes}
     raw_folders = {_raw_folder(audio) for audio in offered}
-    index = SoundIndex[TakeRecord]()
+    ids = set()
     for record in records:
         audio = Path(record.audio_path)
         is_beside = _raw_folder(audio) in raw_folders and audio not in offered
-        if record.fingerprint and not (is_beside and _is_in_place(record)):
-            index.add(record.fingerprint, record)
-    return index
+        if not (is_beside and _is_in_place(record)):
+            ids.add(record.id)
+    return ids
 
 
 def _candidates(

@@ -6,13 +6,17 @@ One rule shapes it: a built take leaves only if an input holds all of its sound,
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from sixdof_data.build.inputs import BuildJob, InputTake, run_build_job
 from sixdof_data.build.outcome import BuildError, BuildReport, add_totals
 from sixdof_data.build.pairing import Pairing, pair_takes
 from sixdof_data.build.records import TakeRecord
+from sixdof_data.build.restating import restate_take
 from sixdof_data.build.store import Store, require_ours_or_unused
 from sixdof_data.core.errors import SixdofError, resumable
 from sixdof_data.core.lock import writing
@@ -84,6 +88,7 @@ class Update:
         self._finished: dict[str, InputTake] = {}  # by id: waiting in the store to be published
         self._dropped: dict[str, TakeRecord] = {}  # by id: leaving with nothing in their place
         self._kept: dict[str, tuple[TakeRecord, str]] = {}  # by id: staying as they were built, and why
+        self._restated: dict[InputTake, str] = {}  # kept too, but under new names; and why
 
     def run(self, progress: Progress | None) -> None:
         takes = self._settle_unbuildable()
@@ -121,6 +126,7 @@ class Update:
                 self._earlier[take] = record  # building it will fail, and say why
             else:
                 self._keep_unless_pruning(record, _AUDIO_GONE)
+                self._follow_statement(take, record)
                 settled.add(take)
         for take, record in pairing.altered.items():
             if self._prune:
@@ -128,7 +134,44 @@ class Update:
             else:
                 self._fail(take, record, _describe_altered(take, record))
                 settled.add(take)
-        return [take for take in self._takes if take not in settled]
+        self._follow_pseudonyms()
+        return [take for take in self._takes if take not in settled] + list(self._restated)
+
+    def _follow_statement(self, take: InputTake, record: TakeRecord) -> None:
+        """A take whose audio is gone still takes its names and its condition from the files that remain."""
+        statement = take.statement()
+        if self._prune or not statement:
+            return
+        stated = vars(record.recordings[0])
+        if statement.rejected:
+            self._report.failed[take.key] = (
+                f"{take.root / take.take} is rejected, but its audio is gone, so the dataset has its only "
+                "sound and still serves it. Restore the audio, or give --prune to remove the take for good."
+            )
+        elif record.key != take.key or any(stated[name] != fact for name, fact in statement.facts.items()):
+            self._restate(take, record, statement.facts)
+
+    def _follow_pseudonyms(self) -> None:
+        """A take whose folder is gone gets the new name of its session's subject, and of that session."""
+        gone = [record for record in self.pairing.gone if record.id in self._kept]
+        wanted = {_sitting(record) for record in gone}
+        successors = {
+            _sitting(record): take
+            for take, record in self.pairing.replaceable.items()
+            if record.recordings and _sitting(record) in wanted
+        }
+        for record in gone:
+            sibling = successors.get(_sitting(record))
+            statement = sibling.statement() if sibling else None
+            if sibling and statement and statement.facts["subject"] != record.recordings[0].subject:
+                audio = sibling.audio.parents[1] / record.take / sibling.audio.name
+                take = replace(sibling, take=record.take, audio=audio, files=[])
+                self._restate(take, record, {"subject": statement.facts["subject"]})
+
+    def _restate(self, take: InputTake, record: TakeRecord, changes: dict[str, Any]) -> None:
+        restated = replace(take, build=partial(restate_take, self._store.folder, record, changes))
+        self._earlier[restated] = record
+        self._restated[restated] = self._kept.pop(record.id)[1]
 
     def _keep_unless_pruning(self, record: TakeRecord, reason: str) -> None:
         if self._prune:
@@ -142,8 +185,9 @@ class Update:
             self._kept[earlier.id] = earlier, _NOT_REBUILT
 
     def _require_same_rate(self) -> None:
-        staying = chain(self.pairing.elsewhere, (record for record, _ in self._kept.values()))
-        for record in staying:
+        kept = (record for record, _ in self._kept.values())
+        restated = (self._earlier[take] for take in self._restated)
+        for record in chain(self.pairing.elsewhere, kept, restated):
             if record.recordings and record.fps != self._fps:
                 raise SixdofError(self._describe_other_rate(record))
 
@@ -158,13 +202,16 @@ class Update:
         changed = []
         for take in takes:
             earlier = self._earlier.get(take)
-            if earlier and take.is_built_as(earlier, self._fps) and self._store.files_intact(earlier.id):
+            if earlier and take not in self._restated and self._is_current(take, earlier):
                 self._store.note_place(earlier.id, str(take.audio))
                 if earlier.recordings:
                     self._report.unchanged.append(take.key)
             else:
                 changed.append(take)
         return changed
+
+    def _is_current(self, take: InputTake, earlier: TakeRecord) -> bool:
+        return take.is_built_as(earlier, self._fps) and self._store.files_intact(earlier.id)
 
     def _name(self, takes: Sequence[InputTake]) -> list[BuildJob]:
         """Give each take an id. One that kept its name keeps its id."""
@@ -180,7 +227,12 @@ class Update:
         return jobs
 
     def _job(self, take: InputTake, take_id: str) -> BuildJob:
-        return BuildJob(take, take.blank_record(take_id, self._fps), self._store.work)
+        blank = take.blank_record(take_id, self._fps)
+        if earlier := self._earlier.get(take):
+            blank.first_fingerprint = earlier.first_fingerprint
+            if take in self.pairing.altered:
+                blank.first_fingerprint = earlier.first_fingerprint or earlier.fingerprint
+        return BuildJob(take, blank, self._store.work)
 
     def _reuse_finished(self, jobs: Sequence[BuildJob]) -> list[BuildJob]:
         """Take over what an interrupted build had finished. Gives the jobs that are still to do."""
@@ -287,15 +339,18 @@ class Update:
         if not gone:
             return
         unchanged = [record for record in self._staying() if record.id not in self._kept]
-        rebuildable = {_content(record) for record in chain(unchanged, self._store.ready.values())}
+        rebuildable = {_content(one) for one in chain(unchanged, self._store.ready.values()) if one.inputs}
         for record in gone:
             if record.fingerprint and record.recordings[0].checksums and _content(record) in rebuildable:
                 self._dropped[record.id] = record
                 del self._kept[record.id]
 
     def _publish(self) -> None:
-        ready = self._store.ready.values()
-        self._report.built += [record.key for record in ready if record.recordings]
+        for record in self._store.ready.values():
+            if reason := self._restated.get(self._finished[record.id]):
+                self._kept[record.id] = record, reason
+            elif record.recordings:
+                self._report.built.append(record.key)
         self._report.dropped += [record.key for record in self._dropped.values() if record.recordings]
         self._store.publish(self._fps, self._leaving_ids())
         self._finished.clear()
@@ -314,6 +369,10 @@ def _free_id(take: InputTake, taken: set[str]) -> str:
 def _display_name(record: TakeRecord) -> str:
     is_numbered = record.id != take_stem(record.session, record.take)
     return f"{record.key} ({record.id})" if is_numbered else record.key
+
+
+def _sitting(record: TakeRecord) -> tuple[str, str]:
+    return record.session, record.recordings[0].subject
 
 
 def _size_bytes(take: InputTake) -> int:
@@ -337,7 +396,7 @@ def _content(record: TakeRecord) -> tuple[tuple[float, str], ...]:
 def _describe_altered(take: InputTake, record: TakeRecord) -> str:
     return (
         f"{take.audio} sounds like the take that was built as {record.key}, but is shorter, or has another "
-        "gain, rate, depth or order of channels, so the built sound could not be had from it again. "
+        "gain, rate, depth or set of channels, so the built sound could not be had from it again. "
         "Restore the file, or give --prune to build it in that take's place."
     )
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from sixdof_data.build.inputs import InputTake
 from sixdof_data.build.outcome import BuildReport
 from sixdof_data.build.planner import Update, building, classes_agree
-from sixdof_data.build.raw_takes import build_raw_take, refuse_take, skip_take
+from sixdof_data.build.raw_takes import build_raw_take, read_statement, refuse_take, skip_take
 from sixdof_data.build.records import TakeRecord
 from sixdof_data.core.cluster import Cluster, shared_path
 from sixdof_data.core.errors import SixdofError, describe_os_error
@@ -69,7 +69,7 @@ def _offer_takes(
             report.notes.append(f"{name} is a rehearsal, so it is left out beside real sessions")
         else:
             build = partial(build_raw_take, session, verify)
-            settings += f"{session.settings!r} {session.calibration!r}"
+            settings += session.settings.model_dump_json() + session.calibration.model_dump_json()
         take_folders = find_takes(folder)
         if not take_folders:
             report.notes.append(f"{name}: the session has no takes")
@@ -90,6 +90,7 @@ def _offer_takes(
                 classes=classes,
                 build=build,
                 root=folder,
+                statement=partial(read_statement, session, take_folder),
             )
 
 

@@ -1,18 +1,21 @@
 """Building one raw take. This is the work that runs in parallel."""
 
 from pathlib import Path
+from typing import Any
 
 from sixdof_data.acoustics.diagnosis import Diagnosis, spot_check
 from sixdof_data.build.clip_rows import clip_rows
-from sixdof_data.build.inputs import UntrustedLabelsError, left_out
+from sixdof_data.build.inputs import Statement, UntrustedLabelsError, left_out
 from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.build.take_outputs import Content, write_take
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.toml_files import read_toml
 from sixdof_data.core.wav import open_audio
-from sixdof_data.labels.labelling import MIN_ISLAND_S, LabelledTake, label_take
+from sixdof_data.labels.cutting import MIN_ISLAND_S
+from sixdof_data.labels.labelling import LabelledTake, label_take
 from sixdof_data.takes.folders import RawSession, RawTake, find_file, read_take
 from sixdof_schemas import raw
+from sixdof_schemas.cuts import CutCause
 
 
 def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, work: Path) -> TakeRecord:
@@ -20,22 +23,21 @@ def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, wor
     folder = raw_session.folder / blank.take
     settings = read_toml(raw.Take, find_file(folder, raw.TAKE_FILE))
     if settings.rejected:
-        return left_out(blank, "rejected in take.toml")
+        return left_out(blank, CutCause.REJECTED)
     if not settings.complete and open_audio(find_file(folder, raw.AUDIO_FILE)).duration_s < MIN_ISLAND_S:
-        return left_out(blank, "stopped as it began")
+        return left_out(blank, CutCause.STOPPED_AT_ONCE)
     take = read_take(raw_session, folder)
     session = raw_session.settings
+    rig = raw_session.rig
     labelled = label_take(take, blank.fps, work)
     sound = _verify(take, labelled, work) if verify else Diagnosis("--no-verify was given")
     head = labelled.head
-    facts = settings.model_dump(include={"subset", "snr_db", "t60_s", "measured_snr_db"}) | {
-        "subject": session.subject,
-        "planned_split": settings.split,
+    facts = _stated_facts(session, settings) | {
         "verified": not sound.unverified,
         "sound_error_deg": sound.error_deg and round(sound.error_deg, 2),
         "classes": session.classes,
-        "loudspeakers": list(session.rig.loudspeakers),
-        "microphones_m": session.rig.microphones,
+        "loudspeakers": rig.source_names,
+        "microphones_m": None if rig.microphones_head_m is None else rig.microphones_head_m.tolist(),
         "head_radius_m": session.rig.head_radius_m,
         "room_centre_m": tuple(labelled.room_centre_m),
         "simulated": session.simulated,
@@ -47,7 +49,7 @@ def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, wor
     record = write_take(blank, content, work)
     record.notes, record.sides_m = labelled.notes, head.headband.sides_m.tolist()
     if not record.recordings:
-        reasons = "; ".join(dict.fromkeys(why for _, _, why in labelled.cuts))
+        reasons = "; ".join(dict.fromkeys(cut.reason for cut in labelled.cuts))
         record.error = f"{folder}: no part can be trusted ({reasons}); repeat the take, or reject it."
         record.untrusted = True
         return record
@@ -55,6 +57,21 @@ def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, wor
     record.clip_paths = sorted({use.clip for use in labelled.clips})
     record.clip_inputs = signature(raw_session.folder / clip for clip in record.clip_paths)
     return record
+
+
+def read_statement(session: RawSession | None, folder: Path) -> Statement | None:
+    if session is None:
+        return None
+    try:
+        settings = read_toml(raw.Take, find_file(folder, raw.TAKE_FILE))
+    except (SixdofError, OSError):
+        return Statement({"subject": session.settings.subject}, rejected=False)
+    return Statement(_stated_facts(session.settings, settings), settings.rejected)
+
+
+def _stated_facts(session: raw.Session, settings: raw.Take) -> dict[str, Any]:
+    condition = settings.model_dump(include={"subset", "snr_db", "t60_s", "measured_snr_db"})
+    return condition | {"subject": session.subject, "planned_split": settings.split}
 
 
 def _verify(take: RawTake, labelled: LabelledTake, work: Path) -> Diagnosis:

@@ -25,6 +25,9 @@ class TakeRecord(BaseModel):
     audio_path: str = ""  # where its raw audio was last seen
     audio_signature: str = ""
     fingerprint: str | None = None  # of its sound
+    first_fingerprint: str | None = (
+        None  # if its audio was altered since: the index, splits and runs keep this
+    )
     log_digest: str = ""  # of its tracker log, which still names it when the audio is gone
     inputs: str = ""  # a signature of the settings and the take's files
     clip_paths: list[str] = []

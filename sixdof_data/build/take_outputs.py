@@ -19,6 +19,7 @@ from sixdof_data.core.wav import AudioFile, to_sample
 from sixdof_data.dataset.reading import digest_of, text_digest
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.label_array import Labels, stored_label_type
+from sixdof_data.takes.cuts import Cut
 from sixdof_schemas import built
 
 MAX_RECORDING_S = 60
@@ -36,7 +37,7 @@ class Content:
     series: dict[str, Floats]  # pose, motion and imu
     labels: Callable[[int, int], tuple[Labels, Labels]]  # of a span: head-relative and room-centred
     kept: Mask
-    cuts: Sequence[tuple[int, int, str]] = ()
+    cuts: Sequence[Cut] = ()
     heard: Floats = field(default_factory=lambda: np.empty((0, 4)))
 
 
@@ -44,12 +45,20 @@ def write_take(blank: TakeRecord, content: Content, work: Path) -> TakeRecord:
     """Files go under `work`, with the paths that they will have in the dataset."""
     record, fps, audio = blank.model_copy(deep=True), blank.fps, content.audio
     record.excluded = [
-        built.ExcludedRow(session=blank.session, take=blank.take, start_s=a / fps, end_s=b / fps, reason=why)
-        for a, b, why in content.cuts
+        built.ExcludedRow(
+            session=blank.session,
+            take=blank.take,
+            start_s=cut.start_s,
+            end_s=cut.end_s,
+            reason=cut.reason,
+            cause=cut.cause,
+        )
+        for cut in content.cuts
     ]
     if not (spans := list(_spans(content.kept, fps))):
         return record
-    record.fingerprint = fingerprint_audio(audio)
+    if record.fingerprint is None:
+        record.fingerprint = fingerprint_audio(audio)
     bytes_a_frame = audio.sample_rate / fps * audio.channels * np.dtype(audio.dtype).itemsize
     groups: list[list[Span]] = [[]]
     for first, stop in spans:
@@ -140,7 +149,7 @@ def _write_group(
             polyphony=np.bincount(recording.arrays["labels"]["frame"]).max(initial=0),
             shard_bytes=shard_bytes,
             shard_xxh128=digest,
-            fingerprint=blank.fingerprint,
+            fingerprint=blank.first_fingerprint or blank.fingerprint,
             checksums="".join(one[: built.CHECKSUM_DIGITS] for one in [*parts[at], *channels[at]]),
             **{f"{name}_offset": offset for name, offset in offsets[at].items()},
         )

@@ -32,7 +32,6 @@ from sixdof_data.core.paths import PathLike
 from sixdof_data.core.toml_files import write_toml
 from sixdof_data.labels.labelling import label_take
 from sixdof_data.rig.distortion import fit_distortion
-from sixdof_data.rig.sphere import Array
 from sixdof_data.takes.folders import RawSession, find_file, find_takes, read_session, read_take
 from sixdof_schemas import raw
 
@@ -166,7 +165,7 @@ def _fit(
     take = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     heard, acoustic = Heard.join(parts), np.concatenate([one.acoustic for one in diagnoses])
     heard = replace(heard, event=heard.event * len(parts) + take)
-    array, before = Array.of(session.settings.rig), session.calibration
+    array, before = session.rig.array, session.calibration
     array = with_best_sphere(array, heard, acoustic)
     found = fit_correction(
         array, heard, acoustic, np.unique(heard.track * len(parts) + take, return_inverse=True)[1]

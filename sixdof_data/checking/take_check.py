@@ -14,7 +14,9 @@ from sixdof_data.core.errors import SixdofError, describe_os_error
 from sixdof_data.core.toml_files import read_toml
 from sixdof_data.core.wav import AudioFile
 from sixdof_data.labels.labelling import LabelledTake, label_take
+from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake, find_file, read_session, read_take
+from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.findings import Fault, Verdict
 from sixdof_schemas.raw import TAKE_FILE, Take
 
@@ -114,15 +116,15 @@ def _scan(audio: AudioFile) -> Levels:
 
 
 def _gaps(labelled: LabelledTake) -> Iterator[Fault]:
-    by_reason: dict[str, list[tuple[int, int]]] = {}
-    for first, stop, reason in labelled.cuts:
-        by_reason.setdefault(reason.split(" (")[0], []).append((first, stop))
-    for reason, spans in by_reason.items():
-        if not reason.startswith("too short") or len(by_reason) == 1:
+    alike: dict[tuple[CutCause, str], list[Cut]] = {}
+    for cut in labelled.cuts:
+        alike.setdefault((cut.cause, cut.subject), []).append(cut)
+    for (cause, subject), cuts in alike.items():
+        if cause is not CutCause.TOO_SHORT or len(alike) == 1:
+            total_s = sum(cut.end_s - cut.start_s for cut in cuts)
             yield Fault(
-                kind="lost_audio" if "audio" in reason or "clock" in reason else "tracking_gap",
-                cause=f"{reason}: {np.ptp(spans, axis=1).sum() / FPS:.2f} s are cut, "
-                f"from {spans[0][0] / FPS:.2f} s",
+                kind="lost_audio" if cause.is_of_the_audio else "tracking_gap",
+                cause=f"{cause.words.format(subject)}: {total_s:.2f} s are cut, from {cuts[0].start_s:.2f} s",
                 remedy=f"{_REPEAT}, or keep the rest of it",
             )
 
@@ -132,6 +134,6 @@ def _snr_db(take: RawTake, labelled: LabelledTake, power: Floats, late_s: float)
     power = np.roll(power, -round(late_s * blocks_a_second))
     frame = ((np.arange(len(power)) + 0.5) / blocks_a_second * FPS).astype(int)
     spans_s = np.array([(event.onset_s, event.offset_s) for event in take.events]).reshape(-1, 2)
-    starts, stops = ((spans_s + take.session.calibration.playback_latency_s) * blocks_a_second).astype(int).T
+    starts, stops = ((spans_s + take.session.rig.playback_latency_s) * blocks_a_second).astype(int).T
     audible = np.isin(frame, labelled.active[:, 0])
     return measure_snr_db(power, audible, fill(starts, stops, len(power)), take.settings.t60_s)

@@ -50,7 +50,7 @@ _PAPER_MINUTES = 1206
 @workers_option
 @scheduler_option
 def simulate(raw: Path, minutes: float | None, preset: str | None, dry_run: bool, **options: Any) -> None:
-    """Write simulated raw sessions. A rerun finishes what is missing.
+    """Write simulated raw simulation. A rerun finishes what is missing.
 
     \b
     sixdof simulate raw/ --minutes 10 --seed 0
@@ -59,7 +59,7 @@ def simulate(raw: Path, minutes: float | None, preset: str | None, dry_run: bool
     """
     from sixdof_data.simulation import simulate as simulation
 
-    def announce(report: sessions.SimulationReport) -> None:
+    def announce(report: simulation.SimulationReport) -> None:
         kept = f" ({report.kept} finished already)" if report.kept else ""
         size = f"{report.needed_bytes / 1e9:.2f} GB"
         click.echo(

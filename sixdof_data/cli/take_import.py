@@ -134,7 +134,7 @@ def import_take(audio: Path, take: Path, loudspeaker: dict[str, str] | None, **o
     needs them.
 
     \b
-    sixdof import take mics.wav raw/s04/take-001 --trackers motive.csv --units cm \\
+    sixdof import take mics.wav raw/s04/take-001 --trackers motive.csv \\
         --head Hat --head-front 0,0,1 --loudspeaker A=Stand --events labels.txt \\
         --offset 1.25 --subset 6DoF --snr 20 --t60 0.3
     """

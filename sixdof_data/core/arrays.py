@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
+Spectra = NDArray[np.complexfloating[Any, Any]]
 Mask = NDArray[np.bool_]
 
 

@@ -1,4 +1,4 @@
-"""Rigid transforms over whole arrays, and the axes conventions.
+"""Rigid transforms over whole arrays.
 
 Quaternions are xyzw. `T_a_b` maps coordinates in b into a. SciPy converts other rotation forms;
 products are plain array arithmetic, which is several times as fast and lets NaN mean "unknown".
@@ -8,21 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sixdof_data.core.arrays import Floats, norm
 
-if TYPE_CHECKING:  # scoring uses this module, and need not wait for pydantic
-    from sixdof_schemas.raw import AxesName, Rig
-
-# Each row is front, left or up in the named axes.
-BUILT_FROM_RAW: dict[AxesName, Floats] = {
-    "openvr": np.array([[0.0, 0, -1], [-1, 0, 0], [0, 1, 0]]),
-    "z-up": np.eye(3),
-    "unity": np.array([[0.0, 0, 1], [-1, 0, 0], [0, 1, 0]]),
-}
 LENGTHS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 SOUND_M_S = 343.0
 NOMINAL_CORNERS_M = np.array([[0, 0, 0.08], [0, 0.11, -0.04], [0, -0.11, -0.04]])  # top, left, right
@@ -125,18 +116,6 @@ def change_axes(pose: Floats, new_from_old: Floats) -> Floats:
     mirror = round(np.linalg.det(new_from_old))  # a rotation's axis is an axial vector
     changed: Floats = pose[..., [*columns, *(columns + 3), 6]] * [*signs, *(mirror * signs), 1]
     return changed
-
-
-def built_vector(raw_m: Sequence[float], axes: AxesName) -> Floats:
-    """A position or offset from session.toml, in x front, y left, z up."""
-    vector: Floats = BUILT_FROM_RAW[axes] @ np.asarray(raw_m, float) + 0.0
-    return vector
-
-
-def stated_head(rig: Rig) -> Transform:
-    """T_body_head as session.toml states it; the body is the triangle, or the one tracker."""
-    offset_m = built_vector(rig.head.offset, rig.axes if rig.head.tracker else "z-up")
-    return Transform.from_euler(offset_m, rig.head.rotation_deg)
 
 
 def triangle_posture(top_m: Floats, left_m: Floats, right_m: Floats) -> Transform:

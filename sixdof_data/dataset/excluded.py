@@ -19,7 +19,7 @@ def write_excluded(folder: Path, rows: Iterable[ExcludedRow]) -> None:
     lines: list[Sequence[object]] = [column_names(ExcludedRow)]
     for row in rows:
         names = (re.sub(r"^(?='*[-=+@\t\r])", "'", name) for name in (row.session, row.take))
-        lines.append([*names, round(row.start_s, 6), round(row.end_s, 6), row.reason])
+        lines.append([*names, round(row.start_s, 6), round(row.end_s, 6), row.reason, row.cause])
     write_bytes(folder / EXCLUDED_FILE, csv_bytes(lines))
 
 

@@ -129,7 +129,7 @@ def read_audio(
     audio[:, present:] = 0
     stored, scale = np.empty(present, place.audio_type), 1 / FULL_SCALE[place.audio_type]
     for row, channel in zip(audio[:, :present], channels, strict=True):
-        values = _read_channel(file, place, channel, start, row if place.audio_type == "float32" else stored)
+        values = read_stored(file, place, channel, start, row if place.audio_type == "float32" else stored)
         if present == place.samples:
             place.verify(file.name, channel, digest_of(values))
         if values is stored:
@@ -144,13 +144,13 @@ def stored_blocks(file: io.FileIO, place: Place, channels: Sequence[int]) -> Ite
     for start in range(0, place.samples, step):
         block = np.empty((len(channels), min(step, place.samples - start)), place.audio_type)
         for row, channel, digest in zip(block, channels, digests, strict=True):
-            digest.update(_read_channel(file, place, channel, start, row).data)
+            digest.update(read_stored(file, place, channel, start, row).data)
         yield block
     for channel, digest in zip(channels, digests, strict=True):
         place.verify(file.name, channel, digest.hexdigest())
 
 
-def _read_channel(file: io.FileIO, place: Place, channel: int, start: int, out: NDArray[Any]) -> NDArray[Any]:
+def read_stored(file: io.FileIO, place: Place, channel: int, start: int, out: NDArray[Any]) -> NDArray[Any]:
     return read_into(file, place.audio_offset + (channel * place.samples + start) * out.itemsize, out)
 
 

@@ -25,7 +25,7 @@ from sixdof_data.features.kinds import default_channels
 from sixdof_data.labels.class_order import CLASSES_FILE
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.label_array import LABEL_TYPE, Labels, active_frames, in_order, make_labels, sources_m
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.resampling import pose_at
 
 RATE, FPS = 24_000, 10

@@ -14,9 +14,10 @@ import numpy as np
 
 from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import BUILT_FROM_RAW, LENGTHS_M, direction, triangle_posture
+from sixdof_data.core.geometry import LENGTHS_M, direction, triangle_posture
 from sixdof_data.exchange.published_trackers import Sample, position_columns, position_unit_m, tracker_clock
 from sixdof_data.labels.label_array import Labels
+from sixdof_data.rig.axes import AXES
 from sixdof_schemas.raw import AxesName
 
 SIGNS = {"left": 1, "right": -1}  # the side that a positive azimuth is on
@@ -107,7 +108,7 @@ def establish(
     corners = np.concatenate([sample.trackers[..., list(columns)] for sample in samples], axis=1)
     unit_m = position_unit_m(corners)
     clock = tracker_clock(samples, tracker_rate_hz)
-    axes = [BUILT_FROM_RAW[tracker_axes]] if tracker_axes else _possible_axes(corners)
+    axes = [AXES[tracker_axes].built_from_raw] if tracker_axes else _possible_axes(corners)
     candidates: dict[str, list[Any]] = {
         "--fps": [fps] if fps else _possible_label_rates(samples),
         "--distance-unit": [distance_unit] if distance_unit else list(LENGTHS_M),

@@ -22,14 +22,15 @@ from sixdof_data.exchange.importing import Imported, checked, class_names, impor
 from sixdof_data.exchange.published_conventions import SIGNS, Conventions, establish
 from sixdof_data.exchange.published_trackers import Sample, read_tracker
 from sixdof_data.labels.class_order import read_class_names
+from sixdof_data.labels.cutting import cut_out, cuts_of
 from sixdof_data.labels.dcase import read_dcase
 from sixdof_data.labels.label_array import Labels, labels_between, make_labels, sources_m
-from sixdof_data.labels.labelling import cut_out
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.headband import Headband
 from sixdof_data.tracking.motion import estimate_motion
 from sixdof_data.tracking.resampling import smooth
 from sixdof_schemas.columns import Column
+from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.raw import SPLITS, AxesName
 
 _SAMPLES = 24
@@ -183,7 +184,9 @@ def _read(files: _Files, conventions: Conventions, facts: dict[str, Any]) -> Con
     centre_s = (np.arange(frames) + 0.5) / fps
     pose = smooth(head, centre_s)
     motion = estimate_motion([head], Headband.one_body(), IDENTITY, centre_s, centre_s + 0.5 / fps)
-    kept, cuts = cut_out({"head tracking lost": np.isnan(pose[:, 0] + motion.velocity[:, 0])}, frames, fps)
+    kept, cuts = cut_out(
+        cuts_of({CutCause.TRACKING_LOST: np.isnan(pose[:, 0] + motion.velocity[:, 0])}, fps), frames, fps
+    )
 
     def converted(labels: Labels, path: Path, sign: int) -> Labels:
         labels = checked(labels, path, frames, fps, len(facts["classes"]))

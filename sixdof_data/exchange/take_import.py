@@ -98,7 +98,7 @@ def import_take(
     events_path = Path(events)
     session_path = folder.parent / raw.SESSION_FILE
     log = _open_log(Path(trackers), kind, offset_s, log_format)
-    event_rows = read_events(events_path, event_columns or {})
+    event_rows = read_events(events_path, event_columns or {}, Path(audio))
     options = SessionOptions(subject, classes, head, head_front, head_up, head_position_m, loudspeakers or {})
     try:
         settings = raw.Take(subset=subset, snr_db=snr_db, t60_s=t60_s)
@@ -126,7 +126,7 @@ def import_take(
         write_playback(event_rows, events_path, partial / raw.PLAYBACK_FILE, folder.parent, rig)
         _read_back(RawSession(folder.parent, session, raw.Calibration()), partial, events_path)
         if not session_path.exists():
-            session.write(session_path)
+            write_toml(session, session_path)
 
     if fixed_head_m is not None:
         fixed_head_m = (raw_from_log(rig.axes, log.form).T @ fixed_head_m + 0.0).tolist()

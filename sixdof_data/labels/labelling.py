@@ -1,24 +1,28 @@
 """Labelling one take: every frame's labels, and which frames can be trusted."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats, Ints, Mask, fill, runs
+from sixdof_data.core.arrays import Floats, Ints, Mask
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import built_vector, spherical
+from sixdof_data.core.geometry import spherical
 from sixdof_data.labels.activity import read_activity, sounding_s
+from sixdof_data.labels.cutting import cut_out, cuts_of
 from sixdof_data.labels.label_array import Labels, active_frames, make_labels
+from sixdof_data.rig.sources import Source
+from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake, find_file
-from sixdof_data.takes.tracker_log import open_tracker_log
+from sixdof_data.takes.tracker_log import TrackerLog, open_tracker_log
 from sixdof_data.tracking.head import HeadTrack, track_head
-from sixdof_data.tracking.loudspeakers import locate_loudspeaker
+from sixdof_data.tracking.loudspeakers import follow_loudspeaker
+from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.raw import PLAYBACK_FILE, TRACKERS_FILE
 
-MIN_ISLAND_S = 0.5
-MAX_DISTANCE_M = 100
-MAX_LABELS = 20_000_000
+MAX_DISTANCE_M = 100  # no room is larger, so more means centimetres or millimetres
+MAX_LABELS = 20_000_000  # of one take: 12 hours of 23 sounds at once
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,7 +44,7 @@ class LabelledTake:
     room_centre_m: Floats
     clips: list[ClipUse]
     kept: Mask
-    cuts: list[tuple[int, int, str]]  # first frame, stop frame, reason
+    cuts: list[Cut]  # each begins and ends between two frames
     notes: list[str]
 
     def loudspeaker_m(self, track: int, time_s: Floats) -> Floats:
@@ -54,71 +58,84 @@ class LabelledTake:
         return result
 
     def labels(self, first: int, stop: int) -> tuple[Labels, Labels]:
-        """Head-relative and room-centred labels of these frames, counted from `first`."""
+        """Head-relative and room-centred labels of these frames, counted from `first`.
+
+        A label's direction is that of its source's position in the head frame, at the frame's centre.
+        """
         rows = slice(*np.searchsorted(self.active[:, 0], [first, stop]))
-        active, source_room_m = self.active[rows], self.source_room_m[rows]
-        source_head_m = self.head.T_room_head[active[:, 0]].inverse().apply(source_room_m)
-        relative, absolute = (
-            make_labels(*(active - [first, 0, 0]).T, *spherical(source_m).T)
-            for source_m in (source_head_m, source_room_m - self.room_centre_m)
-        )
+        frame, class_index, track = self.active[rows].T
+        source_room_m = self.source_room_m[rows]
+        T_head_room = self.head.T_room_head[frame].inverse()
+        source_head_m = T_head_room.apply(source_room_m)
+        source_centre_m = source_room_m - self.room_centre_m
+        relative = make_labels(frame - first, class_index, track, *spherical(source_head_m).T)
+        absolute = make_labels(frame - first, class_index, track, *spherical(source_centre_m).T)
         return relative, absolute
 
 
+def frame_times_s(take: RawTake, fps: int) -> tuple[Floats, Floats]:
+    """The centre and the end of each whole label frame, on the tracker clock."""
+    frame = np.arange(take.audio.samples * fps // take.audio.sample_rate)
+    return take.clock.to_tracker_s((frame + 0.5) / fps), take.clock.to_tracker_s((frame + 1) / fps)
+
+
 def label_take(take: RawTake, fps: int, scratch: Path | None = None) -> LabelledTake:
-    rig = take.session.settings.rig
-    frames = take.audio.samples * fps // take.audio.sample_rate
+    """Find what sounds in each frame, where the head and each source are then, and what must be cut."""
+    rig = take.session.rig
+    centre_s, end_s = frame_times_s(take, fps)
+    frames = len(centre_s)
     if not frames:
         raise SixdofError(
             f"{take.audio.path} is shorter than one label frame; repeat the take, or reject it."
         )
     active, clips, notes = _activity(take, fps, frames)
-    centre_s, end_s = (take.clock.to_tracker_s((np.arange(frames) + part) / fps) for part in (0.5, 1))
-    doubts: dict[str, Mask] = {}
-    for doubt in take.clock.doubts:
-        span = slice(max(int(doubt.start_s * fps), 0), max(int(np.ceil(doubt.end_s * fps)), 0))
-        doubts.setdefault(doubt.reason, np.zeros(frames, bool))[span] = True
-
+    frame, _, track = active.T
     path = find_file(take.folder, TRACKERS_FILE)
-    source_room_m = np.empty((len(active), 3))
-    with open_tracker_log(
-        path,
-        [*rig.head.trackers, *rig.loudspeaker_trackers],
-        rig.axes,
-        take.session.calibration.distortion,
-        scratch,
-    ) as log:
-        head = track_head(log, take.session, centre_s, end_s)
-        doubts |= head.doubts
-        for track, name in enumerate(rig.loudspeakers):
-            rows = np.flatnonzero(active[:, 2] == track)
-            if len(rows):
-                source_room_m[rows] = locate_loudspeaker(log, rig, name, centre_s[active[rows, 0]])
-                unknown = doubts[f"loudspeaker {name} was moved, or its tracker strayed"] = np.zeros(
-                    frames, bool
-                )
-                unknown[active[rows, 0][np.isnan(source_room_m[rows, 0])]] = True
-    if np.any(np.abs(source_room_m - head.T_room_head.position_m[active[:, 0]]) > MAX_DISTANCE_M):
+    with open_tracker_log(path, [*rig.head_trackers, *rig.source_trackers], rig, scratch) as log:
+        head = track_head(log, rig, centre_s, end_s)
+        source_room_m = _locate_sources(log, rig.sources, track, centre_s[frame])
+    if np.any(np.abs(source_room_m - head.T_room_head.position_m[frame]) > MAX_DISTANCE_M):
         raise SixdofError(
             f"{path}: a loudspeaker is over {MAX_DISTANCE_M} m from the head; "
             "give positions in metres, here and in session.toml."
         )
-    kept, cuts = cut_out(doubts, frames, fps)
-    centre_m = built_vector(rig.room_centre, rig.axes)
-    return LabelledTake(fps, head, active, source_room_m, centre_m, clips, kept, cuts, [*head.notes, *notes])
+    candidates = take.clock.cuts + cuts_of(head.untrusted, fps)
+    for number, source in enumerate(rig.sources):
+        unknown = np.zeros(frames, bool)
+        unknown[frame[(track == number) & np.isnan(source_room_m[:, 0])]] = True
+        candidates += cuts_of({CutCause.LOUDSPEAKER_MOVED: unknown}, fps, source.name)
+    kept, cuts = cut_out(candidates, frames, fps)
+    return LabelledTake(
+        fps, head, active, source_room_m, rig.room_centre_m, clips, kept, cuts, [*head.notes, *notes]
+    )
+
+
+def _locate_sources(log: TrackerLog, sources: Iterable[Source], track: Ints, time_s: Floats) -> Floats:
+    """(labels, 3) positions in the room; NaN where unknown. A source that never sounds needs no tracker."""
+    source_room_m = np.empty((len(track), 3))
+    for number, source in enumerate(sources):
+        own = track == number
+        if own.any():
+            source_room_m[own] = follow_loudspeaker(log, source).position_room_m(time_s[own])
+    return source_room_m
 
 
 def _activity(take: RawTake, fps: int, frames: int) -> tuple[Ints, list[ClipUse], list[str]]:
+    """(labels, 3) sorted rows of frame, class and track; the frames in which each clip sounds; and notes."""
     session = take.session
-    classes, tracks = len(session.settings.classes), len(session.settings.rig.loudspeakers)
+    classes = len(session.settings.classes)
+    tracks = len(session.rig.sources)
     playback = find_file(take.folder, PLAYBACK_FILE)
-    keys, uses, silent, count = [np.empty(0, int)], [], set(), 0
+    keys = [np.empty(0, int)]  # each label as one number, so that overlapping events merge
+    uses = []
+    silent = set()
+    count = 0
     for event in take.events:
         try:
             clip = read_activity(session.folder / event.clip) if event.clip else None
         except SixdofError as error:
             raise SixdofError(f"{playback}, line {event.line}: {error}") from None
-        spans_s = sounding_s(event, clip, take.clock) + session.calibration.playback_latency_s
+        spans_s = sounding_s(event, clip, take.clock) + session.rig.playback_latency_s
         sounding = active_frames(spans_s, fps, frames)
         keys.append((sounding * classes + event.class_index) * tracks + event.track)
         count += len(sounding)
@@ -130,23 +147,3 @@ def _activity(take: RawTake, fps: int, frames: int) -> tuple[Ints, list[ClipUse]
                 silent.add(event.clip)
     active = np.column_stack(np.unravel_index(np.unique(np.concatenate(keys)), (frames, classes, tracks)))
     return active, uses, [f"the clip {clip} is silent, so it has no labels" for clip in sorted(silent)]
-
-
-def cut_out(doubts: dict[str, Mask], frames: int, fps: int) -> tuple[Mask, list[tuple[int, int, str]]]:
-    """The frames to keep, and the others by the first reason that applies."""
-    kept = np.ones(frames, bool)
-    cuts: list[tuple[int, int, str]] = []
-
-    def remove(reason: str, doubtful: Mask) -> None:
-        cuts.extend(
-            (int(first), int(stop), reason) for first, stop in zip(*runs(doubtful & kept), strict=True)
-        )
-        kept[doubtful] = False
-
-    for reason, doubtful in doubts.items():
-        remove(reason, doubtful)
-    if cuts:
-        starts, stops = runs(kept)
-        brief = stops - starts < MIN_ISLAND_S * fps
-        remove("too short to use, beside a cut", fill(starts[brief], stops[brief], frames))
-    return kept, sorted(cuts)

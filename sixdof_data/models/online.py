@@ -9,18 +9,21 @@ import numpy as np
 import torch
 
 from sixdof_data.core.arrays import Floats
-from sixdof_data.core.geometry import BUILT_FROM_RAW, change_axes
 from sixdof_data.core.sound import to_full_scale
 from sixdof_data.core.wav import to_sample
 from sixdof_data.features import Stream
 from sixdof_data.labels.label_array import Labels
+from sixdof_data.labels.labelling import frame_times_s
 from sixdof_data.models.decoding import Decoder
 from sixdof_data.models.network import State
 from sixdof_data.models.runs import Model
+from sixdof_data.rig.axes import AXES
 from sixdof_data.rig.distortion import undistort
+from sixdof_data.rig.readings import Readings
+from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.takes.folders import find_file, read_lone_take
-from sixdof_data.takes.tracker_log import Readings, open_tracker_log
-from sixdof_data.tracking.head import head_from_body, track_head
+from sixdof_data.takes.tracker_log import open_tracker_log
+from sixdof_data.tracking.head import track_head
 from sixdof_data.tracking.headband import Headband, learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
 from sixdof_recorder.capture import AudioCapture, TrackerCapture, wait_for
@@ -58,15 +61,13 @@ class Listener:
 def replay(model: Model, folder: Path, frames_a_block: int) -> Iterator[Frames]:
     """A raw take, with the motion that the build gives it."""
     take, fps = read_lone_take(folder), model.run.fps
-    rig, audio = take.session.settings.rig, take.audio
-    model.require_array(folder, rig.microphones, audio.channels, audio.sample_rate)
+    rig, audio = take.session.rig, take.audio
+    model.require_array(folder, rig.microphones_head_m, audio.channels, audio.sample_rate)
     if not (frames := audio.samples * fps // audio.sample_rate):
         return
-    centre_s, end_s = (take.clock.to_tracker_s((np.arange(frames) + part) / fps) for part in (0.5, 1))
-    with open_tracker_log(
-        find_file(folder, TRACKERS_FILE), rig.head.trackers, rig.axes, take.session.calibration.distortion
-    ) as log:
-        motion = track_head(log, take.session, centre_s, end_s).motion
+    centre_s, end_s = frame_times_s(take, fps)
+    with open_tracker_log(find_file(folder, TRACKERS_FILE), rig.head_trackers, rig) as log:
+        motion = track_head(log, rig, centre_s, end_s).motion
     for first in range(0, frames, frames_a_block):
         stop = min(first + frames_a_block, frames)
         sound = audio.read(to_sample(first, audio.sample_rate, fps), to_sample(stop, audio.sample_rate, fps))[
@@ -89,7 +90,7 @@ def live(
     """The rig's devices, from now on. A late reader gets several frames at once."""
     rig, rate, fps = lab.rig, lab.audio.sample_rate, model.run.fps
     model.require_array("The rig", rig.microphones, len(lab.audio.inputs), rate)
-    T_body_head = head_from_body(rig, calibration)
+    T_body_head = resolve_rig(rig, calibration).T_body_head
     with (
         AudioCapture(hardware.sound, lab.audio, lab.playback.cap_db) as sound,
         TrackerCapture(hardware.trackers) as trackers,
@@ -132,7 +133,7 @@ def _head_readings(
     recent, found = trackers.recent(seconds), []
     for serial in rig.head.trackers:
         own = recent[recent["valid"] & np.isin(recent["tracker"], [serial.encode(), serial.upper().encode()])]
-        pose = change_axes(own["pose"], BUILT_FROM_RAW[rig.axes])
+        pose = AXES[rig.axes].built_poses(own["pose"])
         if calibration.distortion:
             pose[:, :3] = undistort(pose[:, :3], calibration.distortion)
         found.append(Readings(own["time_s"], pose))

@@ -129,7 +129,7 @@ def _check_test_split(model: Model, data: Dataset, allow_learnt: bool, warn: War
 def _check_raw_take(model: Model, folder: Path, allow_learnt: bool, warn: Warn) -> None:
     take = read_lone_take(folder)
     model.require_array(
-        folder, take.session.settings.rig.microphones, take.audio.channels, take.audio.sample_rate
+        folder, take.session.rig.microphones_head_m, take.audio.channels, take.audio.sample_rate
     )
     learnt = model.run.learnt
     if learnt is None:

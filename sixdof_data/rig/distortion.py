@@ -7,8 +7,8 @@ import numpy as np
 
 from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import BUILT_FROM_RAW
 from sixdof_data.core.tables import read_blocks
+from sixdof_data.rig.axes import AXES
 from sixdof_schemas.raw import AxesName, Distortion, SurveyRow
 
 MIN_POINTS, MAX_POINTS = 8, 100_000
@@ -38,7 +38,8 @@ def fit_distortion(path: Path, axes: AxesName) -> Distortion | None:
         for block in read_blocks(path, SurveyRow)
     ]
     tracked_m, true_m = (
-        np.concatenate([np.empty((0, 6)), *blocks]).reshape(-1, 2, 3).swapaxes(0, 1) @ BUILT_FROM_RAW[axes].T
+        np.concatenate([np.empty((0, 6)), *blocks]).reshape(-1, 2, 3).swapaxes(0, 1)
+        @ AXES[axes].built_from_raw.T
     )
     if not MIN_POINTS <= len(true_m) <= MAX_POINTS or np.ptp(tracked_m, axis=0).max() < 0.5:
         raise SixdofError(

@@ -7,17 +7,17 @@ import scipy.fft
 
 from sixdof_data.core.arrays import Floats
 from sixdof_data.programme.signals import pink_gain
-from sixdof_data.rig.sphere import Array, diffuse_covariance
+from sixdof_data.rig.sphere import RigidSphere
 
 _SIZE, _OVERLAP = 2048, 256
 STEP = _SIZE - _OVERLAP
 
 
 @lru_cache(4)
-def _mixing(array: Array, sample_rate: int, pink: bool) -> Floats:
+def _mixing(array: RigidSphere, sample_rate: int, pink: bool) -> Floats:
     """(bins, microphones, microphones) that turn independent noise into the field's."""
     hertz = scipy.fft.rfftfreq(_SIZE, 1 / sample_rate)
-    values, vectors = np.linalg.eigh(diffuse_covariance(hertz, array))
+    values, vectors = np.linalg.eigh(array.diffuse_covariance(hertz))
     root = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.swapaxes(1, 2)
     if pink:
         root *= pink_gain(hertz)[:, None, None]
@@ -32,7 +32,7 @@ class DiffuseNoise:
     Pink noise has power 1 at the microphones. White noise has power 1 in the field, before the head's effect.
     """
 
-    def __init__(self, rng: np.random.Generator, array: Array, sample_rate: int, *, pink: bool) -> None:
+    def __init__(self, rng: np.random.Generator, array: RigidSphere, sample_rate: int, *, pink: bool) -> None:
         self._rng, self._mixing = rng, _mixing(array, sample_rate, pink)
         self._rise = np.sin((np.arange(_OVERLAP, dtype=np.float32) + 0.5) * (np.pi / 2 / _OVERLAP))
         self._carried = self._frames(1)[:, 0, STEP:]

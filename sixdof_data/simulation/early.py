@@ -17,7 +17,7 @@ import soxr
 
 from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.geometry import SOUND_M_S
-from sixdof_data.rig.sphere import Array, response
+from sixdof_data.rig.sphere import RigidSphere, pressure
 from sixdof_data.simulation.movement import Trajectory
 
 MAX_ARRAY_RADIUS_M = 0.2
@@ -31,7 +31,7 @@ _PASS_BAND = 0.85  # of the Nyquist frequency; the filters roll off above it, wh
 class _Filters:
     """By microphone radius, nearness and angle; real and imaginary parts apart, which vectorises."""
 
-    def __init__(self, array: Array, sample_rate: int) -> None:
+    def __init__(self, array: RigidSphere, sample_rate: int) -> None:
         self._sphere_m = array.sphere_m
         self._radii_m, self.radius_of = np.unique(array.radii_m.round(4), return_inverse=True)
         self.hop = 1 << round(np.log2(sample_rate / 750))
@@ -57,7 +57,7 @@ class _Filters:
         window = np.interp(lag, [0, 8, last - 16, last], [0, 1, 1, 0])  # so that no frame wraps around
         while self._ready < nodes:
             for rows, radius_m in zip(self.table[:, self._ready], self._radii_m, strict=True):
-                spectra = response(
+                spectra = pressure(
                     self._hertz, cosines, radius_m, self._sphere_m, self._ready * self.nearness_step
                 )
                 spectra = scipy.fft.rfft(scipy.fft.irfft(spectra * roll_off) * window)
@@ -69,7 +69,7 @@ _filters = lru_cache(2)(_Filters)
 
 
 def hear_early(
-    array: Array,
+    array: RigidSphere,
     head: Trajectory,
     sources: Sequence[tuple[Callable[[int, int], Floats], Floats, Floats]],
     start: int,

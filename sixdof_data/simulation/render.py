@@ -8,11 +8,11 @@ from tempfile import TemporaryFile
 import numpy as np
 import scipy.fft
 
-from sixdof_data.core.arrays import Floats
+from sixdof_data.core.arrays import Floats, Spectra
 from sixdof_data.core.audibility import block_size
 from sixdof_data.core.seeds import seeded
 from sixdof_data.programme.schedule import Feeds
-from sixdof_data.rig.sphere import Array, Spectra
+from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.simulation.diffuse import STEP, DiffuseNoise
 from sixdof_data.simulation.early import hear_early
 from sixdof_data.simulation.room import Room
@@ -35,7 +35,7 @@ def hear_room(
 ) -> Iterator[Floats]:
     """(microphones, n) blocks of what (loudspeakers, n) signals sound like, without noise."""
     array, listener_m = (
-        Array.of(scene.rig),
+        resolve_rig(scene.rig).array,
         scene.head(np.linspace(0, samples / rate, 50)).position_m.mean(axis=0),
     )
     tail = tail and room.t60_s > 0
@@ -88,7 +88,7 @@ def render(
     scratch: Path,
 ) -> float | None:
     """Write the take's audio, and give its SNR. The events wait on disk until their power is known."""
-    rate, array = writer.sample_rate, Array.of(scene.rig)
+    rate, array = writer.sample_rate, resolve_rig(scene.rig).array
     audible = feeds.by_block(samples, rate)[1]
     energy, count, peak, lengths = 0.0, 0, 0.0, list[int]()
     with TemporaryFile(dir=scratch) as store:

@@ -9,9 +9,10 @@ from sixdof_data.core.arrays import Floats, runs
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.tables import read_blocks
 from sixdof_data.labels.labelling import label_take
+from sixdof_data.rig.readings import Readings
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
 from sixdof_data.takes.folders import read_lone_take
-from sixdof_data.takes.tracker_log import Readings, read_poses
+from sixdof_data.takes.tracker_log import read_poses
 from sixdof_data.tracking.resampling import smooth
 from sixdof_schemas.simulation import PoseRow
 
@@ -31,7 +32,13 @@ class Replay:
             pose = np.where(labelled.kept[:, None], labelled.head.T_room_head.as_array(), np.nan)
         else:
             rows = np.concatenate(
-                [np.empty((0, 8)), *(read_poses(block, "z-up") for block in read_blocks(path, PoseRow))]
+                [
+                    np.empty((0, 8)),
+                    *(
+                        np.column_stack([one.time_s, one.pose])
+                        for one in map(read_poses, read_blocks(path, PoseRow))
+                    ),
+                ]
             )
             rows = rows[np.isfinite(rows).all(axis=1)]
             if not len(rows) or np.ptp(rows[:, 0]) > _MAX_S:

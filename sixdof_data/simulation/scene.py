@@ -8,18 +8,16 @@ import numpy as np
 from sixdof_data.core.arrays import Floats, norm, within
 from sixdof_data.core.atomic import atomic_output
 from sixdof_data.core.geometry import (
-    BUILT_FROM_RAW,
     NOMINAL_CORNERS_M,
     Transform,
-    built_vector,
-    change_axes,
     spherical,
-    stated_head,
     unit,
 )
 from sixdof_data.core.toml_files import write_toml
 from sixdof_data.labels.activity import read_activity, sounding_s
 from sixdof_data.labels.label_array import active_frames
+from sixdof_data.rig.axes import AXES
+from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
 from sixdof_data.takes.folders import read_session, read_take
 from sixdof_data.takes.take_writer import POLLED, Polled
@@ -58,10 +56,10 @@ class Scene:
         screws_xyzw = unit(rng.standard_normal((worn + count, 4)))
         for track, one in enumerate(rig.loudspeakers.values()):
             if one.tracker is None:
-                places_m[track] = built_vector(one.position or (), rig.axes)
+                places_m[track] = AXES[rig.axes].built_vectors(one.position or ())
             else:  # loudspeakers on one stand share its place
                 stand = carried.setdefault(one.tracker, track)
-                offset_m = built_vector(one.offset, rig.axes) - _offset_m(rig, stand)
+                offset_m = AXES[rig.axes].built_vectors(one.offset) - _offset_m(rig, stand)
                 places_m[track] = Transform(places_m[stand], screws_xyzw[worn + stand]).apply(offset_m)
         occlusions = int(flaws.occlusions * seconds / 60 + rng.random())
         starts_s = rng.uniform(0, seconds, (worn, occlusions))
@@ -73,7 +71,7 @@ class Scene:
     def track(self, rng: np.random.Generator, time_s: Floats) -> Polled:
         """Every tracker's reading at each of the sorted times, stamped with seconds into the take."""
         rig, flaws, worn = self.rig, self.imperfections, len(self.rig.head.trackers)
-        T_body_head = stated_head(rig) @ Transform.from_euler([0, 0, 0], flaws.mounting_deg)
+        T_body_head = resolve_rig(rig).T_body_head @ Transform.from_euler([0, 0, 0], flaws.mounting_deg)
         T_room_body = self.head(time_s - flaws.latency_s) @ T_body_head.inverse()
         mounts = [Transform(NOMINAL_CORNERS_M[one], self.screws_xyzw[one]) for one in range(worn)]
         poses = [(T_room_body @ mount if worn > 1 else T_room_body).as_array() for mount in mounts]
@@ -90,7 +88,7 @@ class Scene:
         readings = np.zeros(pose.shape[:2], POLLED)
         readings["time_s"], readings["valid"], readings["battery"] = time_s[:, None], True, 1
         readings["tracker"] = [name.encode() for name in (*rig.head.trackers, *rig.loudspeaker_trackers)]
-        readings["pose"] = change_axes(Transform.from_array(pose).as_array(), BUILT_FROM_RAW[rig.axes].T)
+        readings["pose"] = AXES[rig.axes].raw_poses(Transform.from_array(pose).as_array())
         for one, spans_s in enumerate(self.hidden_s):
             readings["valid"][:, one] = ~within(time_s, spans_s)
         readings["result"] = np.where(readings["valid"], _TRACKING_OK, _OUT_OF_RANGE)
@@ -139,7 +137,7 @@ class Scene:
 
 
 def _offset_m(rig: Rig, track: int) -> Floats:
-    return built_vector(list(rig.loudspeakers.values())[track].offset, rig.axes)
+    return AXES[rig.axes].built_vectors(list(rig.loudspeakers.values())[track].offset)
 
 
 def _save(path: Path, table: Floats, columns: list[str], form: str) -> None:

@@ -24,7 +24,7 @@ from sixdof_data.core.toml_files import explain, read_toml, write_toml
 from sixdof_data.programme.clips import Clip, Library, open_library
 from sixdof_data.programme.plan import Step, default_lab, endless_steps
 from sixdof_data.programme.schedule import Feeds, draw_schedule
-from sixdof_data.rig.sphere import Array
+from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.simulation.early import MAX_ARRAY_RADIUS_M
 from sixdof_data.simulation.movement import Trajectory, move
 from sixdof_data.simulation.render import render
@@ -160,7 +160,7 @@ def simulate(
 def _adapt(lab: Lab, plan: Plan, settings: Simulation, path: Path) -> Lab:
     """The lab with the chosen conditions, channels and loudspeakers."""
     rig, audio = lab.rig, lab.audio
-    if rig.microphones is None or Array.of(rig).radii_m.max() > MAX_ARRAY_RADIUS_M:
+    if rig.microphones is None or resolve_rig(rig).array.radii_m.max() > MAX_ARRAY_RADIUS_M:
         raise SixdofError(
             f"{path}: to be simulated, list rig.microphones, within {MAX_ARRAY_RADIUS_M} m of their mean."
         )
@@ -175,7 +175,8 @@ def _adapt(lab: Lab, plan: Plan, settings: Simulation, path: Path) -> Lab:
             )
         kept = {"microphones": [rig.microphones[channel] for channel in channels]}
         rig = rig.model_copy(
-            update=kept | {"head_centre_m": tuple(round(at, 6) + 0.0 for at in Array.of(rig).centre_m)}
+            update=kept
+            | {"head_centre_m": tuple(round(at, 6) + 0.0 for at in resolve_rig(rig).array.centre_m)}
         )
         audio = audio.model_copy(update={"inputs": channels})
     if settings.loudspeakers:

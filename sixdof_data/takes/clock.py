@@ -13,6 +13,8 @@ import numpy as np
 from sixdof_data.core.arrays import Floats, Ints, runs
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.tables import read_blocks
+from sixdof_data.takes.cuts import Cut
+from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.raw import ClockRow
 
 MAX_DRIFT = 2e-3  # crystals differ by 1e-4; 44.1 kHz taken for 48 kHz is 8e-2
@@ -25,22 +27,13 @@ _MAX_SPARSE_DRIFT = 5e-4
 _FAR_S = 1e6
 
 
-@dataclass(frozen=True, slots=True)
-class Doubt:
-    """A stretch of a take that cannot be trusted, in seconds into its audio."""
-
-    start_s: float
-    end_s: float
-    reason: str
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Clock:
     """Piecewise linear and increasing, through the knots (audio_s, tracker_s)."""
 
     audio_s: Floats
     tracker_s: Floats
-    doubts: list[Doubt] = field(default_factory=list)
+    cuts: list[Cut] = field(default_factory=list)
     losses: list[tuple[float, float]] = field(default_factory=list)  # (seconds into the audio, seconds lost)
 
     @staticmethod
@@ -86,24 +79,29 @@ def fit_clock(audio_s: Floats, tracker_s: Floats, duration_s: float) -> Clock:
         start + _lowest(audio_s[start:stop], level_s[start:stop], _ANCHOR_SPACING_S) for start, stop in pieces
     ]
     knots: list[tuple[float, float]] = []
-    doubts = []
+    cuts = []
     for (start, stop), lowest in zip(pieces, anchors, strict=True):
         lowest = lowest[level_s[lowest] <= _floor(audio_s[lowest], level_s[lowest]) + 1e-9]
         at_s = np.union1d(audio_s[lowest], audio_s[[start, stop - 1]])
         knots += zip(at_s, np.interp(at_s, audio_s[lowest], level_s[lowest]), strict=True)
         floor_s = np.interp(audio_s[start:stop], audio_s[lowest], level_s[lowest])
-        doubts += _long_delays(audio_s[start:stop], level_s[start:stop] - floor_s, tolerance_s)
+        cuts += _long_delays(audio_s[start:stop], level_s[start:stop] - floor_s, tolerance_s)
     knot_s, knot_level_s = np.array([(-_FAR_S, knots[0][1]), *knots, (_FAR_S, knots[-1][1])]).T
 
     losses = []
     for (_, stop), (start, _) in pairwise(pieces):
         before_s, after_s = float(audio_s[stop - 1]), float(audio_s[start])
         lost_s = float(np.diff(np.interp([before_s, after_s], knot_s, knot_level_s))[0])
-        doubts.append(Doubt(before_s, after_s, f"audio lost (about {lost_s * 1000:.0f} ms)"))
+        cuts.append(Cut(before_s, after_s, CutCause.AUDIO_LOST, detail=f"about {lost_s * 1000:.0f} ms"))
         losses.append((after_s, lost_s))
     if pieces[-1][1] < len(audio_s):
-        doubts.append(
-            Doubt(audio_s[pieces[-1][1] - 1], duration_s, "audio lost, or the last clock readings late")
+        cuts.append(
+            Cut(
+                audio_s[pieces[-1][1] - 1],
+                duration_s,
+                CutCause.AUDIO_LOST,
+                detail="or the last clock readings were late",
+            )
         )
     if len(audio_s) <= 10 and abs(drift) > _MAX_SPARSE_DRIFT and abs(drift) * np.ptp(audio_s) > 0.01:
         raise SixdofError(
@@ -114,10 +112,10 @@ def fit_clock(audio_s: Floats, tracker_s: Floats, duration_s: float) -> Clock:
     if len(audio_s) > 10 or (len(audio_s) > 2 and np.ptp(audio_s) < 1):
         blind_s = max(MAX_BLIND_S, 2 * float(np.median(np.diff(audio_s))))
         if audio_s[0] > blind_s:
-            doubts.append(Doubt(0, audio_s[0], "no clock readings"))
+            cuts.append(Cut(0, audio_s[0], CutCause.NO_CLOCK))
         if audio_s[-1] < duration_s - blind_s:
-            doubts.append(Doubt(audio_s[-1], duration_s, "no clock readings"))
-    return Clock(knot_s, origin_s + knot_s * (1 + drift) + knot_level_s, doubts, losses)
+            cuts.append(Cut(audio_s[-1], duration_s, CutCause.NO_CLOCK))
+    return Clock(knot_s, origin_s + knot_s * (1 + drift) + knot_level_s, cuts, losses)
 
 
 def _lowest(audio_s: Floats, level_s: Floats, span_s: float) -> Ints:
@@ -203,10 +201,10 @@ def _drift_under(audio_s: Floats, delay_s: Floats, pieces: list[tuple[int, int]]
     return (low + high) / 2
 
 
-def _long_delays(audio_s: Floats, late_s: Floats, tolerance_s: float) -> list[Doubt]:
+def _long_delays(audio_s: Floats, late_s: Floats, tolerance_s: float) -> list[Cut]:
     """Stretches that stay off the floor for longer than a stall: the tracker clock was set back."""
     return [
-        Doubt(audio_s[start], audio_s[stop - 1], "clock readings are unsteady")
+        Cut(audio_s[start], audio_s[stop - 1], CutCause.CLOCK_UNSTEADY)
         for start, stop in zip(*runs(late_s > tolerance_s), strict=True)
         if audio_s[stop - 1] - audio_s[start] > (MAX_BLIND_S if start == 0 else 10)
     ]

@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.paths import require_utf8
 from sixdof_data.core.toml_files import read_toml
 from sixdof_data.core.wav import AudioFile, open_audio
+from sixdof_data.rig.resolved import ResolvedRig, resolve_rig
 from sixdof_data.takes.clock import Clock, read_clock
 from sixdof_data.takes.playback import Event, read_events
 from sixdof_schemas import raw
@@ -15,11 +17,15 @@ from sixdof_schemas import raw
 TAKE_FILES = (raw.TAKE_FILE, raw.AUDIO_FILE, raw.TRACKERS_FILE, raw.PLAYBACK_FILE, raw.CLOCK_FILE)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class RawSession:
     folder: Path
     settings: raw.Session
     calibration: raw.Calibration
+
+    @cached_property
+    def rig(self) -> ResolvedRig:
+        return resolve_rig(self.settings.rig, self.calibration)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

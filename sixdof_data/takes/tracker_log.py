@@ -3,52 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.arrays import norm
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import BUILT_FROM_RAW, Transform, change_axes
 from sixdof_data.core.tables import Block, read_blocks
-from sixdof_data.rig.distortion import undistort
+from sixdof_data.rig.readings import Readings
+from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_schemas.names import folded
-from sixdof_schemas.raw import AxesName, Distortion, TrackerRow
+from sixdof_schemas.raw import TrackerRow
 
 MAX_READINGS_A_SECOND = 10_000  # of one tracker
 _QUATERNION = ("qx", "qy", "qz", "qw")
 _BUCKET_S = 10.0
 _IN_MEMORY_BYTES = 48 << 20
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Readings:
-    """Poses in time order: (n,) seconds on the tracker clock, and (n, 7) position and xyzw quaternion."""
-
-    time_s: Floats
-    pose: Floats
-
-    def __len__(self) -> int:
-        return len(self.time_s)
-
-    def __getitem__(self, index: Any) -> "Readings":
-        return Readings(self.time_s[index], self.pose[index])
-
-    def between(self, start_s: float, end_s: float) -> "Readings":
-        return self[slice(*np.searchsorted(self.time_s, [start_s, end_s]))]
-
-    @property
-    def transform(self) -> Transform:
-        return Transform(self.pose[:, :3], self.pose[:, 3:])
-
-    @staticmethod
-    def merge(parts: Sequence["Readings"]) -> "Readings":
-        time_s = np.concatenate([part.time_s for part in parts])
-        order = np.argsort(time_s, kind="stable")
-        return Readings(time_s[order], np.concatenate([part.pose for part in parts])[order])
 
 
 class TrackerLog:
@@ -91,22 +63,22 @@ class TrackerLog:
             problem = f"is missing (the file has {seen}); correct its name in session.toml"
         raise SixdofError(f"{self.path}: tracker {name!r} ({role}) {problem}.")
 
-    def add(self, block: Block, axes: AxesName, distortion: Distortion | None) -> None:
+    def add(self, block: Block, rig: ResolvedRig) -> None:
         words, word = block.words("tracker")
         self.names_seen.update(words[:100] if len(self.names_seen) < 100 else ())
         wanted = {folded(name): position for position, name in enumerate(self._names)}
         tracker = np.array([wanted.get(folded(name), -1) for name in words], int)[word]
         usable = (tracker >= 0) & (block.truths("valid") if "valid" in block else True)
-        rows, tracker = read_poses(block.select(usable), axes), tracker[usable]
-        if distortion:
-            rows[:, 1:4] = undistort(rows[:, 1:4], distortion)
-        known = np.isfinite(rows[:, 1:4]).all(axis=1)
+        raw = read_poses(block.select(usable))
+        readings = Readings(raw.time_s, rig.room_poses(raw.pose))
+        known = np.isfinite(readings.pose[:, :3]).all(axis=1)
         for position, name in enumerate(self._names):
-            self._file(name, rows[known & (tracker == position)])
+            self._file(name, readings[known & (tracker[usable] == position)])
 
-    def _file(self, name: str, rows: Floats) -> None:
-        if not len(rows):
+    def _file(self, name: str, readings: Readings) -> None:
+        if not len(readings):
             return
+        rows = np.column_stack([readings.time_s, readings.pose])
         self.count[name] += len(rows)
         self.oriented[name] += int(np.isfinite(rows[:, 7]).sum())
         self.first_s, self.last_s = min(self.first_s, rows[:, 0].min()), max(self.last_s, rows[:, 0].max())
@@ -128,20 +100,19 @@ class TrackerLog:
 def open_tracker_log(
     path: Path,
     names: Sequence[str],
-    axes: AxesName,
-    distortion: Distortion | None,
+    rig: ResolvedRig,
     scratch: Path | None = None,
 ) -> Iterator[TrackerLog]:
     """Read the named trackers. A long log spills into a temporary file in `scratch`."""
     with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(scratch) if scratch else None) as store:
         log = TrackerLog(path, names, store)
         for block in read_blocks(path, TrackerRow, log=True):
-            log.add(block, axes, distortion)
+            log.add(block, rig)
         yield log
 
 
-def read_poses(block: Block, axes: AxesName) -> Floats:
-    """(n, 8): time and pose. A row that holds no position has NaN there."""
+def read_poses(block: Block) -> Readings:
+    """In the file's own axes and order. A row that holds no position has NaN there."""
     missing = [name for name in _QUATERNION if name not in block]
     if 0 < len(missing) < 4:
         raise SixdofError(f"{block.path}: the quaternion lacks {', '.join(missing)}; give all four or none.")
@@ -162,4 +133,4 @@ def read_poses(block: Block, axes: AxesName) -> Floats:
     at_origin = ~pose[:, :3].any(axis=1)
     vouched = np.isfinite(pose[:, 6]) if "valid" in block else np.abs(pose[:, 6]) < 1
     pose[at_origin & ~vouched, :3] = np.nan
-    return np.column_stack([block.numbers("time_s"), change_axes(pose, BUILT_FROM_RAW[axes])])
+    return Readings(block.numbers("time_s"), pose)

@@ -18,7 +18,7 @@ from sixdof_data.core.arrays import (
     within,
 )
 from sixdof_data.core.geometry import angle_between_rad, triangle_posture
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.headband import Headband, sides_m
 from sixdof_data.tracking.resampling import MAX_GAP_S, pose_at
 from sixdof_data.tracking.screening import LEVER_M, is_surprising, steps_m

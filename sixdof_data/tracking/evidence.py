@@ -15,7 +15,7 @@ from sixdof_data.core.arrays import (
     runs_touching,
     within,
 )
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.consensus import Vote, vote
 from sixdof_data.tracking.headband import Headband
 from sixdof_data.tracking.resampling import MAX_GAP_S

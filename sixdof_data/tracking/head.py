@@ -13,15 +13,16 @@ from sixdof_data.core.arrays import (
     within,
 )
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import Transform, rotate, stated_head
-from sixdof_data.takes.folders import RawSession
-from sixdof_data.takes.tracker_log import Readings, TrackerLog
+from sixdof_data.core.geometry import Transform, rotate
+from sixdof_data.rig.readings import Readings
+from sixdof_data.rig.resolved import ResolvedRig
+from sixdof_data.takes.tracker_log import TrackerLog
 from sixdof_data.tracking.evidence import PROVEN_S, Evidence
 from sixdof_data.tracking.headband import Headband, learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
 from sixdof_data.tracking.resampling import smooth
 from sixdof_data.tracking.screening import Holds, drop_repeats, find_holds
-from sixdof_schemas.raw import Calibration, Rig
+from sixdof_schemas.cuts import CutCause
 
 _MARGIN_S = 10.0  # a dispute is judged by how it begins and ends, so a chunk sees well past its own frames
 _READINGS_A_CHUNK = 40_000
@@ -34,26 +35,20 @@ class HeadTrack:
     T_room_head: Transform
     motion: Floats
     imu: Floats
-    doubts: dict[str, Mask]  # by reason
+    untrusted: dict[CutCause, Mask]
     headband: Headband
     notes: list[str]
 
 
-def head_from_body(rig: Rig, calibration: Calibration) -> Transform:
-    """T_body_head: the rig's stated rotation and offset, then the calibration's."""
-    return stated_head(rig) @ Transform.from_euler(calibration.offset_m, calibration.rotation_deg)
-
-
-def track_head(log: TrackerLog, session: RawSession, centre_s: Floats, end_s: Floats) -> HeadTrack:
+def track_head(log: TrackerLog, rig: ResolvedRig, centre_s: Floats, end_s: Floats) -> HeadTrack:
     """`centre_s` and `end_s` are the label frames' centres and ends on the tracker clock."""
-    head = session.settings.rig.head
-    for name, role in head.roles.items():
+    for name, role in rig.head_roles.items():
         log.require(name, role)
-    shown_s = centre_s + session.calibration.tracker_latency_s  # the stamps that show the frames' centres
-    source = _Source(log, head.trackers, shown_s)
+    shown_s = centre_s + rig.tracker_latency_s  # the stamps that show the frames' centres
+    source = _Source(log, rig.head_trackers, shown_s)
     holds = [find_holds(source.read(name, *span_s) for span_s in source.spans_s()) for name in source.names]
     headband = _fit_headband(source, holds)
-    T_body_head = head_from_body(session.settings.rig, session.calibration)
+    T_body_head = rig.T_body_head
 
     pose, motion, imu = (np.empty((len(shown_s), width)) for width in (7, 6, 6))
     evidence = Evidence(shown_s, len(source.names) if headband.oriented else 1)
@@ -72,17 +67,17 @@ def track_head(log: TrackerLog, session: RawSession, centre_s: Floats, end_s: Fl
     lost = np.isnan(pose[:, 0]) | np.isnan(motion[:, 0])
     frozen = within(shown_s, np.concatenate([hold.frozen_s for hold in holds]))
     slip_s = np.inf if headband.slip_s is None else headband.slip_s
-    doubts = {
-        "the headband slipped on itself": shown_s > (slip_s if slip_s > shown_s[0] + PROVEN_S else -np.inf),
-        "the head's tracking jumped": evidence.after_jumps(),
-        "the head trackers disagree": runs_touching(lost, evidence.rejected.any(axis=0) & lost),
-        "the only head tracker in view was faulty": evidence.alone_and_faulty(lost),
-        "head tracking froze": runs_touching(lost, frozen & lost),
-        "head tracking lost": lost,
+    untrusted = {
+        CutCause.HEADBAND_SLIPPED: shown_s > (slip_s if slip_s > shown_s[0] + PROVEN_S else -np.inf),
+        CutCause.TRACKING_JUMPED: evidence.after_jumps(),
+        CutCause.TRACKERS_DISAGREE: runs_touching(lost, evidence.rejected.any(axis=0) & lost),
+        CutCause.LONE_TRACKER_FAULTY: evidence.alone_and_faulty(lost),
+        CutCause.TRACKING_FROZE: runs_touching(lost, frozen & lost),
+        CutCause.TRACKING_LOST: lost,
     }
     T_room_head = Transform.from_array(pose) @ T_body_head
     notes = [*headband.notes, *evidence.notes(source.names), *_posture_notes(T_room_head[~lost], holds)]
-    return HeadTrack(T_room_head, motion, imu, doubts, headband, notes)
+    return HeadTrack(T_room_head, motion, imu, untrusted, headband, notes)
 
 
 class _Source:

@@ -8,7 +8,7 @@ import numpy as np
 from sixdof_data.core.arrays import Floats, Mask, norm
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.geometry import Transform, angle_between_rad, triangle_posture, unit
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.resampling import pose_at
 from sixdof_data.tracking.screening import LEVER_M
 

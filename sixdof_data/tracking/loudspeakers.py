@@ -6,9 +6,9 @@ import numpy as np
 
 from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import built_vector
-from sixdof_data.takes.tracker_log import Readings, TrackerLog
-from sixdof_schemas.raw import Rig
+from sixdof_data.rig.readings import Readings
+from sixdof_data.rig.sources import FixedPlace, Source, SourcePath
+from sixdof_data.takes.tracker_log import TrackerLog
 
 _BIN_S = 0.25
 _STILL_M = 0.01  # 0.6 degrees at 1 m
@@ -27,13 +27,24 @@ class _Stay:
     position_m: Floats
 
 
-def locate_loudspeaker(log: TrackerLog, rig: Rig, name: str, at_s: Floats) -> Floats:
-    """(n, 3) positions of the cone at sorted tracker times; NaN while it is, or may be, on the move."""
-    loudspeaker = rig.loudspeakers[name]
+@dataclass(frozen=True, slots=True, eq=False)
+class _TrackedLoudspeaker:
+    """A `SourcePath` on the tracker clock, which is unknown while the loudspeaker may be on the move."""
+
+    bin_time_s: Floats
+    bin_position_m: Floats
+
+    def position_room_m(self, time_s: Floats) -> Floats:
+        return _hold(self.bin_time_s, self.bin_position_m, time_s)
+
+
+def follow_loudspeaker(log: TrackerLog, loudspeaker: Source) -> SourcePath:
+    """The path of its cone. Ask it for sorted times."""
+    name = loudspeaker.name
     if loudspeaker.tracker is None:
-        return np.tile(built_vector(loudspeaker.position or (), rig.axes), (len(at_s), 1))
+        return FixedPlace(np.asarray(loudspeaker.position_room_m))
     log.require(loudspeaker.tracker, f"loudspeaker {name}")
-    offset_m = built_vector(loudspeaker.offset, rig.axes)
+    offset_m = loudspeaker.offset_tracker_m
     if offset_m.any() and not log.oriented[loudspeaker.tracker]:
         raise SixdofError(
             f"{log.path}: loudspeaker {name} has an offset, which needs its tracker's orientation; "
@@ -44,7 +55,7 @@ def locate_loudspeaker(log: TrackerLog, rig: Rig, name: str, at_s: Floats) -> Fl
         for start_s in log.occupied_s(loudspeaker.tracker, _CHUNK_S)
     ]
     time_s, position_m = np.split(np.concatenate(bins), [1], axis=1)
-    return _hold(time_s[:, 0], position_m, at_s)
+    return _TrackedLoudspeaker(time_s[:, 0], position_m)
 
 
 def _medians(readings: Readings, offset_m: Floats) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.geometry import Transform, conjugate, multiply, rotate
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.consensus import vote
 from sixdof_data.tracking.headband import Headband
 from sixdof_data.tracking.resampling import average_simultaneous

@@ -11,7 +11,7 @@ from scipy.linalg import solveh_banded
 
 from sixdof_data.core.arrays import Floats, Ints
 from sixdof_data.core.geometry import continuous, unit
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 
 MAX_GAP_S = 0.15  # longer gaps are never bridged
 MAX_EXTRAPOLATION_S = 0.06

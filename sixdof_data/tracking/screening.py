@@ -7,7 +7,7 @@ import numpy as np
 
 from sixdof_data.core.arrays import Floats, Ints, Mask, distance_to_nearest, fill, norm, within
 from sixdof_data.core.geometry import conjugate, multiply, unit
-from sixdof_data.takes.tracker_log import Readings
+from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.resampling import MAX_GAP_S, polynomial_weights
 
 LEVER_M = 0.5  # turns an angle into a length, so that one limit serves both: 1 cm is 1.15 degrees

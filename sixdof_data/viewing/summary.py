@@ -52,7 +52,10 @@ def info(dataset: PathLike = "out") -> Summary:
     schemes = read_schemes(folder)
     assigned = [index.assign(scheme=name, split=splits_of(index, scheme)) for name, scheme in schemes.items()]
     cuts = pd.DataFrame(
-        [(row.kind, row.session, row.take, row.end_s - row.start_s) for row in read_excluded(folder)],
+        [
+            (row.cause.heading, row.session, row.take, row.end_s - row.start_s)
+            for row in read_excluded(folder)
+        ],
         columns=["reason", "session", "take", "duration_s"],
     )
     return Summary(

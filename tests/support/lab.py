@@ -37,6 +37,7 @@ AXES = {
 TONES = np.rint(
     9000 * np.sin(2 * np.pi * np.outer(np.arange(48_000) / 8000, 100 + 50 * np.arange(13)))
 ).astype(np.int16)
+LATE_SAMPLES = {"train": 0, "test": 11, "valid": 22}  # of TONES, so that no take is a copy of another
 
 
 def turning(seed=0):

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from sixdof_data.core.atomic import atomic_output, write_bytes
 from sixdof_data.core.errors import SixdofError
@@ -17,6 +17,7 @@ from sixdof_data.exchange.gear.log_values import standard_unit
 from sixdof_data.exchange.gear.titles import find_their_columns
 from sixdof_schemas import raw
 from sixdof_schemas.columns import Column, column_names
+from sixdof_schemas.names import folded
 
 _TIMES = ("onset_s", "offset_s")
 # Our columns, and their titles in the tables of Raven, ELAN, DCASE and the like.
@@ -26,6 +27,7 @@ _USUAL_TITLES = {
     "class": ["event_label", "label", "annotation"],
     "loudspeaker": [],
     "clip": [],
+    "recording": ["filename", "file", "audio_file", "begin file"],
 }
 _RAVEN_COLUMNS = ("selection", "view")
 _AUDACITY_FREQUENCY_LINE = "\\"  # starts the line under a label that gives its range of frequencies
@@ -40,10 +42,11 @@ class EventRow:
     clip: str  # a path from the file's folder, or empty
 
 
-def read_events(path: Path, titles: Mapping[str, str]) -> list[EventRow]:
+def read_events(path: Path, titles: Mapping[str, str], audio: Path) -> list[EventRow]:
     """A table with a header, or Audacity's labels. `titles` maps our columns to the table's.
 
     Unless the table is in playback.csv's own terms, a class may be written `class@loudspeaker`.
+    Of a table that covers several recordings, only the rows that name `audio` are read.
     """
     top = read_top(path)
     if not any(any(cells) for cells in top.rows):
@@ -51,12 +54,14 @@ def read_events(path: Path, titles: Mapping[str, str]) -> list[EventRow]:
     layout = _audacity_layout(top) or _table_layout(path, titles)
     has_our_class = "class" in map(column_key, layout.titles)
     events = []
+    recordings = []
     selections_seen = set()
     for block in layout.blocks():
         if not layout.titles:
             block = _without_frequency_lines(block)
         selections = _texts(block, "selection")
-        for event, selection, line in zip(_events_in(block), selections, block.line, strict=True):
+        rows = zip(_events_in(block), selections, _texts(block, "recording"), block.line, strict=True)
+        for event, selection, recording, line in rows:
             if "view" in block and selection:  # Raven lists a selection once for each view of it
                 if (selection, event) in selections_seen:
                     continue
@@ -69,7 +74,15 @@ def read_events(path: Path, titles: Mapping[str, str]) -> list[EventRow]:
                     f"{path}, line {line}: the class is {event.class_name!r}; write a name there."
                 )
             events.append(event)
-    return events
+            recordings.append(folded(PureWindowsPath(recording).stem))
+    if len(set(recordings)) < 2:
+        return events
+    if folded(audio.stem) not in recordings:
+        raise SixdofError(
+            f"{path} lists the events of {len(set(recordings))} files, and {audio.name} is not one of them; "
+            "keep only its rows, or if the column names the clips, give --event-column clip=TITLE."
+        )
+    return [event for event, name in zip(events, recordings, strict=True) if name == folded(audio.stem)]
 
 
 def write_playback(
@@ -128,7 +141,12 @@ def _table_layout(path: Path, titles: Mapping[str, str]) -> Layout:
         our_names.setdefault(title, name)
         is_required = name in (*_TIMES, "class", *titles)
         columns.append(Column(title, float if name in _TIMES else str, is_required))
-    aliases = {name: usual for name, usual in _USUAL_TITLES.items() if name not in titles}
+    claimed = set(map(column_key, titles.values()))
+    aliases = {
+        name: [title for title in usual if column_key(title) not in claimed]
+        for name, usual in _USUAL_TITLES.items()
+        if name not in titles
+    }
     remedy = (
         "name the table's own titles with --event-column, such as --event-column onset_s=From, "
         "or give Audacity labels, whose every line is a start, an end and a class."

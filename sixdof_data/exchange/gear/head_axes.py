@@ -9,15 +9,17 @@ from scipy.spatial.transform import Rotation
 
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import BUILT_FROM_RAW, unit
+from sixdof_data.core.geometry import unit
 from sixdof_data.exchange.gear.log_format import LogFormat
+from sixdof_data.rig.axes import AXES
 from sixdof_schemas import raw
 
 
 def built_from(axes: str | None) -> Floats:
     """The (3, 3) matrix whose rows are front, left and up in the log's axes."""
     text = (axes or "").lower()
-    for name, matrix in BUILT_FROM_RAW.items():
+    for name, known in AXES.items():
+        matrix = known.built_from_raw
         if name == text:
             return matrix
     directions = re.findall(r"([-+]?)([xyz])", text)

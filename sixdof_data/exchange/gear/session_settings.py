@@ -8,10 +8,10 @@ import numpy as np
 
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import BUILT_FROM_RAW
 from sixdof_data.core.toml_files import read_toml
 from sixdof_data.exchange.gear.head_axes import built_from, describe_head
 from sixdof_data.exchange.gear.log_format import ONE_BODY, LogFormat
+from sixdof_data.rig.axes import AXES
 from sixdof_schemas import raw
 from sixdof_schemas.names import folded
 
@@ -68,7 +68,7 @@ def existing_session(path: Path, form: LogFormat, options: SessionOptions) -> ra
 
 def raw_from_log(axes: raw.AxesName, form: LogFormat) -> Floats:
     """The (3, 3) matrix from the log's axes to a session's."""
-    matrix: Floats = BUILT_FROM_RAW[axes].T @ built_from(form.axes)
+    matrix: Floats = AXES[axes].built_from_raw.T @ built_from(form.axes)
     return matrix
 
 
@@ -85,7 +85,8 @@ def _loudspeakers_in_order(rig: raw.Rig) -> list[tuple[str, object]]:
 def _describe_rig(form: LogFormat, options: SessionOptions) -> raw.Rig:
     """In the log's own axes where they have a name, and otherwise in z-up."""
     axes: raw.AxesName = "z-up"
-    for name, matrix in BUILT_FROM_RAW.items():
+    for name, known in AXES.items():
+        matrix = known.built_from_raw
         if np.array_equal(matrix, built_from(form.axes)):
             axes = name
     if not options.loudspeakers:

@@ -1,0 +1,56 @@
+"""Why a stretch of a take is left out of a dataset."""
+
+from enum import StrEnum, auto
+
+
+class CutCause(StrEnum):
+    """The `cause` column of excluded.csv. docs/labels.md explains each."""
+
+    AUDIO_LOST = auto()
+    NO_CLOCK = auto()
+    CLOCK_UNSTEADY = auto()
+    TRACKING_LOST = auto()
+    TRACKING_FROZE = auto()
+    TRACKING_JUMPED = auto()
+    TRACKERS_DISAGREE = auto()
+    LONE_TRACKER_FAULTY = auto()
+    HEADBAND_SLIPPED = auto()
+    LOUDSPEAKER_MOVED = auto()
+    TOO_SHORT = auto()
+    REJECTED = auto()
+    STOPPED_AT_ONCE = auto()
+    NOT_BUILT = auto()
+    OTHER = auto()
+
+    @property
+    def words(self) -> str:
+        """How the `reason` column begins. `{}` stands for a loudspeaker's name."""
+        return _WORDS[self]
+
+    @property
+    def heading(self) -> str:
+        """For totals."""
+        return self.words.replace("loudspeaker {}", "a loudspeaker")
+
+    @property
+    def is_of_the_audio(self) -> bool:
+        return self in (CutCause.AUDIO_LOST, CutCause.NO_CLOCK, CutCause.CLOCK_UNSTEADY)
+
+
+_WORDS = {
+    CutCause.AUDIO_LOST: "audio lost",
+    CutCause.NO_CLOCK: "no clock readings",
+    CutCause.CLOCK_UNSTEADY: "clock readings are unsteady",
+    CutCause.TRACKING_LOST: "head tracking lost",
+    CutCause.TRACKING_FROZE: "head tracking froze",
+    CutCause.TRACKING_JUMPED: "the head's tracking jumped",
+    CutCause.TRACKERS_DISAGREE: "the head trackers disagree",
+    CutCause.LONE_TRACKER_FAULTY: "the only head tracker in view was faulty",
+    CutCause.HEADBAND_SLIPPED: "the headband slipped on itself",
+    CutCause.LOUDSPEAKER_MOVED: "loudspeaker {} was moved, or its tracker strayed",
+    CutCause.TOO_SHORT: "too short to use, beside a cut",
+    CutCause.REJECTED: "rejected in take.toml",
+    CutCause.STOPPED_AT_ONCE: "stopped as it began",
+    CutCause.NOT_BUILT: "not built",
+    CutCause.OTHER: "left out",
+}

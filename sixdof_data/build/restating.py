@@ -1,0 +1,102 @@
+"""Writing a built take again from its own shards, when its raw audio is gone but its names have changed.
+
+A pseudonym must reach every take, or a release would still carry the real name.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sixdof_data.build.records import TakeRecord
+from sixdof_data.build.take_outputs import Content, write_take
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.wav import AudioFile
+from sixdof_data.dataset.identity import first_sample
+from sixdof_data.dataset.reading import open_shard, read_label_file, read_stored, read_whole
+from sixdof_data.dataset.shards import open_hdf5
+from sixdof_data.labels.label_array import Labels, make_labels, without_recording
+from sixdof_schemas import built
+
+_TAKE_FACTS = (
+    *("subject", "subset", "snr_db", "t60_s", "planned_split", "measured_snr_db"),
+    *("simulated", "ambisonic", "verified", "sound_error_deg"),
+)
+_RIG_FACTS = ("classes", "loudspeakers", "microphones_m", "head_radius_m", "room_centre_m")
+_SERIES = ("pose", "motion", "imu")
+
+
+@dataclass(frozen=True, slots=True)
+class _StoredAudio(AudioFile):
+    """A take's audio as its shards hold it. `path` is the dataset, and what was cut out is silent."""
+
+    record: TakeRecord
+
+    def read(self, start: int, stop: int, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        out = np.empty((self.channels, stop - start), self.dtype) if out is None else out
+        out[:] = 0
+        for row, place in zip(self.record.recordings, self.record.places, strict=True):
+            first = first_sample(row.start_s, self.sample_rate)
+            if first <= start and stop <= first + place.samples:
+                with open_shard(self.path, place) as file:
+                    for channel, values in enumerate(out):
+                        read_stored(file, place, channel, start - first, values)
+        return out
+
+
+def restate_take(
+    dataset: Path, earlier: TakeRecord, changes: Mapping[str, Any], blank: TakeRecord, work: Path
+) -> TakeRecord:
+    """The same sound, poses and labels, under the names of `blank` and with `changes` to its facts."""
+    names = {"session": blank.session, "take": blank.take}
+    content = _read_content(dataset, earlier, changes)
+    record = write_take(earlier.model_copy(update=names | {"id": blank.id, "files": {}}), content, work)
+    renamed = {
+        old.recording: new.recording for old, new in zip(earlier.recordings, record.recordings, strict=True)
+    }
+    record.clips = [row.model_copy(update={"recording": renamed[row.recording]}) for row in earlier.clips]
+    record.excluded = [row.model_copy(update=names) for row in earlier.excluded]
+    record.audio_path = blank.audio_path
+    record.inputs = ""  # if its audio comes back, it is built from that
+    return record
+
+
+def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any]) -> Content:
+    rows = record.recordings
+    firsts = [round(row.start_s * record.fps) for row in rows]
+    frames = firsts[-1] + rows[-1].frames
+    kept = np.zeros(frames, bool)
+    series: dict[str, Floats] = {name: np.zeros((frames, 7 if name == "pose" else 6)) for name in _SERIES}
+    labels: dict[int, tuple[Labels, Labels]] = {}
+    for first, place in zip(firsts, record.places, strict=True):
+        with open_shard(dataset, place) as file:
+            relative, own_series = read_whole(file, place)
+        labels[first] = (
+            without_recording(relative),
+            _parse(read_label_file(dataset, place, built.ROOM_LABELS_FOLDER)),
+        )
+        kept[first : first + place.frames] = True
+        for name, values in own_series.items():
+            series[name][first : first + place.frames] = values
+    heard = []
+    for shard_name, shard_xxh128 in {row.shard: row.shard_xxh128 for row in rows}.items():
+        with open_hdf5(dataset / shard_name, shard_xxh128) as shard:
+            rig_facts = {
+                name: np.asarray(shard.attrs[name]).tolist() for name in _RIG_FACTS if name in shard.attrs
+            }
+            heard += [np.add(group["heard"], [group.attrs["start_s"], 0, 0, 0]) for group in shard.values()]
+    facts = rows[0].model_dump(include=set(_TAKE_FACTS)) | rig_facts | dict(changes)
+    sample_rate = rows[0].sample_rate
+    samples = first_sample(rows[-1].start_s, sample_rate) + rows[-1].samples
+    audio = _StoredAudio(dataset, sample_rate, rows[0].channels, samples, rows[0].audio_type, 0, 0, record)
+    return Content(audio, facts, series, lambda first, _: labels[first], kept, heard=np.concatenate(heard))
+
+
+def _parse(dcase_csv: bytes) -> Labels:
+    """A file that sixdof wrote: whole numbers, with distances in centimetres."""
+    columns = np.array(dcase_csv.replace(b",", b" ").split(), int).reshape(-1, 6).T
+    frame, class_index, track, azimuth_deg, elevation_deg, distance_cm = columns
+    return make_labels(frame, class_index, track, azimuth_deg, elevation_deg, distance_cm / 100)
