@@ -12,19 +12,9 @@ from scipy.spatial.transform import Rotation
 import sixdof_data
 from sixdof_data.programme.plan import default_lab, endless_steps
 from sixdof_data.simulation.movement import move
-from support.lab import SHARED, Take, angle_deg, needs_real_data, read_labels, vectors
-from test_build import contents
-
-
-def errors_deg(raw, out):
-    """Of the built labels, against the simulator's truth."""
-    errors = []
-    for (session, take), labels in read_labels(out).groupby(["session", "take"]):
-        truth = pd.read_csv(Path(raw, session, take, "truth.csv")).rename(columns={"frame": "take_frame"})
-        matched = labels[["take_frame", "class", "track"]].merge(truth)
-        assert len(matched) == len(labels) > 0.9 * len(truth)
-        errors.append(angle_deg(vectors(labels), vectors(matched)))
-    return np.concatenate(errors)
+from support.bad_days import digests
+from support.lab import SHARED, Take, angle_deg, needs_real_data, vectors
+from support.truth import errors_deg
 
 
 def test_simulate_build_and_split(sixdof):
@@ -52,10 +42,10 @@ def test_the_same_bytes_for_any_workers_and_after_a_resume(tmp_path):
     options = {"minutes": 0.2, "seconds": 3, "subjects": 2}
     sixdof_data.simulate(tmp_path / "one", workers=1, **options)
     sixdof_data.simulate(tmp_path / "two", workers=2, **options)
-    assert contents(tmp_path / "one") == contents(tmp_path / "two")
+    assert digests(tmp_path / "one") == digests(tmp_path / "two")
     shutil.rmtree(next((tmp_path / "two").glob("*/take-001")))
     assert sixdof_data.simulate(tmp_path / "two", **options).kept == 3
-    assert contents(tmp_path / "one") == contents(tmp_path / "two")
+    assert digests(tmp_path / "one") == digests(tmp_path / "two")
     assert sixdof_data.simulate(tmp_path / "two", seed=1, **options, dry_run=True).kept == 0
 
 
