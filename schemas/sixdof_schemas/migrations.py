@@ -21,3 +21,10 @@ def migrate_excluded_row(row: Any) -> Any:
     reason = str(row.get("reason"))
     matches = (cause for cause in CutCause if reason.startswith(cause.words.partition("{}")[0]))
     return row | {"cause": next(matches, CutCause.OTHER)}
+
+
+def migrate_run(stored: dict[str, Any]) -> dict[str, Any]:
+    """The contents of a run.json of any earlier format, in the current one."""
+    if stored.get("format", 1) == 1:
+        return stored | {"format": 2, "learnt": None}
+    return stored
