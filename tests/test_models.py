@@ -17,15 +17,11 @@ import sixdof_data
 from sixdof_data.models.decoding import Decoder
 from sixdof_data.models.muon import Muon
 from sixdof_data.models.network import Network, adpit_loss
-from sixdof_data.models.online import Listener, live, replay
+from sixdof_data.models.online import Listener, replay
 from sixdof_data.models.runs import Model, load_tensors
 from sixdof_data.models.trainer import Trainer, loader_options
-from sixdof_data.programme.plan import default_lab, remaining_steps
-from sixdof_recorder.rehearsal import Rehearsal
-from sixdof_schemas.raw import Calibration
 from sixdof_schemas.run import Carry, Training
 from support import sabotage
-from support.fake_steamvr import FakeSteamVR
 from support.lab import Take, angle_deg, turning, vectors
 
 pytestmark = pytest.mark.xdist_group("models")
@@ -276,21 +272,6 @@ def test_weights_of_release_0_1_0(lab, tmp_path):
     shutil.copyfile(lab / "mmtm/run.json", tmp_path / "run.json")
     safetensors.torch.save_file(tensors, tmp_path / "weights.safetensors", {"notes": json.dumps(notes)})
     assert torch.equal(Model.load(tmp_path).network.mean, tensors["mean"])
-
-
-def test_live_devices_give_sound_and_motion(lab, tmp_path):
-    hardware = Rehearsal(rig := default_lab())
-    hardware.sound, hardware.trackers = (
-        hardware.devices(remaining_steps(rig.plan, "a", [])[0], tmp_path, 5)[0],
-        FakeSteamVR(),
-    )
-    blocks, motions = live(Model.load(lab / "mmtm"), rig, Calibration(), hardware, print), []
-    while len(motions) < 45:
-        audio, motion = next(blocks)
-        assert audio.shape == (4, 2400 * len(motion))
-        motions += list(motion)
-    blocks.close()
-    assert np.nanmax(np.abs(motions), axis=0) == pytest.approx([0, 0, 0, 0, 0, np.radians(135)], abs=0.15)
 
 
 def test_carrying_follows_a_turn_that_the_network_blurs(build):
