@@ -1,10 +1,32 @@
+import os
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import sixdof_data
 from sixdof_data.cli import main
-from support.lab import LATE_SAMPLES, TONES, Take
+from support.lab import LATE_SAMPLES, OUTSIDE_FILES_ABSENT, SHARED, TONES, Take
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
+
+
+def _forbid_skip(report):
+    """With SIXDOF_ALL_TESTS, as in CI, a test may skip only for outside files that really are absent."""
+    if report.skipped and "SIXDOF_ALL_TESTS" in os.environ:
+        reason = str(report.longrepr[2])
+        if SHARED.is_dir() or OUTSIDE_FILES_ABSENT not in reason:
+            report.outcome = "failed"
+            report.longrepr = f"SIXDOF_ALL_TESTS forbids this skip. {reason}"
+    return report
 
 
 @pytest.fixture

@@ -12,8 +12,11 @@ import soundfile
 import tomlkit
 from scipy.spatial.transform import Rotation
 
-SHARED = Path(__file__).parents[3] / "shared"
-needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the third-party files are not here")
+SHARED = (
+    Path(__file__).parents[3] / "shared"
+)  # measured heads, real clips and logs; not part of the repository
+OUTSIDE_FILES_ABSENT = f"needs third-party files from outside the repository, in {SHARED}"
+needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason=OUTSIDE_FILES_ABSENT)
 
 
 def needs_programs(*names):
