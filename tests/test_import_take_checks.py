@@ -5,6 +5,7 @@ loudspeaker is at (2, 3, 1.5), so it is 2.83 m away, level, and at an azimuth of
 """
 
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import soundfile
 
 from sixdof_data import SixdofError
 from sixdof_data.core.wav import open_audio, open_whole_sound
+from sixdof_data.exchange.gear import formats
 from support.lab import SHARED, needs_real_data, read_labels
 
 AUDIO_S = 4
@@ -336,3 +338,75 @@ def test_shared_cases(sixdof, tmp_path, case):
     if remedy != "" and case not in ("small-early-step", "stuck-position-then-snap"):
         sixdof("build-labels", "raw", "out", "--workers", 1)
         assert len(read_labels("out")) >= 16
+
+
+@pytest.mark.parametrize(("unit", "per_metre"), [("mm", 1000), ("cm", 100)])
+def test_a_wrong_unit_of_length_is_named(bring, expect_labels, unit, per_metre):
+    log = turning_log()
+    log[["x", "y", "z"]] *= per_metre
+    assert "--units mm or cm" in bring(log, status=1)
+    bring(log, f"{TABLE} --units {unit}")
+    expect_labels()
+
+
+def test_millimetres_show_in_a_walk_around_the_origin(bring):
+    log = turning_log()
+    said = bring(log.assign(x=500 * (log.time - 2) + 1, y=0.0, z=0.0), status=1)
+    assert "500 m/s" in said
+    assert "--units mm" in said
+
+
+def test_millimetres_show_in_a_tracked_loudspeaker(bring):
+    head = turning_log().assign(tracker="head", y=1000.0, z=1500.0)
+    log = pd.concat([head, head.assign(tracker="stand", x=2000.0, y=3000.0)]).sort_values("time")
+    assert "2,828 m from" in bring(log, status=1, rig="--loudspeaker A=stand")
+
+
+@pytest.mark.parametrize("origin_m", [(0, 0, 1600), (500_000, 4_400_000, 1600)])
+def test_a_far_origin_is_accepted(bring, origin_m):
+    log = turning_log()
+    log[["x", "y", "z"]] += origin_m
+    place = ",".join(map(str, np.add(origin_m, [2, 3, 1.5])))
+    assert "100% of its readings" in bring(log, rig=f"--loudspeaker A={place}")
+
+
+def test_a_run_a_tracker_that_jumps_and_a_far_source_are_accepted(bring):
+    log = turning_log()
+    log["x"] = 8 * log.time
+    log.loc[100:110, "x"] = 9999
+    assert "100% of its readings" in bring(log, rig="--loudspeaker A=300,0,2")
+
+
+NEW_FORMAT = """
+from sixdof_data.core.tables import read_top
+from sixdof_data.exchange.gear.log_format import ONE_BODY, LogFormat
+from sixdof_data.exchange.gear.log_values import numbers_of, to_rows
+
+DEFAULTS = LogFormat(units="mm", time_unit="ms", axes="z-up", rotation="quaternion")
+COLUMNS = {"time": 0, "x": 1, "y": 2, "z": 3, "qw": 4, "qx": 5, "qy": 6, "qz": 7}
+
+def recognises(top):
+    return top.rows[0][0] == "ACME"
+
+def read(path, form):
+    for block in read_top(path).layout(COLUMNS, start=1).blocks(log=True):
+        time_s = block.numbers("time") * form.tick_s
+        position = numbers_of(block, ["x", "y", "z"])
+        yield to_rows(path, form, ONE_BODY, time_s, position, numbers_of(block, ["qx", "qy", "qz", "qw"]))
+"""
+
+
+def test_a_new_format_is_one_file_and_one_name(bring, expect_labels, tmp_path, monkeypatch):
+    log = turning_log()[["time", "x", "y", "z", "qw", "qx", "qy", "qz"]]
+    log[["time", "x", "y", "z"]] *= 1000
+    text = "ACME\n" + as_csv(log, header=False)
+    bring(text, "", status=1)
+
+    (tmp_path / "acme.py").write_text(NEW_FORMAT)
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    monkeypatch.setattr(formats, "FORMAT_NAMES", ("acme", *formats.FORMAT_NAMES))
+    try:
+        bring(text, "")
+    finally:
+        sys.modules.pop(f"{formats.__name__}.acme", None)
+    expect_labels()

@@ -19,19 +19,19 @@ def runs(mask: Mask) -> tuple[Ints, Ints]:
 
 def fill(starts: Ints, stops: Ints, size: int) -> Mask:
     """A mask that is True within any of the ranges, which may overlap or overhang."""
-    starts, stops = starts.clip(0, size), np.maximum(starts, stops).clip(0, size)
-    depth = np.bincount(starts, minlength=size + 1) - np.bincount(stops, minlength=size + 1)
-    return np.cumsum(depth[:size]) > 0
+    stops = np.maximum(starts, stops)
+    opened = np.bincount(starts.clip(0, size), minlength=size + 1)
+    closed = np.bincount(stops.clip(0, size), minlength=size + 1)
+    open_ranges = np.cumsum((opened - closed)[:size])
+    return open_ranges > 0
 
 
 def within(time_s: Floats, spans_s: Floats) -> Mask:
     """Which of the sorted times are inside any of the (n, 2) spans, ends included."""
     if not len(spans_s):
         return np.zeros(len(time_s), bool)
-    starts, stops = (
-        np.searchsorted(time_s, spans_s[:, 0]),
-        np.searchsorted(time_s, spans_s[:, 1], side="right"),
-    )
+    starts = np.searchsorted(time_s, spans_s[:, 0])
+    stops = np.searchsorted(time_s, spans_s[:, 1], side="right")
     return fill(starts, stops, len(time_s))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from sixdof_data.core.errors import SixdofError
 
 PARTIAL_SUFFIX = ".sixdof-partial"
-_PAUSES_S = (0.01, 0.03, 0.1, 0.3, 1, 3)
+_PAUSES_S = (0.01, 0.03, 0.1, 0.3, 1, 3)  # between attempts to rename; our choice, 4.4 s in all
 
 
 def flush_to_disk(path: Path) -> None:
@@ -30,7 +30,8 @@ def rename(source: Path, destination: Path) -> Path:
 
 def new_folder_in(parent: Path) -> Path:
     """One that no other process has. Its name is short, for Windows' limit on paths."""
-    (folder := parent / uuid.uuid4().hex[:12]).mkdir()
+    folder = parent / uuid.uuid4().hex[:12]
+    folder.mkdir()
     return folder
 
 
@@ -41,16 +42,23 @@ def atomic_output(path: Path, *, contested: bool = False) -> Iterator[Path]:
     `contested` is for a new file that other processes may be writing, with the same bytes, at that moment.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex if contested else path.name}{PARTIAL_SUFFIX}")
+    own_name = uuid.uuid4().hex if contested else path.name
+    partial = path.with_name(f".{own_name}{PARTIAL_SUFFIX}")
+
+    def another_process_won() -> bool:
+        return contested and path.exists()
+
     try:
         yield partial
-        if not (contested and path.exists()):
+        if not another_process_won():
             flush_to_disk(partial)
             rename(partial, path)
     except OSError as error:
-        if not (contested and path.exists()):  # Windows will not replace the winner's copy while it is read
-            error.filename = str(path) if error.filename in (None, str(partial)) else error.filename
-            raise
+        if another_process_won():
+            return  # Windows will not replace the winner's copy while it is read
+        if error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -73,18 +81,17 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise SixdofError(f"{path} exists and is not an empty folder; name a new folder.")
     whole = path.resolve()
-    (attempts := whole.with_name(f".{whole.name}{PARTIAL_SUFFIX}")).mkdir(parents=True, exist_ok=True)
+    attempts = whole.with_name(f".{whole.name}{PARTIAL_SUFFIX}")
+    attempts.mkdir(parents=True, exist_ok=True)
     own = new_folder_in(attempts)
+    claim = own / "claim"  # it vanishes if a later attempt clears this one
     try:
-        (own / "claim").touch()
-        (own / "old").mkdir()
-        for other in set(attempts.iterdir()) - {own}:
-            with suppress(OSError):
-                other.rename(own / "old" / other.name)  # in one step, so that it is never published in part
-        shutil.rmtree(own / "old", ignore_errors=True)
-        (partial := own / "new").mkdir()
+        claim.touch()
+        _clear_other_attempts(attempts, own)
+        partial = own / "new"
+        partial.mkdir()
         yield partial
-        if not (own / "claim").exists():
+        if not claim.exists():
             raise SixdofError(f"Another sixdof command has taken over {path}; wait for it.")
         if whole.exists():
             whole.rmdir()
@@ -96,3 +103,13 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(own, ignore_errors=True)
         with suppress(OSError):
             attempts.rmdir()
+
+
+def _clear_other_attempts(attempts: Path, own: Path) -> None:
+    """Each is moved away in one step before it is deleted, so that it can never be published in part."""
+    discarded = own / "old"
+    discarded.mkdir()
+    for other in set(attempts.iterdir()) - {own}:
+        with suppress(OSError):
+            other.rename(discarded / other.name)
+    shutil.rmtree(discarded, ignore_errors=True)

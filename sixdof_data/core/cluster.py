@@ -15,7 +15,7 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.paths import PathLike
 
 Submit = Callable[[Callable[[Any], Any], Any], Future[Any]]
-_CONNECT_S = 10
+_CONNECT_S = 10  # our choice: ample for a scheduler that is running
 _AGAIN = "and run the same command; what was finished is kept."
 _UnfitWorker = ChildProcessError  # a built-in class, which a worker without sixdof can raise
 
@@ -55,6 +55,7 @@ class Cluster:
 
     @contextmanager
     def connect(self) -> Iterator[Submit]:
+        """Yield a function that submits a job. Dask's failures become errors that give a remedy."""
         try:
             import distributed
         except ImportError:
@@ -75,7 +76,8 @@ class Cluster:
         try:
             if not client.nthreads():
                 logging.getLogger("sixdof").warning("Waiting for workers to join %s.", self.address)
-            executor, run = client.get_executor(pure=False), self._runner()
+            executor = client.get_executor(pure=False)
+            run = self._runner()
             # As bytes, so that the scheduler needs no sixdof, and a worker is checked before it reads them.
             yield lambda work, job: executor.submit(run, pickle.dumps((work, job)))
         except distributed.KilledWorker:
@@ -93,7 +95,9 @@ class Cluster:
             logging.getLogger("distributed.client").removeFilter(_no_traceback)
 
     def _runner(self) -> Callable[[bytes], Any]:
-        release, shared = version("sixdof"), list(map(str, self.shared))
+        """The function that a worker runs: it checks its release and its folders, and then does the job."""
+        release = version("sixdof")
+        shared = [str(path) for path in self.shared]
 
         def sixdof(task: bytes) -> Any:
             """Nested, so that it is sent as code and can tell that sixdof is missing."""

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import TypeVar
@@ -23,6 +23,13 @@ Result = TypeVar("Result")
 Progress = Callable[[float, float], None]  # work done, work in all
 Workers = int | Cluster
 MAX_DEFAULT_WORKERS = 8  # more only queue for the disk
+_MIN_PARALLEL_BYTES = 400 << 20  # less is written before worker processes would have started
+
+# Jobs are sent a few at a time, so that memory does not grow with their number. These are our choices.
+_MAX_WAITING_ON_A_CLUSTER = 2000  # enough to keep hundreds of workers busy
+_MAX_WAITING_A_PROCESS = 4
+_MAX_SENT_AT_ONCE = 100  # so that the first results are not kept waiting
+_POLL_S = 0.1  # too short for a person to notice
 
 
 def default_workers() -> int:
@@ -30,8 +37,8 @@ def default_workers() -> int:
 
 
 def workers_for(size_bytes: float) -> int:
-    """For work that the disk limits. A little of it is done before worker processes would have started."""
-    return default_workers() if size_bytes > 400 << 20 else 1
+    """For work that the disk limits: one process for a little of it, and otherwise the default."""
+    return default_workers() if size_bytes > _MIN_PARALLEL_BYTES else 1
 
 
 def run_jobs(
@@ -52,23 +59,37 @@ def _run(
     work: Callable[[Job], Result], jobs: Sequence[Job], workers: Workers
 ) -> Generator[tuple[Job, Result]]:
     if isinstance(workers, Cluster) and jobs:
-        pool, most_waiting = workers.connect(), 2000
-    elif isinstance(workers, int) and (processes := min(workers, len(jobs))) > 1:
-        pool, most_waiting = _local_pool(processes), 4 * processes
-    else:
-        with threadpool_limits(1):  # as in a worker, so that results are the same to the bit
-            yield from ((job, work(job)) for job in jobs)
-        return
-    unsent, waiting, finished = iter(jobs), dict[Future[Result], Job](), SimpleQueue[Future[Result]]()
+        return _run_in_pool(work, jobs, workers.connect(), _MAX_WAITING_ON_A_CLUSTER)
+    processes = min(workers, len(jobs)) if isinstance(workers, int) else 0
+    if processes > 1:
+        return _run_in_pool(work, jobs, _local_pool(processes), _MAX_WAITING_A_PROCESS * processes)
+    return _run_here(work, jobs)
+
+
+def _run_here(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Generator[tuple[Job, Result]]:
+    with threadpool_limits(1):  # as in a worker, so that results are the same to the bit
+        for job in jobs:
+            yield job, work(job)
+
+
+def _run_in_pool(
+    work: Callable[[Job], Result], jobs: Sequence[Job], pool: AbstractContextManager[Submit], max_waiting: int
+) -> Generator[tuple[Job, Result]]:
+    """Keep up to `max_waiting` jobs in the pool, and yield each as it finishes."""
+    unsent = iter(jobs)
+    waiting: dict[Future[Result], Job] = {}
+    finished: SimpleQueue[Future[Result]] = SimpleQueue()
     with pool as submit:
         while True:
-            for job in islice(unsent, min(most_waiting - len(waiting), 100)):
-                waiting[future := submit(work, job)] = job
+            room = min(max_waiting - len(waiting), _MAX_SENT_AT_ONCE)
+            for job in islice(unsent, room):
+                future = submit(work, job)
+                waiting[future] = job
                 future.add_done_callback(finished.put)
             if not waiting:
                 return
             try:
-                future = finished.get(timeout=0.1)  # Windows delivers no Ctrl-C to an endless wait
+                future = finished.get(timeout=_POLL_S)  # Windows delivers no Ctrl-C to an endless wait
             except Empty:
                 continue
             yield waiting.pop(future), future.result()
@@ -101,7 +122,7 @@ def _follow_parent(parent_pid: int) -> None:
             parent = psutil.Process(parent_pid)
             # Its launcher may not reap it until this process has closed their shared output.
             while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.1)
+                time.sleep(_POLL_S)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -23,9 +23,11 @@ def files_under(folder: Path, suffix: str) -> list[Path]:
 
 
 def by_stem(paths: Iterable[Path], remedy: str) -> dict[str, Path]:
+    """The files by their names without the suffix, which must all differ."""
     found: dict[str, Path] = {}
     for path in paths:
-        if (other := found.setdefault(path.stem, path)) != path:
+        other = found.setdefault(path.stem, path)
+        if other != path:
             raise SixdofError(f"{other} and {path} have one name; {remedy}.")
     return found
 

@@ -48,6 +48,7 @@ from sixdof_schemas.columns import Column, columns_of
 __all__ = [
     "Block",
     "Layout",
+    "MissingColumnsError",
     "NumberTable",
     "Top",
     "column_key",
@@ -60,6 +61,18 @@ __all__ = [
 Aliases = Mapping[str, Sequence[str]]  # a column's other titles, the likeliest first
 
 _TITLE_WITH_UNIT = re.compile(r"(?P<title>.+?)\s*[(\[](?P<unit>[^()\[\]]*)[)\]]")  # such as "Time (s)"
+
+
+class MissingColumnsError(SixdofError):
+    """No line of a table names every required column. A caller may give the problem another remedy."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(problem, remedy)  # both, so that the error can come back from a worker process
+        self.problem = problem
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.problem}; {self.remedy}"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -134,9 +147,11 @@ def find_columns(
     _refuse_rows_above_the_header(path, lines[:at], separator, numeric)
     start = at + 1
     stated = [_title_and_unit(title)[1] if units else "" for title in titles]
-    if units and start < len(lines) and is_row_of_units(under := split_line(lines[start], separator)):
-        stated[: len(under)] = [cell.strip("()[]") for cell in under]
-        start += 1
+    if units and start < len(lines):
+        under_header = split_line(lines[start], separator)
+        if is_row_of_units(under_header):
+            stated[: len(under_header)] = [cell.strip("()[]") for cell in under_header]
+            start += 1
     stated_units = {name: stated[position] for name, position in positions.items() if stated[position]}
     return Layout(path, separator, start + 1, len(titles), positions, numeric, titles, stated_units)
 
@@ -165,9 +180,9 @@ def _find_header(
                 return at, separator, places
             fewest_missing = min(fewest_missing, missing, key=len)
     noun = "column" if len(fewest_missing) == 1 else "columns"
-    raise SixdofError(
-        f"{path}: no header line has the {noun} {', '.join(fewest_missing)}; "
-        f"start the file with {','.join(column.name for column in columns)}"
+    raise MissingColumnsError(
+        f"{path}: no header line has the {noun} {', '.join(fewest_missing)}",
+        f"start the file with {','.join(column.name for column in columns)}",
     )
 
 

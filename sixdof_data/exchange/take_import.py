@@ -19,14 +19,15 @@ from sixdof_data.exchange.gear import log_checks
 from sixdof_data.exchange.gear.channels import ChannelSource, write_audio
 from sixdof_data.exchange.gear.event_tables import read_events, write_playback
 from sixdof_data.exchange.gear.formats import LogReader, choose_format
-from sixdof_data.exchange.gear.head_axes import built_from, facing
+from sixdof_data.exchange.gear.head_axes import facing, parse_axes
 from sixdof_data.exchange.gear.log_format import TIME_UNITS_S, LogFormat
+from sixdof_data.exchange.gear.log_scale import check_scale
 from sixdof_data.exchange.gear.log_writing import WrittenTracker, write_trackers
 from sixdof_data.exchange.gear.session_settings import (
     SessionOptions,
     existing_session,
+    log_place_m,
     new_session,
-    raw_from_log,
     raw_place_m,
 )
 from sixdof_data.takes.folders import RawSession, read_take
@@ -58,7 +59,7 @@ class _Log:
         self, folder: Path, rig: raw.Rig, fixed_head_m: Sequence[float] | None = None
     ) -> dict[str, WrittenTracker]:
         blocks = self.reader.read(self.path, self.form)
-        axes = raw_from_log(rig.axes, self.form)
+        axes = parse_axes(self.form.axes)
         return write_trackers(
             self.path, blocks, folder / raw.TRACKERS_FILE, rig, axes, self.offset_s, fixed_head_m
         )
@@ -123,13 +124,14 @@ def import_take(
         channel_sources = write_audio(Path(audio), partial / raw.AUDIO_FILE, progress)
         duration_s = open_audio(partial / raw.AUDIO_FILE).duration_s
         timing = _check_log(log, written, rig, duration_s, partial_log)
+        check_scale(log.path, log.form, written, rig, head_is_fixed=fixed_head_m is not None)
         write_playback(event_rows, events_path, partial / raw.PLAYBACK_FILE, folder.parent, rig)
         _read_back(RawSession(folder.parent, session, raw.Calibration()), partial, events_path)
         if not session_path.exists():
             write_toml(session, session_path)
 
     if fixed_head_m is not None:
-        fixed_head_m = (raw_from_log(rig.axes, log.form).T @ fixed_head_m + 0.0).tolist()
+        fixed_head_m = log_place_m(fixed_head_m, rig.axes, log.form)
     return ImportedTake(
         folder=folder,
         duration_s=duration_s,
@@ -137,7 +139,7 @@ def import_take(
         valid_share={name: float(tracker.valid.mean()) for name, tracker in written.items()},
         channel_sources=channel_sources,
         timing=timing,
-        facing=facing(rig.head, built_from(log.form.axes)),
+        facing=facing(rig.head, parse_axes(log.form.axes)),
         fixed_head_m=fixed_head_m,
     )
 
@@ -152,7 +154,7 @@ def _open_log(path: Path, kind: str | None, offset_s: float, stated: Mapping[str
         raise SixdofError(f"--time-unit is one of {', '.join(TIME_UNITS_S)}, not {form.time_unit!r}.")
     if form.rate_hz is not None and (not 0 < form.rate_hz < np.inf or stated.get("time_unit")):
         raise SixdofError("--rate is the log's frames a second; give a positive number, and no --time-unit.")
-    built_from(form.axes)  # refuses axes that are missing or wrong, before anything is written
+    parse_axes(form.axes)  # refuses axes that are missing or wrong, before anything is written
     return _Log(path, reader, form, offset_s)
 
 

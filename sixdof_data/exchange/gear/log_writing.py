@@ -12,11 +12,15 @@ import pyarrow.csv as arrow_csv
 from sixdof_data.core.arrays import Floats, Mask
 from sixdof_data.core.atomic import flush_to_disk
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import change_axes
 from sixdof_data.exchange.gear.log_values import LogRows
+from sixdof_data.rig.axes import AXES, Axes
+from sixdof_data.rig.readings import Readings
 from sixdof_schemas import raw
 from sixdof_schemas.columns import column_names
 from sixdof_schemas.names import folded
+
+# Our choice, for judging a log's scale: over this time a head's movement outweighs a tracker's jitter.
+THINNED_STEP_S = 0.2
 
 
 @dataclass(slots=True, eq=False)
@@ -25,6 +29,7 @@ class WrittenTracker:
 
     time_parts_s: list[Floats] = field(default_factory=list)
     valid_parts: list[Mask] = field(default_factory=list)
+    thinned_parts: list[Readings] = field(default_factory=list)
     has_position: bool = False  # it was somewhere other than the origin
     has_turned: bool = False
     last_pose: Floats = field(default_factory=lambda: np.full(7, np.inf))
@@ -37,6 +42,20 @@ class WrittenTracker:
     @property
     def valid(self) -> Mask:
         return np.concatenate(self.valid_parts)
+
+    @property
+    def thinned(self) -> Readings:
+        """The valid readings, one every THINNED_STEP_S, in the session's axes."""
+        return Readings.merge(self.thinned_parts)
+
+    def add(self, time_s: Floats, pose: Floats, valid: Mask) -> None:
+        """Take note of rows that were written."""
+        self.time_parts_s.append(time_s)
+        self.valid_parts.append(valid)
+        valid_rows = np.flatnonzero(valid)
+        _, first_in_step = np.unique(np.floor(time_s[valid_rows] / THINNED_STEP_S), return_index=True)
+        rows = valid_rows[first_in_step]
+        self.thinned_parts.append(Readings(time_s[rows], pose[rows]))
 
     def notice_movement(self, pose: Floats) -> None:
         """Take note of (n, 7) poses that the logger vouches for."""
@@ -60,7 +79,7 @@ def write_trackers(
     blocks: Iterable[LogRows],
     destination: Path,
     rig: raw.Rig,
-    raw_from_log: Floats,
+    log_axes: Axes,
     offset_s: float,
     fixed_head_m: Sequence[float] | None = None,
 ) -> dict[str, WrittenTracker]:
@@ -71,6 +90,7 @@ def write_trackers(
     written = {name: WrittenTracker() for name in [*rig.head.trackers, *rig.loudspeaker_trackers]}
     our_names = {folded(name): name for name in written}
     names_seen: set[str] = set()
+    session_axes = AXES[rig.axes]
     origin_s = None
     with destination.open("wb") as file:
         for rows in blocks:
@@ -87,7 +107,7 @@ def write_trackers(
                 tracker = written[name]
                 own = stamped & (rows.tracker == their_name)
                 time_s = rows.time_s[own] - origin_s - offset_s
-                pose = change_axes(rows.pose[own], raw_from_log)
+                pose = session_axes.raw_poses(log_axes.built_poses(rows.pose[own]))
                 valid = rows.valid[own]
                 tracker.notice_movement(pose[valid])
                 if name not in rig.head.trackers:
@@ -98,8 +118,7 @@ def write_trackers(
                 else:
                     pose[:, :3] = fixed_head_m
                 _append(file, name, time_s, pose, valid)
-                tracker.time_parts_s.append(time_s)
-                tracker.valid_parts.append(valid)
+                tracker.add(time_s, pose, valid)
     flush_to_disk(destination)
     _require_trackers(log, written, sorted(names_seen))
     return written

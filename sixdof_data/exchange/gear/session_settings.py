@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.toml_files import read_toml
-from sixdof_data.exchange.gear.head_axes import built_from, describe_head
+from sixdof_data.exchange.gear.head_axes import describe_head, parse_axes, raw_vector
 from sixdof_data.exchange.gear.log_format import ONE_BODY, LogFormat
 from sixdof_data.rig.axes import AXES
 from sixdof_schemas import raw
@@ -66,16 +65,18 @@ def existing_session(path: Path, form: LogFormat, options: SessionOptions) -> ra
     return session
 
 
-def raw_from_log(axes: raw.AxesName, form: LogFormat) -> Floats:
-    """The (3, 3) matrix from the log's axes to a session's."""
-    matrix: Floats = AXES[axes].built_from_raw.T @ built_from(form.axes)
-    return matrix
+def log_place_m(place_m: Sequence[float], axes: raw.AxesName, form: LogFormat) -> list[float]:
+    """A place in a session's `axes`, in the log's."""
+    built_m = AXES[axes].built_vectors(place_m)
+    return [float(part) for part in raw_vector(parse_axes(form.axes), built_m)]
 
 
 def raw_place_m(place_m: Sequence[float], axes: raw.AxesName, form: LogFormat) -> list[float]:
+    """A place that the user gave in the log's axes, in a session's `axes`."""
     if len(place_m) != 3 or not np.isfinite(place_m).all():
         raise SixdofError(f"{list(place_m)} is not a place; give three numbers, in metres, such as 2,1,1.6.")
-    return [float(part) for part in raw_from_log(axes, form) @ place_m]
+    built_m = parse_axes(form.axes).built_vectors(place_m)
+    return [float(part) for part in raw_vector(AXES[axes], built_m)]
 
 
 def _loudspeakers_in_order(rig: raw.Rig) -> list[tuple[str, object]]:
@@ -86,8 +87,7 @@ def _describe_rig(form: LogFormat, options: SessionOptions) -> raw.Rig:
     """In the log's own axes where they have a name, and otherwise in z-up."""
     axes: raw.AxesName = "z-up"
     for name, known in AXES.items():
-        matrix = known.built_from_raw
-        if np.array_equal(matrix, built_from(form.axes)):
+        if np.array_equal(known.built_from_raw, parse_axes(form.axes).built_from_raw):
             axes = name
     if not options.loudspeakers:
         raise SixdofError("Name each source with --loudspeaker, such as A=Stand or A=2,1,1.6.")

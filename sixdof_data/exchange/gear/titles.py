@@ -3,11 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.tables import Layout, find_columns
+from sixdof_data.core.tables import Layout, MissingColumnsError, find_columns
 from sixdof_schemas.columns import Column
-
-_USUAL_REMEDY = "; start the file with"  # suits our own files, but nobody should edit their gear's
 
 
 def find_their_columns(
@@ -20,8 +17,6 @@ def find_their_columns(
     """`find_columns`, with units, and with `remedy` for a column that is missing."""
     try:
         return find_columns(path, columns, aliases=aliases, group=group, units=True)
-    except SixdofError as error:
-        problem, lacks_columns, _ = str(error).partition(_USUAL_REMEDY)
-        if not lacks_columns:
-            raise
-        raise SixdofError(f"{problem}; {remedy}") from None
+    except MissingColumnsError as error:
+        # The usual remedy, a new header, suits our own files; nobody should have to edit their gear's.
+        raise MissingColumnsError(error.problem, remedy) from None
