@@ -365,7 +365,7 @@ def test_millimetres_show_in_a_tracked_loudspeaker(bring):
 @pytest.mark.parametrize("origin_m", [(0, 0, 1600), (500_000, 4_400_000, 1600)])
 def test_a_far_origin_is_accepted(bring, origin_m):
     log = turning_log()
-    log[["x", "y", "z"]] += origin_m
+    log[["x", "y", "z"]] += np.array(origin_m)
     place = ",".join(map(str, np.add(origin_m, [2, 3, 1.5])))
     assert "100% of its readings" in bring(log, rig=f"--loudspeaker A={place}")
 

@@ -41,6 +41,7 @@ def progress_bar(title: str) -> Iterator[Callable[[float, float], None]]:
 
 
 def duration(seconds: float) -> str:
+    """In seconds, minutes or hours, whichever reads best."""
     if seconds < 120:
         return f"{seconds:.2f}".rstrip("0").rstrip(".") + " s"
     return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.2f} h"
@@ -55,7 +56,7 @@ def quoted(path: Path) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def show_table(table: "pd.DataFrame") -> None:

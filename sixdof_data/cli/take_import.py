@@ -155,7 +155,8 @@ def _tracker_or_metres(place: str) -> str | list[float]:
 def _report(made: "ImportedTake") -> None:
     click.echo(f"Wrote {made.folder}: {duration(made.duration_s)}, {count(made.events, 'event')}.")
     for source in made.channel_sources:
-        first, last = source.channels[0], source.channels[-1]
+        first = source.channels[0]
+        last = source.channels[-1]
         channels = f"channel {first}" if first == last else f"channels {first} to {last}"
         click.echo(f"  {channels}: {source.path.name}")
     timing = made.timing

@@ -114,7 +114,8 @@ def import_dcase(
             f"{len(ambisonic)} audio files are Ambisonics, which is given no features; "
             "if they are microphones, add --audio-format mic"
         )
-    if unlabelled := sorted(sounds.keys() - tables.keys()):
+    unlabelled = sorted(sounds.keys() - tables.keys())
+    if unlabelled:
         report.notes.append(
             f"{len(unlabelled)} audio files have no labels and were left out, such as {unlabelled[0]}"
         )
@@ -159,7 +160,8 @@ def _planned_splits(
     folder: Path, sounds: dict[str, Path], test_folds: Sequence[int], valid_folds: Sequence[int]
 ) -> dict[str, SplitName | None]:
     """By the folds that the user names, then by the folders' names, then by DCASE's usual folds."""
-    folds = {stem: int(match[1]) for stem in sounds if (match := re.match(r"(?:fold|split)(\d+)", stem))}
+    matches = {stem: re.match(r"(?:fold|split)(\d+)", stem) for stem in sounds}
+    folds = {stem: int(match[1]) for stem, match in matches.items() if match}
     all_folds = set(folds.values())
     splits: dict[str, SplitName | None] = {}
     for stem, sound in sounds.items():
@@ -224,7 +226,8 @@ def _read(
         facts = facts | {"ambisonic": False}
 
     def both(first: int, stop: int) -> tuple[Labels, Labels]:
-        return (labels_between(labels, first, stop),) * 2
+        span = labels_between(labels, first, stop)
+        return span, span  # a still head sees what the room does
 
     return Content(
         audio,

@@ -18,6 +18,8 @@ from sixdof_data.dataset.reading import Place, read_whole
 from sixdof_data.dataset.shared_clips import shared_clip_warnings, shared_clips
 from sixdof_data.labels.label_array import Labels, without_recording
 
+_TYPICAL_SAMPLE_BYTES = 2  # the size only decides whether to start workers
+
 
 @dataclass(frozen=True, slots=True)
 class ExportReport:
@@ -40,6 +42,7 @@ def choose(
 
 
 def labels_and_pose(file: io.FileIO, place: Place) -> tuple[Labels, Floats]:
+    """A recording's head-relative labels, and its (frames, 7) head poses."""
     labels, series = read_whole(file, place)
     return without_recording(labels), series["pose"].astype(np.float64)
 
@@ -48,6 +51,6 @@ def write_all(
     work: Callable[[dict[str, Any]], Any], rows: pd.DataFrame, workers: int | None, progress: Progress | None
 ) -> list[Any]:
     """`work`'s result for each row, in any order."""
-    size = 2 * (rows["samples"] * rows["channels"]).sum()
+    size_bytes = _TYPICAL_SAMPLE_BYTES * (rows["samples"] * rows["channels"]).sum()
     jobs: Sequence[Any] = rows.to_dict("records")
-    return [result for _, result in run_jobs(work, jobs, workers or workers_for(size), progress)]
+    return [result for _, result in run_jobs(work, jobs, workers or workers_for(size_bytes), progress)]

@@ -20,7 +20,7 @@ from sixdof_data.core.wav import AudioFile
 from sixdof_data.labels.label_array import Labels, in_order
 from sixdof_data.splitting.splits import split
 
-_OVERHANG_S = 1.0
+_MAX_OVERHANG_S = 1.0  # our choice: labels that go on longer after the audio are at another frame rate
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,6 +59,7 @@ def import_items(
 
 
 def _offer(item: Imported, source: Path, settings: str) -> InputTake:
+    """The item in the form in which the build's planner takes it."""
     return InputTake(
         session=item.session,
         take=item.take,
@@ -93,14 +94,16 @@ def _keep_splits(out: Path, report: BuildReport) -> None:
 
 
 def whole_frames(audio: AudioFile, fps: int) -> int:
-    if not (frames := audio.samples * fps // audio.sample_rate):
+    """How many label frames the audio fills."""
+    frames = audio.samples * fps // audio.sample_rate
+    if not frames:
         raise SixdofError(f"{audio.path} is shorter than one label frame; remove it.")
     return frames
 
 
 def checked(labels: Labels, path: Path, frames: int, fps: int, classes: int) -> Labels:
     """Sorted, and with a track of its own for each sound of a class in a frame."""
-    if len(labels) and labels["frame"].max() >= frames + _OVERHANG_S * fps:
+    if len(labels) and labels["frame"].max() >= frames + _MAX_OVERHANG_S * fps:
         raise SixdofError(
             f"{path} has frame {labels['frame'].max()}, but its audio ends at frame {frames} at {fps} fps; "
             "give the labels' rate with --fps."
@@ -108,12 +111,19 @@ def checked(labels: Labels, path: Path, frames: int, fps: int, classes: int) -> 
     if len(labels) and labels["class"].max() >= classes:
         raise SixdofError(f"{path} has class {labels['class'].max()}, but --classes names only {classes}.")
     labels = in_order(labels)
-    group = labels["frame"].astype(np.int64) * classes + labels["class"]
-    place = np.arange(len(group)) - np.searchsorted(group, group)
-    shared = np.isin(group, group[1:][(np.diff(group) == 0) & (np.diff(labels["track"]) == 0)])
-    labels["track"][shared] = place[shared]
+    _renumber_shared_tracks(labels, classes)
     return labels
 
 
+def _renumber_shared_tracks(labels: Labels, classes: int) -> None:
+    """Where two sorted labels share a frame, a class and a track, number that group's tracks from 0."""
+    group = labels["frame"].astype(np.int64) * classes + labels["class"]
+    repeats_the_last = (np.diff(group) == 0) & (np.diff(labels["track"]) == 0)
+    is_renumbered = np.isin(group, group[1:][repeats_the_last])
+    number_in_group = np.arange(len(group)) - np.searchsorted(group, group)
+    labels["track"][is_renumbered] = number_in_group[is_renumbered]
+
+
 def class_names(given: Sequence[str], count: int) -> list[str]:
+    """The given names, or else `count` numbered ones."""
     return list(given) or [f"class{index}" for index in range(count)]

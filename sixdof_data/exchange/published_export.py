@@ -1,11 +1,14 @@
 """A dataset in the published 6DoF SELD Dataset's layout."""
 
+import io
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from sixdof_data.core.arrays import Floats
 from sixdof_data.core.atomic import atomic_folder, flush_to_disk, write_bytes, write_text
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.geometry import NOMINAL_CORNERS_M, Transform
@@ -21,7 +24,10 @@ from sixdof_data.labels.dcase import dcase_csv
 from sixdof_schemas.built import ROOM_LABELS_FOLDER
 from sixdof_schemas.raw import SUBSETS
 
-_CACHED = 6000  # samples interleaved at a time
+_INTERLEAVED_SAMPLES = 6000  # at a time, so that they stay in the processor's cache
+_INFO_COLUMNS = ["name", "split", "subset", "snr_db", "t60_s", "duration_s", "recording"]
+_TRACKER_HEADER = b"time,x,y,z\n"
+_TRACKER_ROW = b"%.4f,%.6f,%.6f,%.6f\n"
 
 
 def export_6dof(
@@ -33,30 +39,17 @@ def export_6dof(
     progress: Progress | None = None,
     **filters: Any,
 ) -> ExportReport:
+    """Write each recording's audio, both kinds of labels and three trackers, in a folder for each split."""
     data, notes = choose(Path(dataset), scheme, filters)
     index = data.index
     if index[["snr_db", "t60_s"]].isna().any(axis=None) or index["snr_db"].min() < 0:
         raise SixdofError(
             f"{dataset} has an unknown condition or a negative SNR, which this layout's names cannot say."
         )
-    rooms = {t60_s: room for room, t60_s in layout.ROOM_T60_S.items()}
-    rooms |= {
-        t60_s: room for room, t60_s in enumerate(sorted(set(index["t60_s"]) - set(rooms)), len(rooms) + 1)
-    }
-    subjects = {name: plain_name(name) for name in index["subject"]}
-    if len(set(subjects.values())) < len(subjects):
-        subjects = {name: str(number) for number, name in enumerate(subjects, 1)}
-    names = [
-        f"room{rooms[row['t60_s']]}_action{SUBSETS.index(row['subset']) + 1}_snr{-row['snr_db'] + 0:g}"
-        f"_s{row['polyphony']}_sbj{subjects[row['subject']]}_recid{number:04d}"
-        for number, row in enumerate(index.to_dict("records"), 1)
-    ]
-    rows = index.assign(name=names)
+    rows = index.assign(name=_file_names(index))
     with atomic_folder(Path(destination)) as folder:
         write_all(partial(_write, data.folder, folder, data.fps), rows, workers, progress)
-        info = rows[["name", "split", "subset", "snr_db", "t60_s", "duration_s", "recording"]].assign(
-            fps=data.fps
-        )
+        info = rows[_INFO_COLUMNS].assign(fps=data.fps)
         write_text(folder / layout.INFO_FILE, info.to_csv(index=False, lineterminator="\n"))
         write_text(folder / CLASSES_FILE, "".join(f"{name}\n" for name in data.classes))
     notes.append(
@@ -65,25 +58,74 @@ def export_6dof(
     return ExportReport(Path(destination), len(rows), float(rows["duration_s"].sum()), notes)
 
 
+def _file_names(index: pd.DataFrame) -> list[str]:
+    """Such as room1_action1_snr-6_s2_sbja_recid0001."""
+    rooms = _room_numbers(set(index["t60_s"]))
+    subjects = _subject_names(list(index["subject"]))
+    names = []
+    for number, row in enumerate(index.to_dict("records"), 1):
+        action = SUBSETS.index(row["subset"]) + 1
+        noise_db = -row["snr_db"]  # the published names give the noise's level against the events'
+        names.append(
+            f"room{rooms[row['t60_s']]}_action{action}_snr{noise_db:zg}"
+            f"_s{row['polyphony']}_sbj{subjects[row['subject']]}_recid{number:04d}"
+        )
+    return names
+
+
+def _room_numbers(t60s_s: set[float]) -> dict[float, int]:
+    """By T60. The published rooms keep their numbers, and any others follow."""
+    rooms = {t60_s: room for room, t60_s in layout.ROOM_T60_S.items()}
+    for t60_s in sorted(t60s_s - rooms.keys()):
+        rooms[t60_s] = len(rooms) + 1
+    return rooms
+
+
+def _subject_names(subjects: list[str]) -> dict[str, str]:
+    """Names that are safe in a file's name, or numbers if two would become the same."""
+    names = {subject: plain_name(subject) for subject in subjects}
+    if len(set(names.values())) == len(names):
+        return names
+    return {subject: str(number) for number, subject in enumerate(names, 1)}
+
+
 def _write(dataset: Path, folder: Path, fps: int, row: dict[str, Any]) -> None:
-    folder, name = folder / row["split"], row["name"]
-    with open_shard(dataset, place := Place.of(row)) as shard:
+    """One recording's files."""
+    split_folder = folder / row["split"]
+    name = row["name"]
+    place = Place.of(row)
+    with open_shard(dataset, place) as shard:
         labels, pose = labels_and_pose(shard, place)
-        dtype, path = np.dtype(place.audio_type), folder / layout.AUDIO / f"{name}.wav"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file:
-            form = place.sample_rate, place.channels, 8 * dtype.itemsize
-            size = place.samples * place.channels * dtype.itemsize
-            file.write(plain_wav_header(*form, size, floats=dtype.kind == "f"))
-            for block in stored_blocks(shard, place, range(place.channels)):
-                for at in range(0, block.shape[1], _CACHED):
-                    file.write(np.ascontiguousarray(block[:, at : at + _CACHED].T).data)
-        flush_to_disk(path)
-    absolute = read_label_file(dataset, place, ROOM_LABELS_FOLDER)
-    for kind, text in (layout.RELATIVE, dcase_csv(labels)), (layout.ABSOLUTE, absolute):
-        write_bytes(folder / kind / f"{name}.csv", layout.LABEL_HEADER, text)
-    time_s = (np.arange(len(pose)) + 0.5) / fps
-    for letter, corner_m in zip(layout.CORNERS, NOMINAL_CORNERS_M, strict=True):
-        values = np.column_stack([time_s, Transform.from_array(pose).apply(corner_m)])
-        text = b"%.4f,%.6f,%.6f,%.6f\n" * len(values) % tuple(values.ravel().tolist())
-        write_bytes(folder / layout.TRACKERS / f"{name}_{letter}.csv", b"time,x,y,z\n", text)
+        _write_audio(shard, place, split_folder / layout.AUDIO / f"{name}.wav")
+    room_labels = read_label_file(dataset, place, ROOM_LABELS_FOLDER)
+    write_bytes(split_folder / layout.RELATIVE / f"{name}.csv", layout.LABEL_HEADER, dcase_csv(labels))
+    write_bytes(split_folder / layout.ABSOLUTE / f"{name}.csv", layout.LABEL_HEADER, room_labels)
+    _write_trackers(pose, fps, split_folder / layout.TRACKERS, name)
+
+
+def _write_audio(shard: io.FileIO, place: Place, path: Path) -> None:
+    """The stored samples, unchanged, as a WAV file."""
+    dtype = np.dtype(place.audio_type)
+    bits = 8 * dtype.itemsize
+    data_bytes = place.samples * place.channels * dtype.itemsize
+    header = plain_wav_header(place.sample_rate, place.channels, bits, data_bytes, floats=dtype.kind == "f")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(header)
+        for block in stored_blocks(shard, place, range(place.channels)):
+            for first in range(0, block.shape[1], _INTERLEAVED_SAMPLES):
+                interleaved = np.ascontiguousarray(block[:, first : first + _INTERLEAVED_SAMPLES].T)
+                file.write(interleaved.data)
+    flush_to_disk(path)
+
+
+def _write_trackers(pose: Floats, fps: int, folder: Path, name: str) -> None:
+    """The corners of a nominal headband, carried by the head's (frames, 7) poses."""
+    centre_s = (np.arange(len(pose)) + 0.5) / fps
+    T_room_head = Transform.from_array(pose)
+    for letter, corner_head_m in zip(layout.CORNERS, NOMINAL_CORNERS_M, strict=True):
+        values = np.column_stack([centre_s, T_room_head.apply(corner_head_m)])
+        template = _TRACKER_ROW * len(values)
+        write_bytes(
+            folder / f"{name}_{letter}.csv", _TRACKER_HEADER, template % tuple(values.ravel().tolist())
+        )

@@ -11,8 +11,10 @@ NAME = re.compile(
     r"_s\d+_sbj(?P<subject>[A-Za-z0-9-]+)_recid\w+",
     re.IGNORECASE,
 )
-AUDIO, TRACKERS = "audio", "head_tracker"
-RELATIVE, ABSOLUTE = "metadata/metadata_rel", "metadata/metadata_abs"
-CORNERS = "TLR"
+AUDIO = "audio"
+TRACKERS = "head_tracker"
+RELATIVE = "metadata/metadata_rel"  # labels as seen from the head
+ABSOLUTE = "metadata/metadata_abs"  # labels as seen from the room's centre
+CORNERS = "TLR"  # the last letter of each tracker's file: top, left, right
 INFO_FILE = "recinfo.csv"
 LABEL_HEADER = b"timeframe,class,track,azimuth,elevation,distance\n"

@@ -16,12 +16,17 @@ from sixdof_data.core.wav import open_whole_sound
 from sixdof_data.takes.clock import Clock
 from sixdof_data.takes.playback import Event
 
-MAX_CLIP_HOURS = 2
+MAX_CLIP_HOURS = 2  # our limit, far above any real clip
+# How closely an event's missing length must match the lost audio. Our choice: half a frame at 20 fps.
+MAX_LOSS_MISMATCH_S = 0.025
+_BLOCKS_A_READ = 1000  # 10 s, so that memory does not grow with the clip's samples
 _fingerprints: dict[str, str] = {}  # by identity
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Activity:
+    """What a clip holds. Times are from its start."""
+
     duration_s: float
     audible_s: Floats  # (n, 2) starts and ends
     identity: str  # the same for the same samples
@@ -29,6 +34,7 @@ class Activity:
 
 
 def read_activity(path: Path) -> Activity:
+    """Measure the clip. A process does so once for each version of the file."""
     if not path.is_file():
         raise SixdofError(f"the clip {path} is missing; restore it, or empty this row's clip cell.")
     status = path.stat()
@@ -38,18 +44,25 @@ def read_activity(path: Path) -> Activity:
 @lru_cache(maxsize=5000)
 def _read_activity(path: Path, _version: object) -> Activity:
     powers: list[Floats] = [np.empty(0)]
-    identity, samples = xxhash.xxh3_64(), 0
+    identity = xxhash.xxh3_64()
+    samples = 0
     with open_whole_sound(path) as file:
-        if file.frames > MAX_CLIP_HOURS * 3600 * file.samplerate:
+        sample_rate = file.samplerate
+        if file.frames > MAX_CLIP_HOURS * 3600 * sample_rate:
             raise SixdofError(f"the clip {path} is longer than {MAX_CLIP_HOURS} hours; shorten it.")
-        rate = file.samplerate
-        size = block_size(rate)
-        while len(sound := file.read(size * 1000, "float32", always_2d=True)):
+        block_samples = block_size(sample_rate)
+        while True:
+            sound = file.read(block_samples * _BLOCKS_A_READ, "float32", always_2d=True)
+            if not len(sound):
+                break
             identity.update(sound.data)
             samples += len(sound)
-            powers.append(block_power(sound, size))
-    audible_s = np.minimum(audible_spans_s(np.concatenate(powers), size / rate), samples / rate)
-    return Activity(samples / rate, audible_s, identity.hexdigest(), np.concatenate(powers, dtype=np.float32))
+            powers.append(block_power(sound, block_samples))
+    power = np.concatenate(powers)
+    duration_s = samples / sample_rate
+    spans_s = audible_spans_s(power, block_samples / sample_rate)
+    audible_s = np.minimum(spans_s, duration_s)  # the last block may overhang
+    return Activity(duration_s, audible_s, identity.hexdigest(), power.astype(np.float32))
 
 
 def read_fingerprint(path: Path) -> str:
@@ -62,13 +75,19 @@ def read_fingerprint(path: Path) -> str:
 
 
 def sounding_s(event: Event, clip: Activity | None, clock: Clock) -> Floats:
-    """(n, 2) seconds into the take's audio at which the event is audible."""
+    """(n, 2) seconds into the take's audio at which the event is audible.
+
+    They are the clip's audible spans, moved to the onset and ended at the offset. An event with no clip is
+    audible throughout.
+    """
     if clip is None:
         return np.array([[event.onset_s, event.offset_s]])
     spans_s = event.onset_s + clip.audible_s
     losses = [(at_s, lost_s) for at_s, lost_s in clock.losses if event.onset_s < at_s < event.offset_s]
     # If the event is shorter by just what the audio lost, the clip played on and its rest comes earlier.
-    if losses and abs(clip.duration_s - (event.offset_s - event.onset_s) - sum(s for _, s in losses)) < 0.025:
+    missing_s = clip.duration_s - (event.offset_s - event.onset_s)
+    total_lost_s = sum(lost_s for _, lost_s in losses)
+    if abs(missing_s - total_lost_s) < MAX_LOSS_MISMATCH_S:
         for at_s, lost_s in losses:
             spans_s = np.where(spans_s > at_s, np.maximum(spans_s - lost_s, at_s), spans_s)
     spans_s = np.minimum(spans_s, event.offset_s)

@@ -172,7 +172,8 @@ def _has_angles(file: LabelFile, azimuth_column: int) -> bool:
 
 def _distance_units(file: LabelFile) -> list[str]:
     """The units in which the last column could be distances. Zeros mean that none is given."""
-    if stated := re.search(r"(?<![a-z])c?m\b", file.title(file.width - 1)):
+    stated = re.search(r"(?<![a-z])c?m\b", file.title(file.width - 1))
+    if stated:
         return [stated[0]]
     last = file.values[:, -1]
     distances = last[last != 0]

@@ -11,11 +11,16 @@ from sixdof_data.core.geometry import direction
 
 Labels = NDArray[np.void]  # of LABEL_TYPE; in a dataset, sorted by frame, class and track
 _FIELDS: list[tuple[str, Any]] = [
-    *((name, "<i4") for name in ("frame", "class", "track")),
-    *((name, "<f8") for name in ("azimuth_deg", "elevation_deg", "distance_m")),  # an unknown distance is NaN
+    ("frame", "<i4"),
+    ("class", "<i4"),
+    ("track", "<i4"),
+    ("azimuth_deg", "<f8"),
+    ("elevation_deg", "<f8"),
+    ("distance_m", "<f8"),  # NaN where it is unknown
 ]
 LABEL_TYPE = np.dtype(_FIELDS)
 LABEL_COLUMNS = [name for name, _ in _FIELDS]
+_FRAME_DECIMALS = 6  # so that a floating-point error does not move a time across a frame's centre
 
 
 @cache
@@ -25,6 +30,7 @@ def stored_label_type(name_length: int) -> np.dtype[np.void]:
 
 
 def make_labels(*columns: Any) -> Labels:
+    """From one array for each of LABEL_COLUMNS. Any but the first may be a single value."""
     labels = np.empty(len(columns[0]), LABEL_TYPE)
     for name, column in zip(LABEL_COLUMNS, columns, strict=True):
         labels[name] = column
@@ -42,21 +48,28 @@ def sources_m(labels: Labels) -> Floats:
 
 
 def in_order(labels: Labels) -> Labels:
+    """A copy, sorted by frame, class and track."""
     return labels[np.lexsort((labels["track"], labels["class"], labels["frame"]))]
 
 
 def labels_between(labels: Labels, first: int, stop: int) -> Labels:
     """A copy of these frames of sorted labels, counted from `first`."""
-    some = labels[slice(*np.searchsorted(labels["frame"], [first, stop]))].copy()
+    first_row, stop_row = np.searchsorted(labels["frame"], [first, stop])
+    some = labels[first_row:stop_row].copy()
     some["frame"] -= first
     return some
 
 
 def active_frames(spans_s: Floats, fps: int, frames: int) -> Ints:
-    """Frames whose centre is in a span, onset included and offset not; a shorter span gets one frame."""
-    starts, stops = np.ceil(np.round(spans_s * fps - 0.5, 6)).astype(int).T
-    brief = stops <= starts
-    starts = np.where(brief, np.floor(spans_s.mean(axis=1) * fps).astype(int), starts)
-    stops = np.where(brief, starts + 1, stops)
+    """The frames whose centre is in one of the (n, 2) spans, onset included and offset not.
+
+    A span that holds no centre gets the one frame that its middle is in, so that no event is lost.
+    """
+    in_centres = spans_s * fps - 0.5  # frame k's centre is at k
+    starts, stops = np.ceil(np.round(in_centres, _FRAME_DECIMALS)).astype(int).T
+    holds_no_centre = stops <= starts
+    middle_frames = np.floor(spans_s.mean(axis=1) * fps).astype(int)
+    starts = np.where(holds_no_centre, middle_frames, starts)
+    stops = np.where(holds_no_centre, middle_frames + 1, stops)
     ranges = map(np.arange, starts.clip(0, frames), stops.clip(0, frames))
     return np.concatenate([np.empty(0, int), *ranges])

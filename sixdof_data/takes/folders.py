@@ -43,7 +43,10 @@ class RawTake:
 def find_file(folder: Path, name: str) -> Path:
     """`name` in any letter case, as field recorders and Windows write it."""
     path = folder / name
-    return path if path.exists() else next((p for p in folder.iterdir() if p.name.lower() == name), path)
+    if path.exists():
+        return path
+    in_other_case = (child for child in folder.iterdir() if child.name.lower() == name)
+    return next(in_other_case, path)
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -87,12 +90,10 @@ def find_sessions(folder: Path) -> list[Path]:
 
 def read_session(folder: Path) -> RawSession:
     settings = read_toml(raw.Session, find_file(folder, raw.SESSION_FILE))
-    calibration = find_file(folder, raw.CALIBRATION_FILE)
-    return RawSession(
-        folder,
-        settings,
-        read_toml(raw.Calibration, calibration) if calibration.exists() else raw.Calibration(),
-    )
+    calibration_path = find_file(folder, raw.CALIBRATION_FILE)
+    if not calibration_path.exists():
+        return RawSession(folder, settings, raw.Calibration())
+    return RawSession(folder, settings, read_toml(raw.Calibration, calibration_path))
 
 
 def read_lone_take(folder: Path) -> RawTake:
@@ -101,6 +102,7 @@ def read_lone_take(folder: Path) -> RawTake:
 
 
 def read_take(session: RawSession, folder: Path) -> RawTake:
+    """Open a take's files, and test that they agree with each other and with the session."""
     settings = read_toml(raw.Take, find_file(folder, raw.TAKE_FILE))
     audio = open_audio(find_file(folder, raw.AUDIO_FILE))
     microphones = session.settings.rig.microphones
@@ -110,9 +112,10 @@ def read_take(session: RawSession, folder: Path) -> RawTake:
             "microphones; give one row a channel, or remove the list."
         )
     clock_path = find_file(folder, raw.CLOCK_FILE)
-    clock = (
-        read_clock(clock_path, audio.sample_rate, audio.duration_s) if clock_path.exists() else Clock.shared()
-    )
+    if clock_path.exists():
+        clock = read_clock(clock_path, audio.sample_rate, audio.duration_s)
+    else:
+        clock = Clock.shared()
     events = read_events(find_file(folder, raw.PLAYBACK_FILE), session.settings, audio.duration_s)
     if len(events) < (settings.events or 0):
         raise SixdofError(

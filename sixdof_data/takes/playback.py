@@ -10,12 +10,16 @@ from sixdof_data.core.wav import MAX_TAKE_HOURS
 from sixdof_schemas.names import folded, suggest
 from sixdof_schemas.raw import PlaybackRow, Session
 
-MAX_EVENTS = 1_000_000
+MAX_EVENTS = 1_000_000  # our limit, far above any real take
+_MAX_PROBLEMS_SHOWN = 5
+_UNKNOWN = -1  # the index of a name that session.toml lacks
 _MAX_OVERHANG_S = 30.0  # a take that was stopped may have logged sounds that never came
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """One row. Times are seconds into the audio, and the track is the loudspeaker's index."""
+
     onset_s: float
     offset_s: float
     class_index: int
@@ -25,43 +29,62 @@ class Event:
 
 
 def read_events(path: Path, session: Session, duration_s: float) -> list[Event]:
+    """The events of a take whose audio lasts `duration_s`. Faulty rows are reported together."""
     events: list[Event] = []
     problems: list[str] = []
     for block in read_blocks(path, PlaybackRow):
         classes = _look_up(block, "class", session.classes, problems)
         tracks = _look_up(block, "loudspeaker", list(session.rig.loudspeakers), problems)
-        clips, clip_index = block.words("clip") if "clip" in block else ([""], block.line * 0)
+        clips = _clips(block)
         times_s = zip(block.numbers("onset_s").tolist(), block.numbers("offset_s").tolist(), strict=True)
         for row, (onset_s, offset_s) in enumerate(times_s):
             line = int(block.line[row])
-            if offset_s <= onset_s:
-                problems.append(
-                    f"line {line}: offset_s {offset_s:g} is not after onset_s {onset_s:g}; correct it."
-                )
-            elif onset_s > duration_s + _MAX_OVERHANG_S or offset_s < -_MAX_OVERHANG_S:
-                problems.append(
-                    f"line {line}: onset_s {onset_s:g} is far outside the {duration_s:.1f} s of audio; "
-                    "give seconds from the start of audio.wav."
-                )
-            elif offset_s - onset_s > MAX_TAKE_HOURS * 3600:
-                problems.append(f"line {line}: the event lasts over {MAX_TAKE_HOURS} hours; give seconds.")
-            clip = clips[clip_index[row]].replace("\\", "/") or None
-            events.append(Event(onset_s, offset_s, classes[row], tracks[row], clip, line))
+            problem = _timing_problem(onset_s, offset_s, duration_s)
+            if problem:
+                problems.append(f"line {line}: {problem}")
+            events.append(Event(onset_s, offset_s, classes[row], tracks[row], clips[row], line))
         if len(events) > MAX_EVENTS:
             raise SixdofError(f"{path} has over {MAX_EVENTS:,} rows; divide the take.")
     if problems:
-        more = f" And {len(problems) - 5} more." if len(problems) > 5 else ""
-        raise SixdofError(f"{path}, {' '.join(problems[:5])}{more}")
+        shown = problems[:_MAX_PROBLEMS_SHOWN]
+        if len(problems) > len(shown):
+            shown.append(f"And {len(problems) - len(shown)} more.")
+        raise SixdofError(f"{path}, {' '.join(shown)}")
     return events
 
 
-def _look_up(block: Block, column: str, known: Sequence[str], problems: list[str]) -> list[int]:
-    positions = {folded(name): position for position, name in enumerate(known)}
-    words, index = block.words(column)
-    found = [positions.get(folded(word), -1) for word in words]
-    for unknown in [at for at, position in enumerate(found) if position < 0][:5]:
-        problems.append(
-            f"line {block.line[(index == unknown).argmax()]}: {column} {words[unknown]!r} is not in "
-            f"session.toml; {suggest(words[unknown], known)}"
+def _timing_problem(onset_s: float, offset_s: float, duration_s: float) -> str | None:
+    if offset_s <= onset_s:
+        return f"offset_s {offset_s:g} is not after onset_s {onset_s:g}; correct it."
+    if onset_s > duration_s + _MAX_OVERHANG_S or offset_s < -_MAX_OVERHANG_S:
+        return (
+            f"onset_s {onset_s:g} is far outside the {duration_s:.1f} s of audio; "
+            "give seconds from the start of audio.wav."
         )
-    return [found[at] for at in index]
+    if offset_s - onset_s > MAX_TAKE_HOURS * 3600:
+        return f"the event lasts over {MAX_TAKE_HOURS} hours; give seconds."
+    return None
+
+
+def _clips(block: Block) -> list[str | None]:
+    """Each row's clip, with forward slashes, or None where it names none."""
+    if "clip" not in block:
+        return [None] * len(block)
+    words, word_of_row = block.words("clip")
+    clips = [word.replace("\\", "/") or None for word in words]
+    return [clips[word] for word in word_of_row]
+
+
+def _look_up(block: Block, column: str, known: Sequence[str], problems: list[str]) -> list[int]:
+    """Each row's index among the `known` names. An unknown name is added to `problems`, once."""
+    index_of_name = {folded(name): index for index, name in enumerate(known)}
+    words, word_of_row = block.words(column)
+    index_of_word = [index_of_name.get(folded(word), _UNKNOWN) for word in words]
+    unknown_words = [word for word, index in enumerate(index_of_word) if index == _UNKNOWN]
+    for word in unknown_words[:_MAX_PROBLEMS_SHOWN]:
+        first_line = block.line[(word_of_row == word).argmax()]
+        problems.append(
+            f"line {first_line}: {column} {words[word]!r} is not in "
+            f"session.toml; {suggest(words[word], known)}"
+        )
+    return [index_of_word[word] for word in word_of_row]
