@@ -1,11 +1,10 @@
 """A built dataset: its tables, its shards' attributes and its split assignments."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 from sixdof_schemas.cuts import CutCause
-from sixdof_schemas.migrations import migrate_excluded_row
 from sixdof_schemas.raw import SplitName, SubsetName, Vector
 
 DATASET_FORMAT = 2
@@ -16,6 +15,7 @@ EXCLUDED_FILE = "excluded.csv"
 LABELS_FOLDER = "labels"
 ROOM_LABELS_FOLDER = "labels_abs"
 SPLITS_FOLDER = "splits"
+# What `IndexRow.checksums` covers, in order, before the audio channels.
 CHECKED_PARTS = ("labels", "pose", "motion", "imu", f"{LABELS_FOLDER}/", f"{ROOM_LABELS_FOLDER}/")
 CHECKSUM_DIGITS = 8
 
@@ -67,6 +67,8 @@ class IndexRow(Stored):
     label_rows: int
     polyphony: int
     """The most labels in one frame."""
+    shard_format: int = DATASET_FORMAT
+    """The format in which the shard was written. It outlasts the index's, if the raw take is gone."""
     shard_bytes: int
     shard_xxh128: str
     """The whole shard file's checksum, as `xxh128sum` prints it."""
@@ -116,11 +118,6 @@ class ExcludedRow(Stored):
     reason: str
     """In words, with its particulars."""
     cause: CutCause
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_earlier_formats(cls, given: Any) -> Any:
-        return migrate_excluded_row(given)
 
 
 class ShardAttributes(Stored):

@@ -1,30 +1,74 @@
-"""What data from earlier releases lacks, and what stands in for it. Readers see only the current formats.
+"""How data from earlier releases becomes the current format. Readers see only the current one.
 
-Dataset format 1 is releases 0.1.0 and 0.2.0.
+Dataset format 1 and run format 1 are releases 0.1.0 and 0.2.0. A file that states its format is migrated by
+that. A file that states none is known by the name of a column or key that format 2 added.
+
+These are changes of shape only. What has to be measured from shards is in `sixdof_data.dataset.migration`.
 """
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from sixdof_schemas.built import CLIPS_FILE, INDEX_FILE
 from sixdof_schemas.cuts import CutCause
+from sixdof_schemas.names import folded
 
-# By table: the columns that format 1 may lack, and the value that each row then has.
-FORMAT_1_COLUMNS: dict[str, dict[str, Any]] = {
-    "index.parquet": {"checksums": "", "fingerprint": None, "ambisonic": False},
-    "clips.parquet": {"fingerprint": None},
-}
+JsonObject = dict[str, Any]
+TakeId = Callable[[str, str], str]  # gives a take's id from its session and its name
+
+# Release 0.2.0 added `checksums` without raising the format, so a format-1 index may have it or not.
+_FORMAT_1_INDEX_DEFAULTS = {"checksums": "", "fingerprint": None, "ambisonic": False, "shard_format": 1}
+_FORMAT_1_CLIP_DEFAULTS = {"fingerprint": None}
 
 
-def migrate_excluded_row(row: Any) -> Any:
-    """Format 1 gives the cause only in words."""
-    if not isinstance(row, dict) or "cause" in row:
+def column_defaults(file_name: str, stated_format: int | None) -> dict[str, Any]:
+    """The columns that a Parquet table may lack because of its age, and the value that each row then has."""
+    if file_name == INDEX_FILE and stated_format == 1:
+        return _FORMAT_1_INDEX_DEFAULTS
+    if file_name == CLIPS_FILE:  # it states no format
+        return _FORMAT_1_CLIP_DEFAULTS
+    return {}
+
+
+def migrate_excluded_row(row: JsonObject) -> JsonObject:
+    """A row of excluded.csv. Format 1 gives the cause only in words."""
+    if "cause" in row:
         return row
     reason = str(row.get("reason"))
-    matches = (cause for cause in CutCause if reason.startswith(cause.words.partition("{}")[0]))
-    return row | {"cause": next(matches, CutCause.OTHER)}
+    for cause in CutCause:
+        opening_words = cause.words.partition("{}")[0]
+        if reason.startswith(opening_words):
+            return row | {"cause": cause}
+    return row | {"cause": CutCause.OTHER}
 
 
-def migrate_run(stored: dict[str, Any]) -> dict[str, Any]:
-    """The contents of a run.json of any earlier format, in the current one."""
+def migrate_take_record(stored: JsonObject, take_id: TakeId) -> JsonObject:
+    """What a build remembers of a take. Format 1 has no id, and names the session's folder, not the audio."""
+    if "id" in stored:
+        return stored
+    return stored | {
+        "id": take_id(stored["session"], stored["take"]),
+        "audio_path": str(Path(stored["source"], stored["take"], "audio.wav")),
+        "recordings": [_FORMAT_1_INDEX_DEFAULTS | row for row in stored.get("recordings", [])],
+        "excluded": [migrate_excluded_row(row) for row in stored.get("excluded", [])],
+    }
+
+
+def migrate_scheme(stored: JsonObject, take_id: TakeId) -> JsonObject:
+    """A split scheme. Format 1 knows a take only as `session/take`, so its sound is left unknown."""
+    if stored.get("format") != 1:
+        return stored
+    takes = {}
+    for key, split in stored.get("takes", {}).items():
+        session, _, take = key.rpartition("/")
+        takes[take_id(session, take)] = {"split": split}
+    groups = {folded(name): split for name, split in stored.get("groups", {}).items()}
+    return stored | {"format": 2, "takes": takes, "groups": groups}
+
+
+def migrate_run(stored: JsonObject) -> JsonObject:
+    """A run.json. Format 1 does not list what the model learnt from."""
     if stored.get("format", 1) == 1:
         return stored | {"format": 2, "learnt": None}
     return stored

@@ -11,8 +11,7 @@ from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.sound import to_full_scale
 from sixdof_data.core.wav import AudioFile
-from sixdof_data.dataset.identity import first_sample
-from sixdof_data.dataset.reading import Place, open_shard, read_audio, stored_blocks
+from sixdof_data.dataset.reading import Place, first_sample, open_shard, read_audio, stored_blocks
 from sixdof_data.dataset.shards import checksum
 
 # By the type that the shard holds, at full scale 1: what rounding and dither change when an editor saves a

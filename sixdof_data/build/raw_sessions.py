@@ -8,8 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sixdof_data.build.inputs import InputTake
+from sixdof_data.build.layouts import classes_agree
 from sixdof_data.build.outcome import BuildReport
-from sixdof_data.build.planner import Update, building, classes_agree
+from sixdof_data.build.planner import Update, building
 from sixdof_data.build.raw_takes import build_raw_take, read_statement, refuse_take, skip_take
 from sixdof_data.build.records import TakeRecord
 from sixdof_data.core.cluster import Cluster, shared_path

@@ -11,6 +11,7 @@ from sixdof_data.core.atomic import write_bytes
 from sixdof_data.dataset.identity import take_stem
 from sixdof_data.dataset.reading import Place
 from sixdof_schemas.built import ClipRow, ExcludedRow, IndexRow
+from sixdof_schemas.migrations import migrate_take_record
 
 RECORD_FILE = "record.json"
 
@@ -25,9 +26,8 @@ class TakeRecord(BaseModel):
     audio_path: str = ""  # where its raw audio was last seen
     audio_signature: str = ""
     fingerprint: str | None = None  # of its sound
-    first_fingerprint: str | None = (
-        None  # if its audio was altered since: the index, splits and runs keep this
-    )
+    # If its audio was altered since: the fingerprint that the index, the splits and the runs keep.
+    first_fingerprint: str | None = None
     log_digest: str = ""  # of its tracker log, which still names it when the audio is gone
     inputs: str = ""  # a signature of the settings and the take's files
     clip_paths: list[str] = []
@@ -63,16 +63,9 @@ class TakeRecord(BaseModel):
         if seal and seal != xxhash.xxh3_64_hexdigest(text).encode():
             return None
         try:
-            record = TakeRecord.model_validate_json(text)
-            return record if record.id else _from_format_1(record, json.loads(text)["source"])
-        except (ValueError, KeyError):
+            return TakeRecord.model_validate(migrate_take_record(json.loads(text), take_stem))
+        except (ValueError, KeyError, TypeError):
             return None
-
-
-def _from_format_1(record: TakeRecord, session_folder: str) -> TakeRecord:
-    record.id = take_stem(record.session, record.take)
-    record.audio_path = str(Path(session_folder, record.take, "audio.wav"))
-    return record
 
 
 def signature(paths: Iterable[Path], *settings: str) -> str:

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from sixdof_data.build.records import TakeRecord
 from sixdof_data.build.take_outputs import Content, write_take
 from sixdof_data.core.arrays import Floats
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.wav import AudioFile
-from sixdof_data.dataset.identity import first_sample
-from sixdof_data.dataset.reading import open_shard, read_label_file, read_stored, read_whole
+from sixdof_data.dataset.reading import first_sample, open_shard, read_label_file, read_stored, read_whole
 from sixdof_data.dataset.shards import open_hdf5
 from sixdof_data.labels.label_array import Labels, make_labels, without_recording
 from sixdof_schemas import built
@@ -54,6 +54,7 @@ def restate_take(
     names = {"session": blank.session, "take": blank.take}
     content = _read_content(dataset, earlier, changes)
     record = write_take(earlier.model_copy(update=names | {"id": blank.id, "files": {}}), content, work)
+    _require_same_audio(dataset, earlier, record)
     renamed = {
         old.recording: new.recording for old, new in zip(earlier.recordings, record.recordings, strict=True)
     }
@@ -62,6 +63,18 @@ def restate_take(
     record.audio_path = blank.audio_path
     record.inputs = ""  # if its audio comes back, it is built from that
     return record
+
+
+def _require_same_audio(dataset: Path, earlier: TakeRecord, record: TakeRecord) -> None:
+    """The new shards replace the only copy of this sound, so each channel's checksum must be as it was."""
+    audio_start = len(built.CHECKED_PARTS) * built.CHECKSUM_DIGITS
+    for old, new in zip(earlier.recordings, record.recordings, strict=True):
+        same_channels = new.checksums[audio_start:].startswith(old.checksums[audio_start:])
+        if new.samples != old.samples or not same_channels:
+            raise SixdofError(
+                f"{dataset / old.shard} could not be copied exactly under its take's new names, so it stays "
+                "as it was; restore the take's audio, and build again."
+            )
 
 
 def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any]) -> Content:

@@ -21,8 +21,8 @@ from sixdof_data.build.table_writing import write_index_of, write_tables
 from sixdof_data.core.atomic import new_folder_in, rename, write_text
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.lock import STATE_FOLDER
-from sixdof_data.dataset.identity import fingerprint_shards
 from sixdof_data.dataset.index import DamagedTableError, read_index_table
+from sixdof_data.dataset.migration import with_fingerprint
 from sixdof_data.dataset.shards import checksum
 from sixdof_data.splitting.splits import follow_index
 from sixdof_schemas import built
@@ -68,7 +68,7 @@ class Store:
         self._recover_lost_records()
         if self._marker.exists():
             self._complete(self._interrupted_publication())
-        self._upgrade_format_1()
+        self._add_missing_fingerprints()
 
     def _recover_lost_records(self) -> None:
         for record in recover_records(self.folder, self.published):
@@ -82,18 +82,16 @@ class Store:
         except ValidationError:  # the build works out again what to drop
             return _Publication()
 
-    def _upgrade_format_1(self) -> None:
-        """Fingerprint its takes, and publish them under their old names, which ties their splits to them."""
+    def _add_missing_fingerprints(self) -> None:
+        """Publish such takes once under their old names, which ties their splits to their sounds."""
         old = [
             record for record in self.published.values() if record.recordings and record.fingerprint is None
         ]
         if not old:
             return
         for record in old:
-            starts_s = [row.start_s for row in record.recordings]
-            record.fingerprint = fingerprint_shards(self.folder, record.places, starts_s)
-            addition = {"fingerprint": record.fingerprint}
-            record.recordings = [row.model_copy(update=addition) for row in record.recordings]
+            record.recordings = with_fingerprint(self.folder, record.recordings)
+            record.fingerprint = record.recordings[0].fingerprint
         for take_id in list(self.ready):
             self.discard_ready(take_id)
         self.publish(old[0].fps)

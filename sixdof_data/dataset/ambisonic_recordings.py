@@ -9,17 +9,20 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.reading import Place, open_shard, places_of, read_audio
 from sixdof_data.features.ambisonics import has_ambisonic_channel_count, named_ambisonic, sounds_ambisonic
 
-_RECORDINGS_HEARD = 6  # of each session
+_RECORDINGS_HEARD = 6  # of each session; our choice: enough for a vote, and quick to read
+_MARKED_SINCE_FORMAT = 2
 
 
 def ambisonic_recordings(folder: Path, index: pd.DataFrame) -> set[str]:
     """Those that the index marks, and those of sessions that sound so and state no microphones.
 
-    An import has already settled the question, except in format 1, whose rows have no fingerprint.
+    An import has already settled the question, unless its shard is older than the `ambisonic` column.
     """
     found = set(index.loc[index["ambisonic"], "recording"])
     imported = index["snr_db"].isna()
-    settled = index["ambisonic"] | index["simulated"] | (imported & index["fingerprint"].notna())
+    settled = (
+        index["ambisonic"] | index["simulated"] | (imported & (index["shard_format"] >= _MARKED_SINCE_FORMAT))
+    )
     possible = index["channels"].map(has_ambisonic_channel_count).astype(bool)
     for session, rows in index[possible & ~settled].groupby("session"):
         named = imported[rows.index].all() and named_ambisonic([str(session)])

@@ -15,7 +15,7 @@ from sixdof_data.core.atomic import atomic_output
 from sixdof_data.core.errors import SixdofError
 from sixdof_schemas.built import DATASET_FORMAT, INDEX_FILE, Description, IndexRow
 from sixdof_schemas.columns import columns_of
-from sixdof_schemas.migrations import FORMAT_1_COLUMNS
+from sixdof_schemas.migrations import column_defaults
 from sixdof_schemas.names import suggest
 from sixdof_schemas.raw import spell_subset
 
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 Filters = dict[str, list[Any]]
 _ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
-_DESCRIPTION_KEY, _SEAL_KEY = b"sixdof", b"sixdof_xxh3"
+_DESCRIPTION_KEY = b"sixdof"
+_DESCRIPTION_CHECKSUM_KEY = b"sixdof_xxh3"
+_MAX_VALUES_SHOWN = 12  # in a message
 _REBUILD = "copy it again, or rerun build-labels"
 
 
@@ -46,13 +48,15 @@ def write_table(path: Path, table: Any) -> None:
 
 
 def read_table(path: Path, row: type[BaseModel], columns: list[str] | None = None) -> Any:
+    """An Arrow table in the current format, checked against its page checksums and the model of its rows."""
     try:
         with path.open("rb") as file:
             stored = parquet.ParquetFile(file, page_checksum_verification=True)
-            table, rows = stored.read(columns, use_threads=False), stored.metadata.num_rows
+            table = stored.read(columns, use_threads=False)
         expected = [column for column in arrow_schema(row) if not columns or column.name in columns]
-        table = _with_later_columns(table, expected, FORMAT_1_COLUMNS.get(path.name, {}))
-        if len(table) != rows or not set(expected) <= set(table.schema):
+        defaults = column_defaults(path.name, _stated_format(path, stored.schema_arrow))
+        table = _with_default_columns(table, expected, defaults)
+        if len(table) != stored.metadata.num_rows or not set(expected) <= set(table.schema):
             raise ValueError("it lacks rows or columns")
     except (FileNotFoundError, NotADirectoryError):
         raise DamagedTableError(
@@ -64,19 +68,26 @@ def read_table(path: Path, row: type[BaseModel], columns: list[str] | None = Non
     return table
 
 
-def _with_later_columns(table: Any, expected: list[Any], stand_ins: Mapping[str, Any]) -> Any:
-    """A table of an earlier format, with the columns that have been added since."""
+def _stated_format(path: Path, schema: Any) -> int | None:
+    """Only an index states one."""
+    try:
+        return _description(path, schema.metadata).format
+    except ValidationError:
+        return None
+
+
+def _with_default_columns(table: Any, expected: list[Any], defaults: Mapping[str, Any]) -> Any:
     for column in expected:
-        if column.name in stand_ins and column.name not in table.schema.names:
-            stand_in = pa.scalar(stand_ins[column.name], column.type)
-            table = table.append_column(column, pa.repeat(stand_in, len(table)))
+        if column.name in defaults and column.name not in table.schema.names:
+            default = pa.scalar(defaults[column.name], column.type)
+            table = table.append_column(column, pa.repeat(default, len(table)))
     return table
 
 
 def write_index(folder: Path, table: Any, description: Description) -> None:
     """The description travels inside the index, so that the two change in one step."""
     text = description.model_dump_json().encode()
-    metadata = {_DESCRIPTION_KEY: text, _SEAL_KEY: xxhash.xxh3_64_hexdigest(text)}
+    metadata = {_DESCRIPTION_KEY: text, _DESCRIPTION_CHECKSUM_KEY: xxhash.xxh3_64_hexdigest(text)}
     write_table(folder / INDEX_FILE, table.replace_schema_metadata(metadata))
 
 
@@ -94,8 +105,10 @@ def read_index_table(folder: Path) -> tuple[Any, Description]:
 
 
 def _description(path: Path, metadata: dict[bytes, bytes] | None) -> Description:
-    text, seal = ((metadata or {}).get(key, b"") for key in (_DESCRIPTION_KEY, _SEAL_KEY))
-    if seal and seal != xxhash.xxh3_64_hexdigest(text).encode():
+    metadata = metadata or {}
+    text = metadata.get(_DESCRIPTION_KEY, b"")
+    checksum = metadata.get(_DESCRIPTION_CHECKSUM_KEY)
+    if checksum and checksum != xxhash.xxh3_64_hexdigest(text).encode():
         raise DamagedTableError(f"{path} is damaged (in its rate or classes); {_REBUILD}.")
     return Description.model_validate_json(text)
 
@@ -103,7 +116,8 @@ def _description(path: Path, metadata: dict[bytes, bytes] | None) -> Description
 def _refuse_later_format(path: Path) -> None:
     """Its columns may differ, and it must not be taken for a damaged one and rewritten."""
     with suppress(pa.ArrowException, OSError, ValueError), path.open("rb") as file:
-        if (found := _description(path, parquet.read_schema(file).metadata).format) > DATASET_FORMAT:
+        found = _stated_format(path, parquet.read_schema(file))
+        if found is not None and found > DATASET_FORMAT:
             raise SixdofError(f"{path} has format {found}, from a later sixdof; upgrade sixdof.")
 
 
@@ -134,14 +148,21 @@ def clean_filters(given: Mapping[str, Any]) -> Filters:
         if value is None:
             continue
         values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-        convert = spell_subset if column == "subset" else str if kinds[column] is str else float
         try:
-            filters[column] = sorted({convert(one) for one in values}, key=lambda one: (str(type(one)), one))
+            cleaned = {_filter_value(column, kinds[column], one) for one in values}
+            filters[column] = sorted(cleaned, key=lambda one: (str(type(one)), one))
         except (TypeError, ValueError):
             raise SixdofError(
                 f"The filter {column}={value!r} needs a number, or a list of numbers."
             ) from None
     return filters
+
+
+def _filter_value(column: str, kind: type, value: Any) -> Any:
+    """A value as the index spells it."""
+    if column == "subset":
+        return spell_subset(value)
+    return str(value) if kind is str else float(value)
 
 
 def select(index: "pd.DataFrame", filters: Filters) -> "pd.DataFrame":
@@ -162,5 +183,5 @@ def require_known_values(folder: Path, index: "pd.DataFrame", filters: Filters) 
         known = set(index[column].dropna())
         for value in values:
             if value not in known:
-                shown = ", ".join(map(str, sorted(known)[:12])) or "none"
+                shown = ", ".join(map(str, sorted(known)[:_MAX_VALUES_SHOWN])) or "none"
                 raise SixdofError(f"{folder} has no recording with {column} {value}; it has {shown}.")

@@ -63,6 +63,11 @@ def places_of(folder: Path, index: "pd.DataFrame") -> list[Place]:
     return list(map(Place, *(index[field.name].tolist() for field in fields(Place))))
 
 
+def first_sample(start_s: float, sample_rate: int) -> int:
+    """Of a recording, in its take: the nearest sample, and the later one at a tie, as `to_sample` rounds."""
+    return int(round(start_s * sample_rate, 3) + 0.5)
+
+
 def digest_of(array: NDArray[Any]) -> str:
     return xxhash.xxh3_64_hexdigest(array.reshape(-1).view(np.uint8).data)
 

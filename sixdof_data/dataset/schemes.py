@@ -1,15 +1,14 @@
 """Stored split assignments."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
-
 from sixdof_data.core.atomic import write_text
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.dataset.identity import take_ids
-from sixdof_data.dataset.schemes_format_1 import upgrade_scheme
+from sixdof_data.dataset.identity import take_ids, take_stem
 from sixdof_schemas.built import DATASET_FORMAT, SPLITS_FOLDER
+from sixdof_schemas.migrations import migrate_scheme
 from sixdof_schemas.splits import Scheme
 
 if TYPE_CHECKING:
@@ -22,9 +21,9 @@ def read_schemes(folder: Path) -> dict[str, Scheme]:
     schemes = {}
     for path in sorted((folder / SPLITS_FOLDER / "schemes").glob("[!.]*.json")):
         try:
-            stored = path.read_bytes()
-            schemes[path.stem] = upgrade_scheme(stored) or Scheme.model_validate_json(stored)
-        except ValidationError:
+            stored = json.loads(path.read_bytes())
+            schemes[path.stem] = Scheme.model_validate(migrate_scheme(stored, take_stem))
+        except (ValueError, AttributeError):  # not JSON, or not the shape of a scheme
             raise SixdofError(
                 f"{path} is damaged, or from a later sixdof; restore it from a copy, "
                 "or delete it and run `sixdof split`, "
