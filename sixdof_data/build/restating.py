@@ -16,7 +16,14 @@ from sixdof_data.build.take_outputs import Content, write_take
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.wav import AudioFile
-from sixdof_data.dataset.reading import first_sample, open_shard, read_label_file, read_stored, read_whole
+from sixdof_data.dataset.reading import (
+    SERIES_COLUMNS,
+    first_sample,
+    open_shard,
+    read_label_file,
+    read_stored,
+    read_whole,
+)
 from sixdof_data.dataset.shards import open_hdf5
 from sixdof_data.labels.label_array import Labels, make_labels, without_recording
 from sixdof_schemas import built
@@ -26,7 +33,6 @@ _TAKE_FACTS = (
     *("simulated", "ambisonic", "verified", "sound_error_deg"),
 )
 _RIG_FACTS = ("classes", "loudspeakers", "microphones_m", "head_radius_m", "room_centre_m")
-_SERIES = ("pose", "motion", "imu")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,11 +84,14 @@ def _require_same_audio(dataset: Path, earlier: TakeRecord, record: TakeRecord) 
 
 
 def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any]) -> Content:
+    """A built take as if it had just been labelled: its recordings, each back in its place in time."""
     rows = record.recordings
     firsts = [round(row.start_s * record.fps) for row in rows]
     frames = firsts[-1] + rows[-1].frames
     kept = np.zeros(frames, bool)
-    series: dict[str, Floats] = {name: np.zeros((frames, 7 if name == "pose" else 6)) for name in _SERIES}
+    series: dict[str, Floats] = {
+        name: np.zeros((frames, columns)) for name, columns in SERIES_COLUMNS.items()
+    }
     labels: dict[int, tuple[Labels, Labels]] = {}
     for first, place in zip(firsts, record.places, strict=True):
         with open_shard(dataset, place) as file:

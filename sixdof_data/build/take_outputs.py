@@ -22,8 +22,11 @@ from sixdof_data.labels.label_array import Labels, stored_label_type
 from sixdof_data.takes.cuts import Cut
 from sixdof_schemas import built
 
+# Our choices. A recording is read whole to be verified, and a shard is copied or downloaded whole.
 MAX_RECORDING_S = 60
 SHARD_BYTES = 256 << 20
+_MAX_RECORDINGS_A_SHARD = 100  # bounds the layout that is held in memory
+_NAME_DIGEST_DIGITS = 8  # of the checksum, in a shard's file name
 _WRITERS = 3  # so that one shard is transposed while others are flushed
 Span = tuple[int, int]  # a recording's first and stop frame
 
@@ -36,14 +39,15 @@ class Content:
     facts: dict[str, Any]  # the fields of `IndexRow` and `ShardAttributes` that hold for all of it
     series: dict[str, Floats]  # pose, motion and imu
     labels: Callable[[int, int], tuple[Labels, Labels]]  # of a span: head-relative and room-centred
-    kept: Mask
+    kept: Mask  # (frames,): those that are not cut out
     cuts: Sequence[Cut] = ()
+    # (n, 4): seconds, track, azimuth_deg and elevation_deg of the sound itself, from the spot check.
     heard: Floats = field(default_factory=lambda: np.empty((0, 4)))
 
 
 def write_take(blank: TakeRecord, content: Content, work: Path) -> TakeRecord:
     """Files go under `work`, with the paths that they will have in the dataset."""
-    record, fps, audio = blank.model_copy(deep=True), blank.fps, content.audio
+    record = blank.model_copy(deep=True)
     record.excluded = [
         built.ExcludedRow(
             session=blank.session,
@@ -55,103 +59,153 @@ def write_take(blank: TakeRecord, content: Content, work: Path) -> TakeRecord:
         )
         for cut in content.cuts
     ]
-    if not (spans := list(_spans(content.kept, fps))):
+    spans = list(_spans(content.kept, record.fps))
+    if not spans:
         return record
     if record.fingerprint is None:
-        record.fingerprint = fingerprint_audio(audio)
-    bytes_a_frame = audio.sample_rate / fps * audio.channels * np.dtype(audio.dtype).itemsize
-    groups: list[list[Span]] = [[]]
-    for first, stop in spans:
-        if (groups[-1] and (stop - groups[-1][0][0]) * bytes_a_frame > SHARD_BYTES) or len(groups[-1]) == 100:
-            groups.append([])
-        groups[-1].append((first, stop))
+        record.fingerprint = fingerprint_audio(content.audio)
+    groups = _group_into_shards(spans, content.audio, record.fps)
     with ThreadPoolExecutor(_WRITERS) as writers:
         shards = writers.map(partial(_write_group, record, content, work), groups)
         record.recordings = [row for rows in shards for row in rows]
     record.classes = content.facts["classes"]
-    for path in sorted(work.glob("*/**/*.*")):
-        if path.is_file():
-            status = path.stat()
-            record.files[path.relative_to(work).as_posix()] = status.st_size, status.st_mtime_ns
+    record.files |= _list_files(work)
     return record
 
 
 def _spans(kept: Mask, fps: int) -> Iterator[Span]:
+    """Each unbroken run of kept frames, in pieces of at most `MAX_RECORDING_S`."""
+    max_frames = MAX_RECORDING_S * fps
     for start, stop in zip(*runs(kept), strict=True):
-        for first in range(start, stop, MAX_RECORDING_S * fps):
-            yield first, min(first + MAX_RECORDING_S * fps, int(stop))
+        for first in range(start, stop, max_frames):
+            yield first, min(first + max_frames, int(stop))
 
 
-def _name(blank: TakeRecord, first_frame: int) -> str:
-    return f"{blank.id}_{first_frame:06d}"
+def _group_into_shards(spans: Sequence[Span], audio: AudioFile, fps: int) -> list[list[Span]]:
+    """Fill one shard after another, each with one recording at least."""
+    bytes_a_frame = audio.sample_rate / fps * audio.channels * np.dtype(audio.dtype).itemsize
+    groups = [[spans[0]]]
+    for first, stop in spans[1:]:
+        group_first, _ = groups[-1][0]
+        too_large = (stop - group_first) * bytes_a_frame > SHARD_BYTES
+        if too_large or len(groups[-1]) == _MAX_RECORDINGS_A_SHARD:
+            groups.append([])
+        groups[-1].append((first, stop))
+    return groups
 
 
-def _write_label_file(path: Path, labels: Labels) -> str:
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(text := dcase_csv(labels))
-    flush_to_disk(path)
-    return text_digest(text)
+def _list_files(work: Path) -> dict[str, tuple[int, int]]:
+    """By path in the dataset: the size, and the modification time in ns."""
+    files = {}
+    for path in sorted(work.glob("*/**/*.*")):
+        if path.is_file():
+            status = path.stat()
+            files[path.relative_to(work).as_posix()] = status.st_size, status.st_mtime_ns
+    return files
 
 
-def _recording(
-    blank: TakeRecord, content: Content, work: Path, first: int, stop: int
+def _write_group(
+    record: TakeRecord, content: Content, work: Path, spans: Sequence[Span]
+) -> list[built.IndexRow]:
+    """Write one shard and its recordings' label files. Gives their rows of the index."""
+    audio = content.audio
+    facts = content.facts | {"session": record.session, "take": record.take, "sample_rate": audio.sample_rate}
+    attributes = built.ShardAttributes(**facts, fps=record.fps)
+    prepared = [_prepare_recording(record, content, work, span) for span in spans]
+    recordings = [recording for recording, _ in prepared]
+
+    folder = _shard_folder(attributes)
+    unnamed = work / folder / recordings[0].name
+    unnamed.parent.mkdir(parents=True, exist_ok=True)
+    written = write_shard(unnamed, recordings, audio, attributes)
+    # The checksum is in the name, so an index never points at a shard that a later build has replaced.
+    shard = folder / f"{recordings[0].name}-{written.xxh128[:_NAME_DIGEST_DIGITS]}.h5"
+    shard_bytes = rename(unnamed, work / shard).stat().st_size
+
+    rows = []
+    for (first, stop), (recording, part_digests) in zip(spans, prepared, strict=True):
+        labels = recording.arrays["labels"]
+        digests = part_digests + written.channel_digests[recording.name]
+        offsets = {f"{array}_offset": offset for array, offset in written.offsets[recording.name].items()}
+        row = built.IndexRow(
+            **facts,
+            **offsets,
+            recording=recording.name,
+            start_s=recording.start_s,
+            duration_s=(stop - first) / record.fps,
+            shard=shard.as_posix(),
+            channels=audio.channels,
+            audio_type=audio.dtype,
+            samples=recording.samples,
+            frames=stop - first,
+            label_rows=len(labels),
+            polyphony=np.bincount(labels["frame"]).max(initial=0),
+            shard_bytes=shard_bytes,
+            shard_xxh128=written.xxh128,
+            fingerprint=record.first_fingerprint or record.fingerprint,
+            checksums="".join(digest[: built.CHECKSUM_DIGITS] for digest in digests),
+        )
+        rows.append(row)
+    return rows
+
+
+def _shard_folder(attributes: built.ShardAttributes) -> Path:
+    snr = "unknown" if attributes.snr_db is None else f"{attributes.snr_db:g}"
+    t60 = "unknown" if attributes.t60_s is None else f"{attributes.t60_s:g}"
+    return Path("shards", attributes.subset, f"snr{snr}", f"t60_{t60}")
+
+
+def _prepare_recording(
+    record: TakeRecord, content: Content, work: Path, span: Span
 ) -> tuple[Recording, list[str]]:
     """Write its label files, and give what goes into the shard, with the digests of `CHECKED_PARTS`."""
-    name, fps, heard = _name(blank, first), blank.fps, content.heard
-    relative, absolute = content.labels(first, stop)
-    labels = np.empty(len(relative), stored_label_type(len(name)))
-    labels["recording"], labels[list(relative.dtype.names or ())] = name, relative
-    arrays: dict[str, Any] = {
-        key: values[first:stop].astype(np.float32, order="C") for key, values in content.series.items()
-    }
-    quat_xyzw = arrays["pose"][:, 3:]
-    quat_xyzw[:] = continuous(quat_xyzw * (-1 if quat_xyzw[0, 3] < 0 else 1))
-    arrays["heard"] = heard[(heard[:, 0] >= first / fps) & (heard[:, 0] < stop / fps)].astype(np.float32)
-    arrays["heard"][:, 0] -= first / fps
-    first_sample, stop_sample = (to_sample(frame, content.audio.sample_rate, fps) for frame in (first, stop))
-    arrays["labels"] = labels
+    first, stop = span
+    fps = record.fps
+    name = f"{record.id}_{first:06d}"
+    head_labels, room_labels = content.labels(first, stop)
+    arrays = _series_between(content.series, first, stop)
+    arrays["heard"] = _heard_between(content.heard, first / fps, stop / fps)
+    arrays["labels"] = _with_recording(head_labels, name)
+
     digests = {key: digest_of(values) for key, values in arrays.items()}
-    for folder, own in (built.LABELS_FOLDER, relative), (built.ROOM_LABELS_FOLDER, absolute):
-        digests[f"{folder}/"] = _write_label_file(work / folder / f"{name}.csv", own)
+    for folder, labels in (built.LABELS_FOLDER, head_labels), (built.ROOM_LABELS_FOLDER, room_labels):
+        digests[f"{folder}/"] = _write_label_file(work / folder / f"{name}.csv", labels)
+    first_sample = to_sample(first, content.audio.sample_rate, fps)
+    stop_sample = to_sample(stop, content.audio.sample_rate, fps)
     recording = Recording(name, first / fps, first_sample, stop_sample, arrays)
     return recording, [digests[part] for part in built.CHECKED_PARTS]
 
 
-def _write_group(
-    blank: TakeRecord, content: Content, work: Path, spans: Sequence[Span]
-) -> list[built.IndexRow]:
-    audio, fps = content.audio, blank.fps
-    facts = content.facts | {"session": blank.session, "take": blank.take, "sample_rate": audio.sample_rate}
-    attributes = built.ShardAttributes(**facts, fps=fps)
-    recordings, parts = zip(*(_recording(blank, content, work, *span) for span in spans), strict=True)
-    snr, t60 = (
-        "unknown" if value is None else f"{value:g}" for value in (attributes.snr_db, attributes.t60_s)
-    )
-    folder = Path("shards", attributes.subset, f"snr{snr}", f"t60_{t60}")
-    unnamed = work / folder / recordings[0].name
-    unnamed.parent.mkdir(parents=True, exist_ok=True)
-    offsets, channels, digest = write_shard(unnamed, recordings, audio, attributes)
-    # The checksum is in the name, so an index never points at a shard that a later build has replaced.
-    shard = folder / f"{recordings[0].name}-{digest[:8]}.h5"
-    shard_bytes = rename(unnamed, work / shard).stat().st_size
-    return [
-        built.IndexRow(
-            **facts,
-            recording=recording.name,
-            start_s=recording.start_s,
-            duration_s=(stop - first) / fps,
-            shard=shard.as_posix(),
-            channels=audio.channels,
-            audio_type=audio.dtype,
-            samples=recording.stop_sample - recording.first_sample,
-            frames=stop - first,
-            label_rows=len(recording.arrays["labels"]),
-            polyphony=np.bincount(recording.arrays["labels"]["frame"]).max(initial=0),
-            shard_bytes=shard_bytes,
-            shard_xxh128=digest,
-            fingerprint=blank.first_fingerprint or blank.fingerprint,
-            checksums="".join(one[: built.CHECKSUM_DIGITS] for one in [*parts[at], *channels[at]]),
-            **{f"{name}_offset": offset for name, offset in offsets[at].items()},
-        )
-        for at, (recording, (first, stop)) in enumerate(zip(recordings, spans, strict=True))
-    ]
+def _series_between(series: dict[str, Floats], first: int, stop: int) -> dict[str, Any]:
+    """Float32 copies of these frames. The pose's quaternions start with w >= 0, and never jump in sign."""
+    arrays = {key: values[first:stop].astype(np.float32, order="C") for key, values in series.items()}
+    quat_xyzw = arrays["pose"][:, 3:]
+    if quat_xyzw[0, 3] < 0:
+        quat_xyzw *= -1
+    quat_xyzw[:] = continuous(quat_xyzw)
+    return arrays
+
+
+def _heard_between(heard: Floats, start_s: float, stop_s: float) -> Floats:
+    """The rows of `Content.heard` in this stretch, with times from its start."""
+    time_s = heard[:, 0]
+    rows: Floats = heard[(time_s >= start_s) & (time_s < stop_s)].astype(np.float32)
+    rows[:, 0] -= start_s
+    return rows
+
+
+def _with_recording(labels: Labels, name: str) -> Labels:
+    """As a shard stores them, with the recording's name in each row."""
+    stored = np.empty(len(labels), stored_label_type(len(name)))
+    stored["recording"] = name
+    stored[list(labels.dtype.names or ())] = labels
+    return stored
+
+
+def _write_label_file(path: Path, labels: Labels) -> str:
+    """Gives its digest."""
+    text = dcase_csv(labels)
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(text)
+    flush_to_disk(path)
+    return text_digest(text)

@@ -58,10 +58,12 @@ def show_split(report: "SplitReport") -> None:
 
     table = tally(report.recordings, ["split"])
     show_table(table)
-    click.echo(
-        f"Wrote {report.path}" + f"; load it with scheme={report.scheme!r}" * (report.scheme != "take")
-    )
-    if empty := [name for name in ("train", "valid", "test") if name not in set(table["split"])]:
+    if report.scheme == "take":
+        click.echo(f"Wrote {report.path}")
+    else:
+        click.echo(f"Wrote {report.path}; load it with scheme={report.scheme!r}")
+    empty = [name for name in ("train", "valid", "test") if name not in set(table["split"])]
+    if empty:
         click.echo(f"Note: no take of this selection is in {' or '.join(empty)}.")
     for warning in [*report.warnings, *shared_clip_warnings(report.shared_clips)]:
         click.echo(f"Warning: {warning}")
@@ -82,11 +84,11 @@ def info(dataset: Path) -> None:
     from sixdof_data.viewing import summary
 
     found = summary.info(dataset)
-    takes, recordings, seconds = (
-        found.conditions[name].sum() for name in ("takes", "recordings", "duration_s")
-    )
+    takes = found.conditions["takes"].sum()
+    recordings = found.conditions["recordings"].sum()
+    hours = found.conditions["duration_s"].sum() / 3600
     click.echo(
-        f"{dataset}: {seconds / 3600:.3f} hours in {count(recordings, 'recording')} from "
+        f"{dataset}: {hours:.3f} hours in {count(recordings, 'recording')} from "
         f"{count(takes, 'take')}, "
         f"labelled at {found.fps} fps. Subjects: {', '.join(found.subjects) or 'none'}."
     )
@@ -97,8 +99,10 @@ def info(dataset: Path) -> None:
         ("Splits", found.splits, "none yet; run `sixdof split`"),
         ("Excluded", found.excluded, "nothing"),
     ):
-        click.echo(f"\n{title}: {if_empty}" if table.empty else f"\n{title}")
-        if not table.empty:
+        if table.empty:
+            click.echo(f"\n{title}: {if_empty}")
+        else:
+            click.echo(f"\n{title}")
             show_table(table)
     for warning in found.split_warnings:
         click.echo(f"Warning: {warning}")

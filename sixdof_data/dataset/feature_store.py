@@ -5,6 +5,7 @@ It is a .npy file, followed by the checksum of its values.
 """
 
 import io
+import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,13 +30,19 @@ from sixdof_schemas.built import INDEX_FILE, IndexRow
 
 FEATURES_FOLDER = "features"
 _SUFFIX = ".features.npy"
-_DIGEST_BYTES = 16
+_DIGEST_BYTES = 16  # XXH3-64 in hexadecimal
+_FLOAT32_BYTES = 4
+_HOP_ROUNDING = 1e-6  # of a hop: what floating point may add to a whole number of them
+_MIN_DEVIATION = 1e-6  # a band that varies less is constant but for rounding, and is left unscaled
+_BYTES_A_SAMPLE = 2  # as in 16-bit audio; only for judging how many workers a job is worth
 _FITTED_RECORDINGS = 200  # over three hours of full ones; more would change nothing
+
+Job = tuple[Place, Sequence[int]]  # a recording, and its channels
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Normalisation:
-    """Each (planes, 1, bands)."""
+    """Brings each plane and band to zero mean and unit variance. Both arrays are (planes, 1, bands)."""
 
     mean: Floats
     scale: Floats
@@ -45,22 +52,22 @@ class Normalisation:
 
 
 @lru_cache(64)
-def _key(features: Features, channels: tuple[int, ...]) -> str:
+def _folder_name(features: Features, channels: tuple[int, ...]) -> str:
     settings = {name: float(value) for name, value in asdict(features).items()}
-    return (
-        f"{type(features).__name__}-{xxhash.xxh3_64_hexdigest(repr((VERSION, settings, channels)).encode())}"
-    )
+    digest = xxhash.xxh3_64_hexdigest(repr((VERSION, settings, channels)).encode())
+    return f"{type(features).__name__}-{digest}"
 
 
 @lru_cache(1 << 16)
 def _file_name(recording: str, shard_xxh128: str) -> str:
-    return (
-        f"{plain_name(recording)}-{xxhash.xxh3_64_hexdigest(f'{recording} {shard_xxh128}'.encode())}{_SUFFIX}"
-    )
+    digest = xxhash.xxh3_64_hexdigest(f"{recording} {shard_xxh128}".encode())
+    return f"{plain_name(recording)}-{digest}{_SUFFIX}"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FeatureStore:
+    """One kind of features for a dataset's recordings. They are always (planes, frames, bands)."""
+
     folder: Path
     features: Features
     cache: bool
@@ -74,7 +81,8 @@ class FeatureStore:
 
     def require_whole_hops(self, *spans_s: float) -> None:
         for span_s in spans_s:
-            if abs((hops := span_s / self.features.hop_s) - round(hops)) > 1e-6:
+            hops = span_s / self.features.hop_s
+            if abs(hops - round(hops)) > _HOP_ROUNDING:
                 raise SixdofError(
                     f"{span_s:g} s is no whole number of the features' hops of {self.features.hop_s:g} s; "
                     "choose one that is."
@@ -84,58 +92,64 @@ class FeatureStore:
         self, file: io.FileIO, place: Place, channels: Sequence[int], start_s: float, seconds: float
     ) -> Floats:
         """Part of the whole recording's features, so a window's first frame hears what came before it."""
-        first, frames = round(start_s / self.features.hop_s), int(seconds / self.features.hop_s + 1e-6)
-        if not self.cache:
-            values = self._compute(file, place, channels, first, frames)
-        elif (cached := self._cached(place, channels, first, frames)) is not None:
-            values = cached
+        first = round(start_s / self.features.hop_s)
+        frames = int(seconds / self.features.hop_s + _HOP_ROUNDING)
+        if self.cache:
+            values = self._read_cached(place, channels, first, frames)
+            if values is None:
+                values = self._write_cached(file, place, channels)[:, first : first + frames].copy()
         else:
-            values = self._keep(file, place, channels)[:, first : first + frames].copy()
+            values = self._compute(file, place, channels, first, frames)
         return self.normalisation(values) if self.normalisation else values
 
     def _compute(
         self, file: io.FileIO, place: Place, channels: Sequence[int], first: int, frames: int
     ) -> Floats:
+        """Resume the stream at feature frame `first`, with the earlier audio that its window reaches."""
         stream = Stream(self.features, place.sample_rate, len(channels))
         start, stop = stream.ends(np.array([first - 1, first + frames - 1])).tolist()
         past = min(self.features.sizes(place.sample_rate)[0], start)
-        whole = frames >= self._frames(place)  # then read to its very end, so that it is verified
-        audio = read_audio(
-            file, place, channels, start - past, max(past + stop - start, whole * place.samples)
-        )
+        samples = past + stop - start
+        if frames >= self._frames(place):  # read to its very end, so that it is verified
+            samples = max(samples, place.samples)
+        audio = read_audio(file, place, channels, start - past, samples)
         stream.resume(first, audio[:, :past])
         return stream.push(audio[:, past : past + stop - start])
 
     def _frames(self, place: Place) -> int:
+        """Of features. A recording may be a sample short, where label frames are not whole samples."""
         return int((place.samples + 1) / place.sample_rate / self.features.hop_s)
 
     def _path(self, place: Place, channels: Sequence[int]) -> str:
-        names = _key(self.features, tuple(channels)), _file_name(place.recording, place.shard_xxh128)
-        return os.sep.join([str(self.folder), FEATURES_FOLDER, *names])  # noqa: PTH118 (for speed)
+        folder_name = _folder_name(self.features, tuple(channels))
+        file_name = _file_name(place.recording, place.shard_xxh128)
+        return os.sep.join([str(self.folder), FEATURES_FOLDER, folder_name, file_name])  # noqa: PTH118 (for speed)
 
-    def _cached(self, place: Place, channels: Sequence[int], first: int, frames: int) -> Floats | None:
-        """np.load would parse the header and map the file anew, which takes longer than the read."""
-        path, planes, bands = (
-            self._path(place, channels),
-            self.features.planes(len(channels)),
-            self.features.bands,
-        )
-        total = self._frames(place)
-        header, row_bytes = npy_header((planes, total, bands)), 4 * bands
-        with suppress(FileNotFoundError), io.FileIO(path) as cached:
-            if (
-                cached.read(len(header)) == header
-                and cached.seek(0, 2) == len(header) + planes * total * row_bytes + _DIGEST_BYTES
-            ):
-                values = np.empty((planes, min(frames, total - first), bands), np.float32)
-                for at, plane in enumerate(values):
-                    read_into(cached, len(header) + (at * total + first) * row_bytes, plane)
-                if frames < total or cached.read() == digest_of(values).encode():
-                    return values
+    def _read_cached(self, place: Place, channels: Sequence[int], first: int, frames: int) -> Floats | None:
+        """None if the file is missing or damaged. Its checksum is compared when it is read whole.
+
+        np.load would parse the header and map the file anew, which takes longer than the read.
+        """
+        planes = self.features.planes(len(channels))
+        bands = self.features.bands
+        all_frames = self._frames(place)
+        header = npy_header((planes, all_frames, bands))
+        frame_bytes = _FLOAT32_BYTES * bands
+        file_bytes = len(header) + planes * all_frames * frame_bytes + _DIGEST_BYTES
+        with suppress(FileNotFoundError), io.FileIO(self._path(place, channels)) as cached:
+            if cached.read(len(header)) != header or cached.seek(0, os.SEEK_END) != file_bytes:
+                return None
+            values = np.empty((planes, min(frames, all_frames - first), bands), np.float32)
+            for number, plane in enumerate(values):
+                read_into(cached, len(header) + (number * all_frames + first) * frame_bytes, plane)
+            if frames < all_frames or cached.read() == digest_of(values).encode():
+                return values
         return None
 
-    def _keep(self, file: io.FileIO, place: Place, channels: Sequence[int]) -> Floats:
-        (path := Path(self._path(place, channels))).unlink(missing_ok=True)
+    def _write_cached(self, file: io.FileIO, place: Place, channels: Sequence[int]) -> Floats:
+        """Compute a whole recording's features, store them, and give them."""
+        path = Path(self._path(place, channels))
+        path.unlink(missing_ok=True)
         whole = self._compute(file, place, channels, 0, self._frames(place))
         with (
             suppress(FileNotFoundError),  # another process tidied the cache meanwhile
@@ -145,28 +159,31 @@ class FeatureStore:
             out.writelines([npy_header(whole.shape), whole.data, digest_of(whole).encode()])
         return whole
 
-    def _whole(self, job: tuple[Place, Sequence[int]]) -> Floats:
-        with open_shard(self.folder, job[0]) as file:
-            return self.read(file, *job, 0, job[0].samples / job[0].sample_rate)
+    def _read_whole(self, place: Place, channels: Sequence[int]) -> Floats:
+        with open_shard(self.folder, place) as file:
+            return self.read(file, place, channels, 0, place.samples / place.sample_rate)
 
-    def _renew(self, job: tuple[Place, Sequence[int]]) -> bool:
-        if self._cached(*job, 0, self._frames(job[0])) is not None:
+    def _renew(self, job: Job) -> bool:
+        """Whether its file had to be written."""
+        place, channels = job
+        if self._read_cached(place, channels, 0, self._frames(place)) is not None:
             return False
-        with open_shard(self.folder, job[0]) as file:
-            self._keep(file, *job)
+        with open_shard(self.folder, place) as file:
+            self._write_cached(file, place, channels)
         return True
 
     def fill(
         self,
         places: Sequence[Place],
-        sides: Sequence[Sequence[int] | None],
+        channel_sets: Sequence[Sequence[int] | None],
         workers: Workers | None,
         progress: Progress | None,
     ) -> int:
-        """Cache what is missing or damaged."""
-        jobs = [(place, channels or range(place.channels)) for place in places for channels in sides]
+        """Cache what is missing or damaged, and give how many files that was."""
+        jobs = [(place, channels or range(place.channels)) for place in places for channels in channel_sets]
         missing = [job for job in jobs if not Path(self._path(*job)).exists()]
-        workers = workers or workers_for(sum(2 * place.samples * len(own) for place, own in missing))
+        missing_samples = sum(place.samples * len(channels) for place, channels in missing)
+        workers = workers or workers_for(_BYTES_A_SAMPLE * missing_samples)
         with resumable(f"Caching the features of {self.folder}"):
             self._tidy()  # first, since the disk may need the room
             renewed = sum(result for _, result in run_jobs(self._renew, jobs, workers, progress))
@@ -184,19 +201,22 @@ class FeatureStore:
                     path.unlink()
 
     def fit(self, places: Sequence[Place], channels: Sequence[int] | None) -> Normalisation:
+        """The mean and deviation of each plane and band, over recordings spread evenly through `places`."""
         if not places:
             raise SixdofError(
                 f"{self.folder} has no training recording to fit the normalisation on; add takes."
             )
-        count, sums = 0, np.zeros(1)
-        for place in places[:: -(-len(places) // _FITTED_RECORDINGS)]:
-            values = self._whole((place, channels or range(place.channels)))
-            count, sums = (
-                count + values.shape[1],
-                sums + np.array([values.sum(1, float), np.square(values).sum(1, float)]),
-            )
-        mean, square = sums[:, :, None] / count
-        deviation = np.sqrt(np.maximum(square - mean**2, 0))
-        return Normalisation(
-            mean.astype(np.float32), (1 / np.where(deviation > 1e-6, deviation, 1)).astype(np.float32)
-        )
+        frames = 0
+        sums = np.zeros(1)  # becomes (planes, bands)
+        sums_of_squares = np.zeros(1)
+        step = math.ceil(len(places) / _FITTED_RECORDINGS)
+        for place in places[::step]:
+            values = self._read_whole(place, channels or range(place.channels))
+            frames += values.shape[1]
+            sums = sums + values.sum(axis=1, dtype=float)
+            sums_of_squares = sums_of_squares + np.square(values).sum(axis=1, dtype=float)
+        mean = sums[:, None] / frames
+        variance = sums_of_squares[:, None] / frames - mean**2
+        deviation = np.sqrt(np.maximum(variance, 0))
+        scale = 1 / np.where(deviation > _MIN_DEVIATION, deviation, 1)
+        return Normalisation(mean.astype(np.float32), scale.astype(np.float32))

@@ -5,13 +5,11 @@ handle to break at a fork or to pickle for a spawn, and no limit on the number o
 """
 
 import operator
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -21,19 +19,17 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.paths import PathLike
 from sixdof_data.core.wav import to_sample
 from sixdof_data.dataset.index import clean_filters, read_index, require_known_values, select
-from sixdof_data.dataset.mirror import mirror_channels, mirror_item, same_array
+from sixdof_data.dataset.mirror import mirror_channels, same_array
 from sixdof_data.dataset.reading import (
     Place,
     open_shard,
     places_of,
-    read_audio,
-    read_labels,
-    read_series,
     read_whole,
     stored_blocks,
 )
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of
-from sixdof_data.dataset.targets import TARGETS, padded_labels
+from sixdof_data.dataset.targets import TARGETS
+from sixdof_data.dataset.windows import Item, StretchReader, Targets, Windows
 from sixdof_data.labels.label_array import Labels, without_recording
 from sixdof_schemas.built import INDEX_FILE, Description
 from sixdof_schemas.names import suggest
@@ -41,11 +37,13 @@ from sixdof_schemas.raw import SPLITS
 
 if TYPE_CHECKING:
     from sixdof_data.core.parallel import Progress
-    from sixdof_data.dataset.feature_store import FeatureStore, Normalisation
+    from sixdof_data.dataset.feature_store import Normalisation
     from sixdof_data.features import Features
 
-Item = dict[str, Any]
-Targets = Literal["multi_accdoa", "adpit"]
+__all__ = ["Dataset", "Item", "Windows", "load"]
+
+_MAX_WINDOW_FRAMES = 1e9  # far past any recording; it keeps infinity out
+_FRAME_ROUNDING = 1e-6  # of a frame: what floating point may add to a whole number of them
 
 
 def load(
@@ -64,18 +62,23 @@ def load(
     _require_one_channel_count(filters.get("channels"))
     chosen = clean_filters(filters)
     require_known_values(folder, index, chosen)
-    slots = int(
-        index["polyphony"].to_numpy().max(initial=1)
-    )  # of the whole dataset, so that all splits match
+    # Of the whole dataset, so that the labels of all splits have one shape.
+    slots = int(index["polyphony"].to_numpy().max(initial=1))
     index = select(index, chosen)
     if split is not None or scheme is not None:
         index = index.assign(split=_splits(folder, index, scheme or DEFAULT_SCHEME))
     if split is not None:
-        wanted = [name.lower() for name in ([split] if isinstance(split, str) else split)]
-        for name in set(wanted) - set(SPLITS):
-            raise SixdofError(f"There is no split {name!r}; {suggest(name, SPLITS)}")
-        index = index[index["split"].isin(wanted)]
+        index = index[index["split"].isin(_split_names(split))]
     return Dataset(folder, index.reset_index(drop=True), description, slots, scheme or DEFAULT_SCHEME)
+
+
+def _split_names(split: str | Sequence[str]) -> list[str]:
+    given = [split] if isinstance(split, str) else split
+    names = [name.lower() for name in given]
+    for name in names:
+        if name not in SPLITS:
+            raise SixdofError(f"There is no split {name!r}; {suggest(name, SPLITS)}")
+    return names
 
 
 def _require_one_channel_count(channels: Any) -> None:
@@ -90,55 +93,18 @@ def _require_one_channel_count(channels: Any) -> None:
 
 
 def _splits(folder: Path, index: pd.DataFrame, name: str) -> "pd.Series[str]":
+    """Each recording's split under the scheme `name`."""
     schemes = read_schemes(folder)
     if not schemes and name == DEFAULT_SCHEME:
         raise SixdofError(f"{folder} has no splits yet; make them with `sixdof split`.")
     if name not in schemes:
         others = f" It has the scheme {', '.join(schemes)}." if schemes else ""
-        remedy = "sixdof split" + f" --by {name}" * (name in ("subject", "session"))
+        remedy = f"sixdof split --by {name}" if name in ("subject", "session") else "sixdof split"
         raise SixdofError(f"{folder} has no split scheme {name!r}; make one with `{remedy}`.{others}")
     splits = splits_of(index, schemes[name])
     if splits.isna().any():
         raise SixdofError(f"{folder} has takes with no split, as a build was interrupted; run it again.")
     return splits
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _Reader:
-    """Reads stretches of recordings. It holds plain values only, so it pickles."""
-
-    folder: Path
-    fps: int
-    slots: int
-    classes: int
-    channels: list[int] | None
-    targets: Targets | None
-    features: "FeatureStore | None" = None
-    mirrored: bool = False
-    verified: set[str] = field(default_factory=set)  # recordings whose labels and series were read whole
-
-    def read(self, place: Place, first: int, frames: int, samples: int) -> Item:
-        channels = range(place.channels) if self.channels is None else self.channels
-        with open_shard(self.folder, place) as file:
-            if frames < place.frames and place.recording not in self.verified:
-                read_whole(file, place)
-                self.verified.add(place.recording)
-            item, labels = read_series(file, place, first, frames), read_labels(file, place, first, frames)
-            if self.features:
-                item["features"] = self.features.read(
-                    file, place, channels, first / self.fps, frames / self.fps
-                )
-            else:
-                item["audio"] = read_audio(
-                    file, place, channels, to_sample(first, place.sample_rate, self.fps), samples
-                )
-        if self.mirrored:
-            mirror_item(item, labels)
-        frame = labels["frame"] - first
-        item["labels"] = padded_labels(labels, frame, frames, self.slots)
-        if self.targets:
-            item["target"] = TARGETS[self.targets](labels, frame, frames, self.classes)
-        return {**item, "recording": place.recording, "start_s": first / self.fps}
 
 
 class Dataset:
@@ -147,8 +113,11 @@ class Dataset:
     def __init__(
         self, folder: Path, index: pd.DataFrame, description: Description, slots: int, scheme: str
     ) -> None:
-        self.folder, self.index, self.scheme = folder, index, scheme
-        self.fps, self.classes = description.fps, description.classes
+        self.folder = folder
+        self.index = index
+        self.scheme = scheme
+        self.fps = description.fps
+        self.classes = description.classes
         self._slots = slots
         self._places = places_of(folder, index)
         self._by_name = {place.recording: place for place in self._places}
@@ -209,9 +178,8 @@ class Dataset:
                 f"{self.folder} has no recording {recording!r} under these filters; see its index."
             )
         place = self._by_name[recording] if isinstance(recording, str) else self._places[recording]
-        return self._reader([place], channels, targets, features, normalise, cache).read(
-            place, 0, place.frames, place.samples
-        )
+        reader = self._reader([place], channels, targets, features, normalise, cache)
+        return reader.read(place, 0, place.frames, place.samples)
 
     def windows(
         self,
@@ -229,30 +197,26 @@ class Dataset:
 
         With `features` a window has those in place of audio. `mirror` appends every window's mirror image.
         """
-        readers = [self._reader(self._places, channels, targets, features, normalise, cache)]
-        frames, hop = (
-            self._frames("seconds", seconds),
-            self._frames("hop_s", seconds if hop_s is None else hop_s),
-        )
-        for column in ["sample_rate"] + ["channels"] * (channels is None):
-            if self.index[column].nunique() > 1:
-                raise SixdofError(
-                    f"Windows have one shape, but these recordings' {column} is "
-                    f"{' or '.join(map(str, sorted(set(self.index[column]))))}; "
-                    f"choose with load({column}=...)."
-                )
-        if self._places and (longest := max(place.frames for place in self._places)) < frames:
+        reader = self._reader(self._places, channels, targets, features, normalise, cache)
+        frames = self._whole_frames("seconds", seconds)
+        hop_frames = self._whole_frames("hop_s", seconds if hop_s is None else hop_s)
+        self._require_one_value("sample_rate")
+        if channels is None:
+            self._require_one_value("channels")
+        longest = max((place.frames for place in self._places), default=frames)
+        if longest < frames:
             raise SixdofError(
                 f"No recording lasts {seconds:g} s; ask for at most {longest / self.fps:g} seconds."
             )
-        samples = to_sample(frames, self._places[0].sample_rate, self.fps) if self._places else 0
-        if store := readers[0].features:
-            store.require_whole_hops(frames / self.fps, hop / self.fps)
+        if reader.features:
+            reader.features.require_whole_hops(frames / self.fps, hop_frames / self.fps)
+
+        readers = [reader]
         if mirror and self._places:
-            readers.append(
-                replace(readers[0], channels=mirror_channels(self.microphones_m, channels), mirrored=True)
-            )
-        return Windows(readers, self._places, frames, hop, samples)
+            mirrored_channels = mirror_channels(self.microphones_m, channels)
+            readers.append(replace(reader, channels=mirrored_channels, mirrored=True))
+        samples = to_sample(frames, self._places[0].sample_rate, self.fps) if self._places else 0
+        return Windows(readers, self._places, frames, hop_frames, samples)
 
     def labels_and_motion(self) -> Iterator[tuple[Labels, Floats]]:
         """Of each whole recording, without reading its audio."""
@@ -287,9 +251,12 @@ class Dataset:
 
         self._require_channels(self._places, channels)
         self._require_microphones(self._places)
-        sides = [channels, *([mirror_channels(self.microphones_m, channels)] if mirror and len(self) else [])]
+        channel_sets = [channels]
+        if mirror and self._places:
+            channel_sets.append(mirror_channels(self.microphones_m, channels))
         pool = Cluster.at(scheduler, self.folder / INDEX_FILE) or workers
-        return FeatureStore.of(self.folder, features, True).fill(self._places, sides, pool, progress)
+        store = FeatureStore.of(self.folder, features, cache=True)
+        return store.fill(self._places, channel_sets, pool, progress)
 
     def normalisation(
         self,
@@ -314,21 +281,21 @@ class Dataset:
         features: "Features | str | None",
         normalise: "bool | Normalisation",
         cache: bool,
-    ) -> _Reader:
+    ) -> StretchReader:
         if targets is not None and targets not in TARGETS:
             raise SixdofError(f"There are no targets {targets!r}; {suggest(str(targets), TARGETS)}")
-        chosen, store = self._require_channels(places, channels), None
+        chosen = self._require_channels(places, channels)
+        store = None
         if features:
             from sixdof_data.dataset.feature_store import FeatureStore
 
             self._require_microphones(places)
-            fitted = (
-                self.normalisation(features, chosen, cache=cache) if normalise is True else normalise or None
-            )
-            store = FeatureStore.of(self.folder, features, cache, fitted)
+            if normalise is True:
+                normalise = self.normalisation(features, chosen, cache=cache)
+            store = FeatureStore.of(self.folder, features, cache, normalise or None)
         elif normalise or cache:
             raise SixdofError("normalise and cache apply to features; add features='salsa_lite'.")
-        return _Reader(self.folder, self.fps, self._slots, len(self.classes), chosen, targets, store)
+        return StretchReader(self.folder, self.fps, self._slots, len(self.classes), chosen, targets, store)
 
     def _require_microphones(self, places: Sequence[Place]) -> None:
         from sixdof_data.dataset.ambisonic_recordings import ambisonics_error
@@ -339,6 +306,7 @@ class Dataset:
                 raise ambisonics_error(self.folder, place.recording, NO_FEATURES)
 
     def _require_channels(self, places: Sequence[Place], channels: Sequence[int] | None) -> list[int] | None:
+        """Give them as a list of integers, once every one of these recordings is known to have them."""
         if channels is None:
             return None
         chosen = [operator.index(channel) for channel in channels]
@@ -350,40 +318,18 @@ class Dataset:
             )
         return chosen
 
-    def _frames(self, name: str, seconds: float) -> int:
+    def _require_one_value(self, column: str) -> None:
+        if self.index[column].nunique() > 1:
+            values = " or ".join(map(str, sorted(set(self.index[column]))))
+            raise SixdofError(
+                f"Windows have one shape, but these recordings' {column} is {values}; "
+                f"choose with load({column}=...)."
+            )
+
+    def _whole_frames(self, name: str, seconds: float) -> int:
         frames = seconds * self.fps
-        if not 0.5 < frames < 1e9 or abs(frames - round(frames)) > 1e-6:
+        if not 0.5 < frames < _MAX_WINDOW_FRAMES or abs(frames - round(frames)) > _FRAME_ROUNDING:
             raise SixdofError(
                 f"{name} is {seconds}; give a whole number of label frames of {1 / self.fps:g} s."
             )
         return round(frames)
-
-
-class Windows:
-    """A sequence of windows, which torch's DataLoader takes as it is."""
-
-    def __init__(
-        self, readers: list[_Reader], places: list[Place], frames: int, hop: int, samples: int
-    ) -> None:
-        self._readers, self._places, self._frames, self._hop, self._samples = (
-            readers,
-            places,
-            frames,
-            hop,
-            samples,
-        )
-        self._firsts = list(
-            accumulate((max((place.frames - frames) // hop + 1, 0) for place in places), initial=0)
-        )
-
-    def __len__(self) -> int:
-        return self._firsts[-1] * len(self._readers)
-
-    def __getitem__(self, position: int) -> Item:
-        side, position = divmod(range(len(self))[operator.index(position)], self._firsts[-1])
-        recording = bisect_right(self._firsts, position) - 1
-        first = (position - self._firsts[recording]) * self._hop
-        return self._readers[side].read(self._places[recording], first, self._frames, self._samples)
-
-    def __iter__(self) -> Iterator[Item]:
-        return map(self.__getitem__, range(len(self)))

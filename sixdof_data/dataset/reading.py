@@ -22,14 +22,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 REPAIR = "copy it again, or delete it and rerun build-labels"
+SERIES_COLUMNS = {"pose": 7, "motion": 6, "imu": 6}  # float32 arrays with a row for each label frame
+_FLOAT32_BYTES = 4
+_BLOCK_VALUES = 4 << 20  # of all channels together; bounds the memory for reading a whole recording
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """The columns of the index that reading needs."""
+    """Where a recording's arrays lie in its shard: the columns of `IndexRow` that reading needs."""
 
     recording: str
     shard: str
+    shard_format: int
     shard_bytes: int
     shard_xxh128: str
     sample_rate: int
@@ -50,17 +54,21 @@ class Place:
         return Place(*(row[field.name] for field in fields(Place)))
 
     def verify(self, path: object, part: str | int, digest: str) -> None:
-        """`part` is one of `CHECKED_PARTS`, or a channel."""
-        at = CHECKED_PARTS.index(part) if isinstance(part, str) else len(CHECKED_PARTS) + part
-        if not digest.startswith(self.checksums[at * CHECKSUM_DIGITS :][:CHECKSUM_DIGITS]):
+        """Raise if `digest` is not the index's. `part` is one of `CHECKED_PARTS`, or a channel."""
+        position = CHECKED_PARTS.index(part) if isinstance(part, str) else len(CHECKED_PARTS) + part
+        start = position * CHECKSUM_DIGITS
+        expected = self.checksums[start : start + CHECKSUM_DIGITS]  # empty if the index has no checksums
+        if not digest.startswith(expected):
             what = part if isinstance(part, str) else f"channel {part}"
             raise SixdofError(f"{path} is damaged (in {self.recording}, {what}); {REPAIR}.")
 
 
 def places_of(folder: Path, index: "pd.DataFrame") -> list[Place]:
+    """One for each row. Raises if a shard's path leads out of the folder."""
     for shard in set(index["shard"].tolist()):
         inside(folder, shard)
-    return list(map(Place, *(index[field.name].tolist() for field in fields(Place))))
+    columns = [index[field.name].tolist() for field in fields(Place)]
+    return list(map(Place, *columns))
 
 
 def first_sample(start_s: float, sample_rate: int) -> int:
@@ -85,18 +93,19 @@ def open_shard(folder: Path, place: Place) -> io.FileIO:
         raise SixdofError(
             f"{path} is missing; if the dataset was rebuilt, load it again, and otherwise rerun build-labels."
         ) from None
-    if file.seek(0, 2) != place.shard_bytes:
+    if file.seek(0, os.SEEK_END) != place.shard_bytes:
         file.close()
         raise SixdofError(f"{path} is not the size that it was built; {REPAIR}.")
     return file
 
 
 def read_series(file: io.FileIO, place: Place, first: int, frames: int) -> dict[str, Any]:
-    arrays = ("pose", place.pose_offset, 7), ("motion", place.motion_offset, 6), ("imu", place.imu_offset, 6)
-    series = {
-        name: read_into(file, offset + first * width * 4, np.empty((frames, width), np.float32))
-        for name, offset, width in arrays
-    }
+    """Pose, motion and imu from label frame `first` on, each (frames, columns)."""
+    offsets = {"pose": place.pose_offset, "motion": place.motion_offset, "imu": place.imu_offset}
+    series = {}
+    for name, columns in SERIES_COLUMNS.items():
+        offset = offsets[name] + first * columns * _FLOAT32_BYTES
+        series[name] = read_into(file, offset, np.empty((frames, columns), np.float32))
     if frames == place.frames:
         for name, values in series.items():
             place.verify(file.name, name, digest_of(values))
@@ -104,13 +113,14 @@ def read_series(file: io.FileIO, place: Place, first: int, frames: int) -> dict[
 
 
 def read_labels(file: io.FileIO, place: Place, first: int, frames: int) -> Labels:
-    """Frames still count from the recording's start."""
+    """The labels of some frames, which still count from the recording's start."""
     labels = np.empty(place.label_rows, stored_label_type(len(place.recording)))
     read_into(file, place.labels_offset, labels.view(np.uint8))
     if frames == place.frames:
         place.verify(file.name, "labels", digest_of(labels))
-    low = bisect_left(labels["frame"], first)
-    return labels[low : bisect_left(labels["frame"], first + frames, low)]
+    start_row = bisect_left(labels["frame"], first)
+    stop_row = bisect_left(labels["frame"], first + frames, start_row)
+    return labels[start_row:stop_row]
 
 
 def read_whole(file: io.FileIO, place: Place) -> tuple[Labels, dict[str, Any]]:
@@ -122,22 +132,26 @@ def read_label_file(folder: Path, place: Place, labels_folder: str) -> bytes:
     path = inside(folder, f"{labels_folder}/{place.recording}.csv")
     if not path.is_file():
         raise SixdofError(f"{path} is missing; copy it again, or rerun build-labels.")
-    place.verify(path, f"{labels_folder}/", text_digest(text := path.read_bytes()))
+    text = path.read_bytes()
+    place.verify(path, f"{labels_folder}/", text_digest(text))
     return text
 
 
 def read_audio(
     file: io.FileIO, place: Place, channels: Sequence[int], start: int, samples: int
 ) -> NDArray[np.float32]:
+    """(channels, samples) at full scale 1, from sample `start` of the recording."""
     audio = np.empty((len(channels), samples), np.float32)
     present = min(samples, place.samples - start)  # one short at most, where frames are not whole samples
     audio[:, present:] = 0
-    stored, scale = np.empty(present, place.audio_type), 1 / FULL_SCALE[place.audio_type]
+    is_float = place.audio_type == "float32"
+    stored = np.empty(present, place.audio_type)
+    scale = 1 / FULL_SCALE[place.audio_type]
     for row, channel in zip(audio[:, :present], channels, strict=True):
-        values = read_stored(file, place, channel, start, row if place.audio_type == "float32" else stored)
+        values = read_stored(file, place, channel, start, row if is_float else stored)
         if present == place.samples:
             place.verify(file.name, channel, digest_of(values))
-        if values is stored:
+        if not is_float:
             row[:] = stored  # two passes beat NumPy's buffered mixed multiply
             row *= scale
     return audio
@@ -145,7 +159,8 @@ def read_audio(
 
 def stored_blocks(file: io.FileIO, place: Place, channels: Sequence[int]) -> Iterator[NDArray[Any]]:
     """A recording's audio as it is stored, in (channels, samples) blocks; verified after the last."""
-    digests, step = [xxhash.xxh3_64() for _ in channels], max((4 << 20) // len(channels), 1)
+    digests = [xxhash.xxh3_64() for _ in channels]
+    step = max(_BLOCK_VALUES // len(channels), 1)
     for start in range(0, place.samples, step):
         block = np.empty((len(channels), min(step, place.samples - start)), place.audio_type)
         for row, channel, digest in zip(block, channels, digests, strict=True):
@@ -156,7 +171,9 @@ def stored_blocks(file: io.FileIO, place: Place, channels: Sequence[int]) -> Ite
 
 
 def read_stored(file: io.FileIO, place: Place, channel: int, start: int, out: NDArray[Any]) -> NDArray[Any]:
-    return read_into(file, place.audio_offset + (channel * place.samples + start) * out.itemsize, out)
+    """Fill `out` from one channel, unscaled and unverified. Channels lie one after another in a shard."""
+    samples_before = channel * place.samples + start
+    return read_into(file, place.audio_offset + samples_before * out.itemsize, out)
 
 
 def read_into(file: io.FileIO, offset: int, array: NDArray[Any]) -> NDArray[Any]:

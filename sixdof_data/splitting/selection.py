@@ -36,7 +36,8 @@ def copy_selection(
     """Yield the finished copy, under a temporary name, for the caller to add its splits to."""
     checksums = dict(zip(selected["shard"], selected["shard_xxh128"], strict=True))
     files = [*label_files(folder, selected), *checksums]
-    done, total = 0, sum(inside(folder, name).stat().st_size for name in files)
+    done = 0
+    total = sum(inside(folder, name).stat().st_size for name in files)
     with atomic_folder(destination) as copy:
         for name in files:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,9 @@ from sixdof_data.dataset.schemes import read_schemes, splits_of
 from sixdof_data.splitting.split_conflicts import describe_conflicts
 from sixdof_schemas.built import LABELS_FILE, LabelRow
 from sixdof_schemas.raw import SPLITS, SUBSETS
+from sixdof_schemas.splits import Scheme
+
+_USUAL_ORDERS = {"subset": SUBSETS, "split": SPLITS}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,37 +41,48 @@ def _tally(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """The column `key` tells the takes apart."""
     groups = rows.groupby(columns, as_index=False, dropna=False)
     table = groups.agg(takes=("key", "nunique"), recordings=("key", "size"), duration_s=("duration_s", "sum"))
-    rank = {
-        column: {name: place for place, name in enumerate(names)}
-        for column, names in (("subset", SUBSETS), ("split", SPLITS))
-    }
-    return table.sort_values(
-        columns, key=lambda c: c.map(rank[str(c.name)]) if c.name in rank else c, ignore_index=True
-    )
+    return table.sort_values(columns, key=_sort_key, ignore_index=True)
+
+
+def _sort_key(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Subsets and splits come in their usual order, and other values in their own."""
+    order = _USUAL_ORDERS.get(str(column.name))
+    if order is None:
+        return column
+    return column.map({name: rank for rank, name in enumerate(order)})
 
 
 def info(dataset: PathLike = "out") -> Summary:
+    """Count what a dataset holds and what was left out of it, from its tables alone."""
     folder = Path(dataset)
     index, description = read_index(folder)
     schemes = read_schemes(folder)
-    assigned = [index.assign(scheme=name, split=splits_of(index, scheme)) for name, scheme in schemes.items()]
-    cuts = pd.DataFrame(
-        [
-            (row.cause.heading, row.session, row.take, row.end_s - row.start_s)
-            for row in read_excluded(folder)
-        ],
-        columns=["reason", "session", "take", "duration_s"],
-    )
+    warnings = [warning for name, scheme in schemes.items() for warning in describe_conflicts(name, scheme)]
     return Summary(
-        description.fps,
-        sorted(set(index["subject"])),
-        take_ids(index[~index["verified"]]).nunique(),
-        tally(index, ["subset", "snr_db", "t60_s"]),
-        _count_classes(folder, description.classes, description.fps),
-        tally(pd.concat(assigned or [index.assign(scheme="", split="")[:0]]), ["scheme", "split"]),
-        _tally(cuts.assign(key=take_keys(cuts)), ["reason"]).rename(columns={"recordings": "stretches"}),
-        [warning for name, scheme in schemes.items() for warning in describe_conflicts(name, scheme)],
+        fps=description.fps,
+        subjects=sorted(set(index["subject"])),
+        unverified_takes=take_ids(index[~index["verified"]]).nunique(),
+        conditions=tally(index, ["subset", "snr_db", "t60_s"]),
+        classes=_count_classes(folder, description.classes, description.fps),
+        splits=_tally_splits(index, schemes),
+        excluded=_tally_cuts(folder),
+        split_warnings=warnings,
     )
+
+
+def _tally_splits(index: pd.DataFrame, schemes: dict[str, Scheme]) -> pd.DataFrame:
+    assigned = [index.assign(scheme=name, split=splits_of(index, scheme)) for name, scheme in schemes.items()]
+    rows = pd.concat(assigned) if assigned else index.head(0).assign(scheme="", split="")
+    return tally(rows, ["scheme", "split"])
+
+
+def _tally_cuts(folder: Path) -> pd.DataFrame:
+    rows = [
+        (cut.cause.heading, cut.session, cut.take, cut.end_s - cut.start_s) for cut in read_excluded(folder)
+    ]
+    cuts = pd.DataFrame(rows, columns=["reason", "session", "take", "duration_s"])
+    table = _tally(cuts.assign(key=take_keys(cuts)), ["reason"])
+    return table.rename(columns={"recordings": "stretches"})
 
 
 def _count_classes(folder: Path, classes: list[str], fps: int) -> pd.DataFrame:
@@ -76,13 +91,13 @@ def _count_classes(folder: Path, classes: list[str], fps: int) -> pd.DataFrame:
     recording = labels["recording"].combine_chunks().dictionary_encode().indices.to_numpy()
     frame, class_index, track = (labels[name].to_numpy() for name in ("frame", "class", "track"))
     order = np.lexsort((frame, track, class_index, recording))
+    # In that order, an event begins where a frame is skipped, or where any of the other three changes.
     begins = np.diff(frame[order], prepend=-2) != 1
     for column in recording, class_index, track:
         begins |= np.diff(column[order], prepend=-1) != 0
-    events, frames = (
-        np.bincount(of, minlength=len(classes))[: len(classes)]
-        for of in (class_index[order][begins], class_index)
-    )
+    event_classes = class_index[order][begins]
+    events = np.bincount(event_classes, minlength=len(classes))[: len(classes)]
+    frames = np.bincount(class_index, minlength=len(classes))[: len(classes)]
     return pd.DataFrame(
         {
             "class": range(len(classes)),
