@@ -34,9 +34,15 @@ def _export(work: Callable[..., Any], dataset: Path, destination: Path, options:
 
 
 def _export_command(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    """A decorator for a subcommand with the arguments and options that every export has."""
+
     def declare(function: Callable[..., None]) -> click.Command:
-        function = click.argument("destination", type=PATH)(filter_options(workers_option(function)))
-        return export.command(name)(click.argument("dataset", type=PATH)(function))
+        # Decorators apply from the last option to the first argument.
+        function = workers_option(function)
+        function = filter_options(function)
+        function = click.argument("destination", type=PATH)(function)
+        function = click.argument("dataset", type=PATH)(function)
+        return export.command(name)(function)
 
     return declare
 

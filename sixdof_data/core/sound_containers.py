@@ -16,6 +16,11 @@ from sixdof_data.core.sound import open_sound
 _WAV_SIGNATURES = (b"RIFF", b"RF64", b"BW64")
 _UNKNOWN_SIZE = 0xFFFFFFFF  # what a writer that cannot seek leaves in a 32-bit field
 _UNKNOWN_LONG_SIZE = 1 << 62  # and at least this in a 64-bit one
+_WAV_SIZE_WRAP_BYTES = 1 << 32  # a plain WAV's size wraps at 4 GiB
+_W64_HEADER_BYTES = 24  # of a chunk: a 16-byte name and a 64-bit size
+_CAF_HEADER_BYTES = 12  # of a chunk: a 4-byte name and a 64-bit size
+_OGG_HEADER_BYTES = 27  # of a page, before its table of segments
+_ID3_HEADER_BYTES = 10
 _OGG_END_OF_STREAM = 0x04
 _XING_HAS_FRAMES = 0x01
 _XING_HAS_BYTES = 0x02
@@ -69,7 +74,7 @@ def locate_wav_data(path: Path, file: BinaryIO) -> tuple[int, int]:
             f"{path} is cut short: it has {present:,} of the {size:,} bytes of audio that its header "
             f"promises. {_REMEDY}"
         )
-    for declared in range(size, present + 1, 1 << 32):  # a plain WAV's size wraps at 4 GiB
+    for declared in range(size, present + 1, _WAV_SIZE_WRAP_BYTES):
         for end in (declared + declared % 2, declared):  # some recorders leave out the pad byte
             file.seek(offset + end)
             if _is_end_or_chunk(file.read(8), present - end):
@@ -78,6 +83,7 @@ def locate_wav_data(path: Path, file: BinaryIO) -> tuple[int, int]:
 
 
 def _is_end_or_chunk(header: bytes, remaining_bytes: int) -> bool:
+    """Whether these 8 bytes are what may follow the samples: nothing, an ID3 tag or another chunk."""
     if len(header) < 8 or header.startswith((b"ID3\x03", b"ID3\x04")):
         return True
     named = all(32 <= byte < 127 for byte in header[:4])
@@ -115,9 +121,9 @@ def _iff_bytes(file: BinaryIO) -> int:
 def _w64_bytes(file: BinaryIO) -> int:
     """Wave64's chunks have 16-byte names, count their own 24-byte headers, and start at multiples of 8."""
     start = file.seek(40)
-    while len(header := file.read(24)) == 24:
+    while len(header := file.read(_W64_HEADER_BYTES)) == _W64_HEADER_BYTES:
         size = int.from_bytes(header[16:], "little")
-        if not 24 <= size < _UNKNOWN_LONG_SIZE:
+        if not _W64_HEADER_BYTES <= size < _UNKNOWN_LONG_SIZE:
             break
         if header.startswith(b"data"):
             return start + size
@@ -128,7 +134,7 @@ def _w64_bytes(file: BinaryIO) -> int:
 def _caf_bytes(file: BinaryIO) -> int:
     """Where the chunk of samples ends. Its size is -1 in a file that was left open."""
     file.seek(8)
-    while len(header := file.read(12)) == 12:
+    while len(header := file.read(_CAF_HEADER_BYTES)) == _CAF_HEADER_BYTES:
         size = int.from_bytes(header[4:], "big")
         if size >= _UNKNOWN_LONG_SIZE:
             break
@@ -139,6 +145,7 @@ def _caf_bytes(file: BinaryIO) -> int:
 
 
 def _au_bytes(file: BinaryIO) -> int:
+    """Sun's AU states the offset and the size of its samples."""
     header = file.read(12)
     offset = int.from_bytes(header[4:8], "big")
     size = int.from_bytes(header[8:], "big")
@@ -149,19 +156,21 @@ def _ogg_bytes(file: BinaryIO) -> int:
     """Where the pages end, with one more page header if the last does not close its stream (RFC 3533)."""
     end = 0
     is_closed = False
-    while len(header := file.read(27)) == 27 and header.startswith(b"OggS"):
+    while len(header := file.read(_OGG_HEADER_BYTES)) == _OGG_HEADER_BYTES and header.startswith(b"OggS"):
         segments = header[26]
-        end = file.seek(end + 27 + segments + sum(file.read(segments)))
+        end = file.seek(end + _OGG_HEADER_BYTES + segments + sum(file.read(segments)))
         is_closed = bool(header[5] & _OGG_END_OF_STREAM)
-    return end if is_closed else end + 27
+    return end if is_closed else end + _OGG_HEADER_BYTES
 
 
 def _mp3_bytes(file: BinaryIO) -> int:
     """The length in the Xing or Info header, which most encoders put in the first frame."""
-    tag = file.read(10)
+    tag = file.read(_ID3_HEADER_BYTES)
     tag_bytes = 0
     if tag.startswith(b"ID3"):
-        tag_bytes = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
+        # ID3 writes its size with seven bits to a byte.
+        body_bytes = sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
+        tag_bytes = _ID3_HEADER_BYTES + body_bytes
     file.seek(tag_bytes)
     xing = re.match(rb"(?s)\xff.{12,37}?(?:Xing|Info)\0\0\0(.)(.{4})(.{4})", file.read(64))
     if not xing or not xing[1][0] & _XING_HAS_BYTES:
