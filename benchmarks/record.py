@@ -19,7 +19,9 @@ import soundfile
 
 MINUTES = float(os.environ.get("SIXDOF_BENCHMARK_MINUTES", 45))
 PERIOD = int(os.environ.get("SIXDOF_BENCHMARK_PERIOD", 4096))
-STALL_S, STALL_EVERY_S, HOLD_S = 2, 20, 0.1
+STALL_S = 2
+STALL_EVERY_S = 20
+HOLD_S = 0.1
 
 
 def stalling(write):
@@ -40,9 +42,10 @@ def record_with_sixdof():
     from sixdof_data.cli import main
     from sixdof_data.takes.take_writer import TakeWriter
     from sixdof_recorder import recording_day
-    from support.fake_steamvr import FakeSteamVR
+    from sixdof_recorder.hardware import TRACKER_DEVICES
 
-    recording_day.Hardware.trackers, TakeWriter.add_audio = FakeSteamVR(), stalling(TakeWriter.add_audio)
+    TRACKER_DEVICES["steamvr"] = "support.fake_steamvr:FakeSteamVR"
+    TakeWriter.add_audio = stalling(TakeWriter.add_audio)
     preflight = recording_day.preflight  # the server makes one connection a period, so wait for the wiring
     recording_day.preflight = lambda *arguments: time.sleep(8) or preflight(*arguments)
     main(["record", "--session", "s01", "--takes", "1", "--seconds", str(MINUTES * 60)])

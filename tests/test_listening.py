@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from sixdof_data.models.online import live
 from sixdof_data.models.runs import Model
 from sixdof_data.programme.plan import default_lab, remaining_steps
+from sixdof_recorder.listening import live_frames
 from sixdof_recorder.rehearsal import Rehearsal
 from sixdof_schemas.raw import Calibration
 from sixdof_schemas.run import Run
@@ -28,7 +28,7 @@ def test_live_devices_give_sound_and_motion(tmp_path):
         hardware.devices(remaining_steps(rig.plan, "a", [])[0], tmp_path, 5)[0],
         FakeSteamVR(),
     )
-    blocks, motions = live(untrained_model(tmp_path, rig), rig, Calibration(), hardware, print), []
+    blocks, motions = live_frames(untrained_model(tmp_path, rig), rig, Calibration(), hardware, print), []
     while len(motions) < 45:
         audio, motion = next(blocks)
         assert audio.shape == (4, 2400 * len(motion))

@@ -20,8 +20,9 @@ from sixdof_data.programme.schedule import Feeds, draw_schedule
 from sixdof_data.simulation.sounds import built_in_library
 from sixdof_data.takes.take_writer import TakeWriter, start_take
 from sixdof_recorder.console import Console
+from sixdof_recorder.hardware import Hardware
 from sixdof_recorder.portaudio import SoundDevice, choose_devices
-from sixdof_recorder.recording_day import Hardware, Recorder
+from sixdof_recorder.recording_day import Recorder
 from sixdof_recorder.rehearsal import ROUND_TRIP
 from sixdof_schemas.raw import Take
 from support.jack_lab import write_rig

@@ -13,6 +13,7 @@ from sixdof_data.core.arrays import Floats
 from sixdof_recorder.monitor import CLIPPING
 
 _BAR_CELLS = 20
+_BAR_RANGE_DB = 60  # below full scale
 _CHANNELS_A_LINE = 2
 
 
@@ -35,9 +36,9 @@ class Console:
             self.say(request)
 
     def ask(self, question: str, default: str) -> str:
-        return (
-            str(click.prompt(question, default, prompt_suffix=" ", err=True)) if self.interactive else default
-        )
+        if not self.interactive:
+            return default
+        return str(click.prompt(question, default, prompt_suffix=" ", err=True))
 
     @contextmanager
     def panel(self) -> Iterator[Callable[[Sequence[str]], None]]:
@@ -50,12 +51,13 @@ class Console:
 
 
 def level_lines(peak_db: Floats) -> list[str]:
-    """A bar a channel, from -60 dB to full scale."""
-    bars = [
-        f"{channel:3} {'#' * round(_BAR_CELLS * max(1 + level_db / 60, 0)):.<{_BAR_CELLS}} {level_db:4.0f} dB"
-        + (" CLIP" if 10 ** (level_db / 20) >= CLIPPING else "     ")
-        for channel, level_db in enumerate(peak_db)
-    ]
+    """A bar a channel."""
+    bars = []
+    for channel, level_db in enumerate(peak_db):
+        cells = round(_BAR_CELLS * max(1 + level_db / _BAR_RANGE_DB, 0))
+        bar = ("#" * cells).ljust(_BAR_CELLS, ".")
+        warning = "CLIP" if 10 ** (level_db / 20) >= CLIPPING else ""
+        bars.append(f"{channel:3} {bar} {level_db:4.0f} dB {warning:4}")
     return [
         "".join(bars[at : at + _CHANNELS_A_LINE]).rstrip() for at in range(0, len(bars), _CHANNELS_A_LINE)
     ]

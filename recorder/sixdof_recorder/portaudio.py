@@ -11,6 +11,8 @@ from sixdof_schemas.lab import Audio
 
 # Where several drivers offer one interface: those that give all its channels, unmixed, come first.
 _DRIVERS = ("ASIO", "JACK", "Core Audio", "ALSA", "WASAPI", "WDM-KS", "MME")
+_MAX_ASIO_BUFFER = 4096  # samples; our choice, which keeps the round trip within the preflight's search
+_LOOK_EVERY_S = 0.05  # for a request to stop
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +44,14 @@ def list_sound_devices() -> list[SoundDevice]:
     library = _library()
     return [
         SoundDevice(
-            one["index"],
-            one["name"],
-            library.query_hostapis(one["hostapi"])["name"],
-            one["max_input_channels"],
-            one["max_output_channels"],
-            one["default_samplerate"],
+            device["index"],
+            device["name"],
+            library.query_hostapis(device["hostapi"])["name"],
+            device["max_input_channels"],
+            device["max_output_channels"],
+            device["default_samplerate"],
         )
-        for one in library.query_devices()
+        for device in library.query_devices()
     ]
 
 
@@ -78,7 +80,8 @@ def choose_devices(devices: list[SoundDevice], audio: Audio) -> tuple[SoundDevic
         if len(inputs) == len(outputs) == 1:
             return inputs[0], outputs[0]
         if inputs and outputs:
-            key, several = ("device", inputs) if len(inputs) > 1 else ("output_device", outputs)
+            key = "device" if len(inputs) > 1 else "output_device"
+            several = inputs if len(inputs) > 1 else outputs
             raise DeviceError(
                 f"Several sound devices fit: {'; '.join(one.name for one in several)}. "
                 f"Name one as {key} under [audio] in rig.toml."
@@ -93,10 +96,12 @@ def choose_devices(devices: list[SoundDevice], audio: Audio) -> tuple[SoundDevic
 def _latency_s(device: SoundDevice, side: str, audio: Audio) -> float:
     """High, which is safe; but to an ASIO driver that means its largest buffer, which can be a second."""
     high_s: float = _library().query_devices(device.index)[f"default_high_{side}_latency"]
-    return min(high_s, 4096 / audio.sample_rate) if "ASIO" in device.host_api else high_s
+    return min(high_s, _MAX_ASIO_BUFFER / audio.sample_rate) if "ASIO" in device.host_api else high_s
 
 
 class PortAudio:
+    """The `AudioDevice` for a real interface."""
+
     def run(self, audio: Audio, exchange: Exchange, running: Callable[[], bool]) -> None:
         library = _library()
         source, sink = choose_devices(list_sound_devices(), audio)
@@ -128,7 +133,7 @@ class PortAudio:
                 dither_off=True,
             ):
                 while running() and not failures:
-                    time.sleep(0.05)
+                    time.sleep(_LOOK_EVERY_S)
         except library.PortAudioError as error:
             raise DeviceError(
                 f"{source} cannot run at {audio.sample_rate} Hz ({error}); close other programs that use it, "

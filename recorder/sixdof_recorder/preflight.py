@@ -1,6 +1,8 @@
-"""Before a take: is everything working, how late is playback, and how loud is it at the microphones?"""
+"""Before a take: is everything working, how late is playback, and how loud is it at the microphones?
 
-import shutil
+A burst of pink noise is played from each loudspeaker in turn, and then from the background noise's outputs.
+"""
+
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,15 +15,24 @@ from sixdof_data.core.geometry import SOUND_M_S
 from sixdof_data.core.sound import to_full_scale
 from sixdof_data.programme.clips import fade
 from sixdof_data.programme.signals import CODE_WINDOW, PinkNoise, TimeCode, arrival
-from sixdof_data.takes.take_writer import bytes_a_second
-from sixdof_recorder.capture import AudioCapture, TrackerCapture, wait_for
+from sixdof_data.rig.resolved import resolve_rig
+from sixdof_recorder.capture import LEAD_S, AudioCapture, TrackerCapture, wait_for
 from sixdof_recorder.devices import DeviceError
+from sixdof_recorder.disk import disk_left_s
+from sixdof_recorder.live_tracking import LiveTracking
 from sixdof_recorder.monitor import CLIPPING, RigState
-from sixdof_schemas.lab import Audio, Lab
+from sixdof_recorder.polled import Status
+from sixdof_schemas.lab import Audio, Lab, Loopback
 
-LEAD_S = 0.6  # how far ahead a new sound is queued
-RESERVE_BYTES = 100 << 20
-_PROBE_S, _PAUSE_S, _MAX_LATENCY_S = 0.35, 0.1, 0.7
+# All of these are our choices.
+_SETTLE_S = 0.5  # for a stream that has just opened
+_AMBIENT_S = 1 / 3  # of the quiet room, before the first burst
+_BURST_S = 0.35
+_PAUSE_S = 0.1  # between bursts, for the room to quieten
+_MAX_LATENCY_S = 0.7  # well over a round trip through the largest buffers that we ask for
+_QUEUE_AHEAD_S = 5  # a large rig's bursts would not all fit in the ring
+_MIN_NOISE_GAIN = 0.001  # of the loudest output's: 30 dB down is crosstalk, and no loudspeaker
+_MIN_NOISE_OVER_AMBIENT = 1.2  # in power; less could be the room's own variation
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,107 +45,175 @@ class Measurement:
     ambient_power: float
 
 
-def disk_left_s(folder: Path, audio: Audio) -> float:
-    return (shutil.disk_usage(folder).free - RESERVE_BYTES) / bytes_a_second(audio)
+@dataclass(frozen=True, slots=True, eq=False)
+class _Bursts:
+    """One for each loudspeaker, then one for the background noise."""
+
+    played: list[Floats]  # (samples,) each
+    spacing: int  # samples from one's start to the next one's
+    ambient: Floats  # (samples, channels) before the first was sent
+    heard: Floats  # (samples, channels) from then on
+    stop: int  # the sample of the stream at which `heard` ends
+
+    def heard_from(self, burst: int) -> Floats:
+        return self.heard[burst * self.spacing :]
 
 
 def noise_outputs(audio: Audio) -> list[int]:
+    """Counted from 0."""
     return [socket - 1 for socket in dict.fromkeys(audio.noise_outputs or audio.outputs.values())]
+
+
+def loudspeaker_outputs(lab: Lab) -> list[int]:
+    """By track, counted from 0."""
+    return [lab.audio.outputs[name] - 1 for name in lab.rig.loudspeakers]
 
 
 def preflight(
     sound: AudioCapture, trackers: TrackerCapture, lab: Lab, folder: Path, seconds: float
 ) -> Measurement:
-    """Play a burst from each loudspeaker, then the noise. Raises with every problem that was found."""
-    audio, rate = lab.audio, lab.audio.sample_rate
-    wait_for(lambda: sound.now > rate // 2, sound, trackers)
-    length, step, level = (
-        round(_PROBE_S * rate),
-        round((_PROBE_S + _PAUSE_S) * rate),
-        10 ** (lab.playback.level_db / 20),
-    )
-    groups = [*([audio.outputs[name] - 1] for name in lab.rig.loudspeakers), noise_outputs(audio)]
-    noise, code = PinkNoise(np.random.default_rng(0), rate, audio.output_count), TimeCode(rate)
-    start, parts = sound.now + round(LEAD_S * rate), []
-    probes: list[Floats] = []
-    for outputs in [*groups, []]:  # one at a time, since a large rig's would not fit in the buffer
-        block = np.zeros((step if outputs else round(_MAX_LATENCY_S * rate), audio.output_count), np.float32)
-        for output in outputs:
-            block[:length, output] = level * fade(noise.read(length)[:, output], rate)
-        at = start + step * len(probes)
-        if audio.loopback:
-            block[:, audio.loopback.output - 1] = code.read(at, at + len(block))
-        probes.append(block[:length, outputs].sum(axis=1))
-        wait_for(partial(sound.has_heard, at - 5 * rate), sound, trackers)
-        sound.play(at, block)
-    stop = at + len(block)
-    for at in range(start - rate // 3, stop, rate):
-        wait_for(partial(sound.has_heard, min(at + rate, stop)), sound, trackers)
-        parts.append(to_full_scale(sound.microphones(at, min(at + rate, stop))))
-    ambient, heard = np.split(np.concatenate(parts), [rate // 3])
-
-    state = RigState(trackers, lab.rig)
-    problems = [*_tracking_problems(state), *_channel_problems(heard, audio)]
-    if (left_s := disk_left_s(folder, audio)) < seconds:
+    """Raises with every problem that was found."""
+    audio = lab.audio
+    rate = audio.sample_rate
+    bursts = _play_bursts(sound, trackers, lab)
+    state = RigState(trackers, resolve_rig(lab.rig))
+    problems = [*_tracking_problems(state), *_channel_problems(bursts.heard, audio)]
+    left_s = disk_left_s(folder, audio)
+    if left_s < seconds:
         problems.append(
             f"the disk of {folder} has room for {max(left_s, 0):.0f} s, not {seconds:g}; free some space"
         )
-    latencies, delays = [], []
+    delays = []  # in samples, from sending to hearing
+    latencies = []  # the same, less the time of flight
     for track, name in enumerate(lab.rig.loudspeakers):
-        delay = arrival(probes[track], heard[track * step :][: length + len(block)])
+        played = bursts.played[track]
+        delay = arrival(played, bursts.heard_from(track)[: len(played) + round(_MAX_LATENCY_S * rate)])
+        flight_s = _flight_s(state.tracking, track)
         if delay is None:
             problems.append(
                 f"loudspeaker {name} (output {audio.outputs[name]}) is not heard; check its cable and volume"
             )
-        elif (source_m := state.source_head_m(track)) is not None:
-            centre_m = np.mean(lab.rig.microphones or [(0, 0, 0)], axis=0)
-            latencies.append(delay - float(norm(source_m - centre_m)) / SOUND_M_S * rate)
+        elif flight_s is not None:  # otherwise a tracker is among the problems
             delays.append(delay)
-    if cable := audio.loopback:
-        window = sound.heard.read(stop - CODE_WINDOW, stop)[:, cable.input - 1]
-        if (looped := code.latency(to_full_scale(window), stop - CODE_WINDOW)) is None:
+            latencies.append(delay - flight_s * rate)
+    cable = audio.loopback
+    if cable:
+        cable_latency = loopback_latency(sound, cable, TimeCode(rate), bursts.stop - CODE_WINDOW)
+        if cable_latency is None:
             problems.append(
                 f"nothing passes from output {cable.output} to input {cable.input}; check the loopback cable"
             )
-        latencies = [looped or 0]
+        else:
+            latencies = [cable_latency]
     if problems:
         raise DeviceError("The rig is not ready: " + "; ".join(problems) + ".")
+    return _measure(bursts, lab.playback.level_db, round(np.median(delays)), round(np.median(latencies)))
 
-    ambient_power, delay = float(ambient.var(axis=0).mean()), round(np.median(delays))
-    powers = np.array([heard[at * step + delay :][:length].var(axis=0).mean() for at in range(len(groups))])
-    gains = np.maximum(powers - ambient_power, 0) / level**2
-    if gains[-1] < 0.001 * gains.max() or powers[-1] < 1.2 * ambient_power:
+
+def loopback_latency(sound: AudioCapture, cable: Loopback, code: TimeCode, start: int) -> int | None:
+    """The round trip in samples, from the time code heard at `start`; None if the cable is silent."""
+    window = sound.heard.read(start, start + CODE_WINDOW)[:, cable.input - 1]
+    return code.latency(to_full_scale(window), start)
+
+
+def _play_bursts(sound: AudioCapture, trackers: TrackerCapture, lab: Lab) -> _Bursts:
+    audio = lab.audio
+    rate = audio.sample_rate
+    wait_for(lambda: sound.now > _SETTLE_S * rate, sound, trackers)
+    length = round(_BURST_S * rate)
+    spacing = round((_BURST_S + _PAUSE_S) * rate)
+    amplitude = 10 ** (lab.playback.level_db / 20)
+    noise = PinkNoise(np.random.default_rng(0), rate, audio.output_count)
+    code = TimeCode(rate)
+
+    def queue(at: int, block: Floats) -> None:
+        if audio.loopback:
+            block[:, audio.loopback.output - 1] = code.read(at, at + len(block))
+        wait_for(partial(sound.has_heard, at - _QUEUE_AHEAD_S * rate), sound, trackers)
+        sound.play(at, block)
+
+    groups = [[output] for output in loudspeaker_outputs(lab)] + [noise_outputs(audio)]
+    start = sound.now + round(LEAD_S * rate)
+    played = []
+    for burst, outputs in enumerate(groups):
+        block = np.zeros((spacing, audio.output_count), np.float32)
+        for output in outputs:
+            block[:length, output] = amplitude * fade(noise.read(length)[:, output], rate)
+        played.append(block[:length, outputs].sum(axis=1))
+        queue(start + burst * spacing, block)
+    tail_start = start + len(groups) * spacing
+    tail = np.zeros((round(_MAX_LATENCY_S * rate), audio.output_count), np.float32)
+    queue(tail_start, tail)
+
+    stop = tail_start + len(tail)
+    ambient_samples = int(_AMBIENT_S * rate)
+    recorded = _record(sound, trackers, start - ambient_samples, stop)
+    return _Bursts(played, spacing, recorded[:ambient_samples], recorded[ambient_samples:], stop)
+
+
+def _record(sound: AudioCapture, trackers: TrackerCapture, start: int, stop: int) -> Floats:
+    """(samples, channels), fetched a second at a time so that the ring does not overtake us."""
+    parts = []
+    for part_start in range(start, stop, sound.audio.sample_rate):
+        part_stop = min(part_start + sound.audio.sample_rate, stop)
+        wait_for(partial(sound.has_heard, part_stop), sound, trackers)
+        parts.append(to_full_scale(sound.microphones(part_start, part_stop)))
+    return np.concatenate(parts)
+
+
+def _flight_s(tracking: LiveTracking, track: int) -> float | None:
+    source_head_m = tracking.source_head_m(track)
+    if source_head_m is None:
+        return None
+    return float(norm(source_head_m - tracking.rig.microphones_mean_m)) / SOUND_M_S
+
+
+def _measure(bursts: _Bursts, level_db: float, delay: int, latency: int) -> Measurement:
+    """A gain is the power that a burst added at the microphones, over the power that was played."""
+    ambient_power = float(bursts.ambient.var(axis=0).mean())
+    powers = np.array(
+        [
+            bursts.heard_from(burst)[delay : delay + len(played)].var(axis=0).mean()
+            for burst, played in enumerate(bursts.played)
+        ]
+    )
+    gains = np.maximum(powers - ambient_power, 0) / 10 ** (level_db / 10)
+    noise_gain = float(gains[-1])
+    if noise_gain < _MIN_NOISE_GAIN * gains.max() or powers[-1] < _MIN_NOISE_OVER_AMBIENT * ambient_power:
         raise DeviceError(
             "The background noise is not heard; check noise_outputs in rig.toml, and their volume."
         )
-    return Measurement(round(np.median(latencies)), gains[:-1], float(gains[-1]), ambient_power)
+    return Measurement(latency, gains[:-1], noise_gain, ambient_power)
 
 
 def _tracking_problems(state: RigState) -> list[str]:
-    known = {one.serial.casefold() for one in state.by_role.values()}
-    others = ", ".join(
-        one.serial for serial, one in state.all.items() if serial not in known and one.battery >= 0
-    )
+    assigned = {tracker.serial.casefold() for tracker in state.by_role.values()}
+    unassigned = [
+        tracker.serial
+        for serial, tracker in state.all.items()
+        if serial not in assigned and tracker.has_battery  # a base station has none
+    ]
     remedies = {
-        "hidden": "bring it into view of the base stations",
-        "off": "switch it on and nudge it"
-        + f", or run `sixdof devices --assign` (unassigned: {others})" * bool(others),
+        Status.HIDDEN: "bring it into view of the base stations",
+        Status.OFF: "switch it on and nudge it",
     }
+    if unassigned:
+        remedies[Status.OFF] += f", or run `sixdof devices --assign` (unassigned: {', '.join(unassigned)})"
     return [
-        f"the {role} tracker {one.serial} is {one.state}; {remedies[one.state]}"
-        for role, one in state.by_role.items()
-        if one.state != "tracking"
+        f"the {role} tracker {tracker.serial} is {tracker.status}; {remedies[tracker.status]}"
+        for role, tracker in state.by_role.items()
+        if tracker.status != Status.TRACKING
     ]
 
 
 def _channel_problems(heard: Floats, audio: Audio) -> list[str]:
-    found = {
+    channels_by_fault = {
         "dead; check the microphone, its cable and its power": dead_channels(heard.var(axis=0)),
         "clipping; lower the gain": np.flatnonzero(np.abs(heard).max(axis=0) >= CLIPPING),
     }
-    return [
-        f"channel {', '.join(f'{channel} (input {audio.inputs[channel]})' for channel in channels)} is "
-        f"{fault}"
-        for fault, channels in found.items()
-        if len(channels)
-    ]
+    problems = []
+    for fault, channels in channels_by_fault.items():
+        if len(channels):
+            listed = ", ".join(f"{channel} (input {audio.inputs[channel]})" for channel in channels)
+            problems.append(f"channel {listed} is {fault}")
+    return problems

@@ -20,17 +20,16 @@ from sixdof_data.programme.schedule import Feeds, draw_schedule
 from sixdof_data.takes.take_writer import start_take
 from sixdof_recorder.capture import AudioCapture, TrackerCapture
 from sixdof_recorder.console import Console
-from sixdof_recorder.devices import AudioDevice, DeviceError, TrackerDevice
+from sixdof_recorder.devices import DeviceError
+from sixdof_recorder.hardware import Hardware
 from sixdof_recorder.live_view import watch
-from sixdof_recorder.portaudio import PortAudio
 from sixdof_recorder.preflight import preflight
 from sixdof_recorder.running_take import RunningTake
-from sixdof_recorder.steamvr import SteamVR
 from sixdof_recorder.sweep import record_sweep
 from sixdof_schemas.lab import Lab
 from sixdof_schemas.raw import RAW_FORMAT, SESSION_FILE, TAKE_FILE, Session, Take
 
-_CUES = {
+_INSTRUCTIONS = {
     "stat": "Sit still, and face one way.",
     "3DoF": "Stand on the spot; turn your head and body, and look behind you now and then.",
     "6DoF": "Walk, turn and bend inside the circle.",
@@ -38,23 +37,10 @@ _CUES = {
 _INTERRUPTED = "Stopped."
 
 
-class Hardware:
-    """The lab's own devices. A rehearsal overrides these."""
-
-    simulated = False
-    sound: AudioDevice = PortAudio()
-    trackers: TrackerDevice = SteamVR()
-
-    def devices(self, step: Step, folder: Path, seconds: float) -> tuple[AudioDevice, TrackerDevice]:
-        """For one take. They are opened afresh each time, so an unplugged one can be put back."""
-        return self.sound, self.trackers
-
-    def recorded(self, folder: Path, first_sample: int) -> None:
-        """Told of each take, and where in the stream it began."""
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Recorder:
+    """Records into one session's folder."""
+
     lab: Lab
     folder: Path
     library: Library
@@ -72,23 +58,27 @@ class Recorder:
             self.console.say(
                 f"{self.folder}, subject {settings.subject}: takes left in the plan: {len(steps)}."
             )
-            room_s, sound = None, True
+            room_t60_s = None
+            all_good = True
             for step in steps[:takes]:
-                if step.t60_s != room_s:
-                    if room_s is not None and not (self.console.interactive or self.hardware.simulated):
-                        raise SixdofError(
-                            f"The next take needs a room of T60 {step.t60_s:g} s, and with no terminal "
-                            "sixdof cannot wait for you; set the room, then run the same command."
-                        )
-                    self.console.wait(f"Set the room to T60 {step.t60_s:g} s.")
-                    room_s = step.t60_s
+                if step.t60_s != room_t60_s:
+                    self._wait_for_room(step.t60_s, is_change=room_t60_s is not None)
+                    room_t60_s = step.t60_s
                 step = replace(step, split=self.library.playable(step.split))
-                sound &= self._until_kept(settings, step, seconds or self.lab.plan.seconds)
+                all_good &= self._until_kept(settings, step, seconds or self.lab.plan.seconds)
             left = remaining_steps(self.lab.plan, settings.subject, self._finished())
             self.console.say(
                 f"Next: {left[0]}; the same command goes on." if left else "The plan is complete."
             )
-            return sound
+            return all_good
+
+    def _wait_for_room(self, t60_s: float, *, is_change: bool) -> None:
+        if is_change and not (self.console.interactive or self.hardware.simulated):
+            raise SixdofError(
+                f"The next take needs a room of T60 {t60_s:g} s, and with no terminal "
+                "sixdof cannot wait for you; set the room, then run the same command."
+            )
+        self.console.wait(f"Set the room to T60 {t60_s:g} s.")
 
     def sweep(self, subject: str | None = None) -> Path:
         with writing(self.folder):
@@ -99,25 +89,23 @@ class Recorder:
             device, _ = self.hardware.devices(
                 remaining_steps(self.lab.plan, settings.subject, [])[0], self.folder, 1
             )
-            self._describe(settings)
+            self._write_session(settings)
             return record_sweep(device, self.lab, self.folder)
 
-    def _describe(self, settings: Session) -> None:
+    def _take_files(self) -> list[Path]:
+        return list(self.folder.glob(f"[!.]*/{TAKE_FILE}"))
+
+    def _write_session(self, settings: Session) -> None:
         self.library.keep_pools(self.folder)
-        if not any(self.folder.glob(f"[!.]*/{TAKE_FILE}")):
+        if not self._take_files():
             write_toml(settings, self.folder / SESSION_FILE)
 
     def _settings(self, subject: str | None) -> Session:
         """A session's settings describe all of its takes, so they cannot change once it has one."""
         path = self.folder / SESSION_FILE
-        stored = (
-            read_toml(Session, path)
-            if path.exists() and any(self.folder.glob(f"[!.]*/{TAKE_FILE}"))
-            else None
-        )
-        subject = subject or (
-            stored.subject if stored else self.console.ask("Who is the wearer?", self.folder.name)
-        )
+        stored = read_toml(Session, path) if path.exists() and self._take_files() else None
+        if not subject:
+            subject = stored.subject if stored else self.console.ask("Who is the wearer?", self.folder.name)
         settings = Session(
             format=RAW_FORMAT,
             subject=subject,
@@ -126,7 +114,9 @@ class Recorder:
             simulated=self.hardware.simulated,
             rehearsal=self.hardware.simulated,
         )
-        for key in ("simulated", "subject", "classes", "rig") if stored else ():
+        if stored is None:
+            return settings
+        for key in ("simulated", "subject", "classes", "rig"):
             if repr(getattr(stored, key)) != repr(getattr(settings, key)):  # the loudspeakers' order counts
                 raise SixdofError(
                     f"{path} was recorded with another value of `{key}`; "
@@ -135,20 +125,24 @@ class Recorder:
         return settings
 
     def _finished(self) -> list[Take]:
-        takes = (read_toml(Take, path) for path in self.folder.glob(f"[!.]*/{TAKE_FILE}"))
+        takes = (read_toml(Take, path) for path in self._take_files())
         return [take for take in takes if take.complete and not take.rejected]
 
     def _next_folder(self) -> Path:
         names = (re.fullmatch(r"take-(\d+)", path.name, re.IGNORECASE) for path in self.folder.iterdir())
-        return self.folder / f"take-{max((int(name[1]) for name in names if name), default=0) + 1:03d}"
+        highest = max((int(name[1]) for name in names if name), default=0)
+        return self.folder / f"take-{highest + 1:03d}"
 
     def _until_kept(self, settings: Session, step: Step, seconds: float) -> bool:
+        """Record one step until the operator keeps a take. False if a faulty one was kept unseen."""
         console = self.console
         while True:
             folder = self._next_folder()
             console.say(f"\n{folder.name}: {step}, {seconds:g} s.")
-            move = "Move the loudspeakers to new places. " * bool(self.lab.rig.loudspeaker_trackers)
-            console.wait(f'{move}Tell the wearer: "From the high beep to the low one: {_CUES[step.subset]}"')
+            move = "Move the loudspeakers to new places. " if self.lab.rig.loudspeaker_trackers else ""
+            console.wait(
+                f'{move}Tell the wearer: "From the high beep to the low one: {_INSTRUCTIONS[step.subset]}"'
+            )
             try:
                 take = self._record(settings, step, folder, seconds)
             except DeviceError as error:
@@ -163,18 +157,21 @@ class Recorder:
             faults = self.review(folder)
             for fault in faults:
                 console.alert(fault)
-            if not console.interactive or click.confirm("Keep this take?", not faults, err=True):
-                return console.interactive or not faults
+            if not console.interactive:
+                return not faults
+            if click.confirm("Keep this take?", not faults, err=True):
+                return True
             write_toml(take.model_copy(update={"rejected": True}), folder / TAKE_FILE)
             console.say(f"{folder.name} is marked as rejected; it stays on disk, and builds skip it.")
 
     def _record(self, settings: Session, step: Step, folder: Path, seconds: float) -> Take:
-        lab, audio = self.lab, self.lab.audio
-        rng, samples = (
-            seeded(lab.plan.seed, self.folder.name, folder.name),
-            round(seconds * audio.sample_rate),
-        )
-        loudspeakers, pool = len(lab.rig.loudspeakers), self.library.pool(step.split)
+        """Open the devices, run the preflight, and record. Raises if the take ends early."""
+        lab = self.lab
+        audio = lab.audio
+        rng = seeded(lab.plan.seed, self.folder.name, folder.name)
+        samples = round(seconds * audio.sample_rate)
+        loudspeakers = len(lab.rig.loudspeakers)
+        pool = self.library.pool(step.split)
         cues = draw_schedule(rng, pool, self.folder, lab.playback, loudspeakers, audio.sample_rate, samples)
         sound_device, tracker_device = self.hardware.devices(step, folder, seconds)
         with (
@@ -186,7 +183,7 @@ class Recorder:
             take = RunningTake(
                 sound, trackers, lab, begun, Feeds(cues, self.folder, loudspeakers), samples, measured, rng
             )
-            self._describe(settings)
+            self._write_session(settings)
             with atomic_folder(folder) as partial:
                 start_take(partial, begun, audio.sample_rate, len(audio.inputs), audio.bits)
             with _ending_on_interrupt(take):
@@ -196,20 +193,21 @@ class Recorder:
                 except DeviceError as error:
                     take.stop(str(error))
                 finally:
-                    take.stop("The recorder failed.")
+                    take.stop("The recorder failed.")  # no fault, if the take is whole
                     ended = take.finish()
-                    try:
-                        write_toml(ended, folder / TAKE_FILE)
-                    except OSError as error:
-                        self.console.alert(
-                            f"{describe_os_error(error)}; the take stays marked as incomplete."
-                        )
+                    self._write_ended(ended, folder)
         with suppress(OSError):
             self.hardware.recorded(folder, take.first)
         if take.fault:
             kind = SixdofError if take.fault == _INTERRUPTED else DeviceError
             raise kind(f"{take.fault} {folder} keeps what was recorded, and the same command goes on.")
         return ended
+
+    def _write_ended(self, settings: Take, folder: Path) -> None:
+        try:
+            write_toml(settings, folder / TAKE_FILE)
+        except OSError as error:
+            self.console.alert(f"{describe_os_error(error)}; the take stays marked as incomplete.")
 
 
 @contextmanager

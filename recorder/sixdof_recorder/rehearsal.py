@@ -9,66 +9,104 @@ from typing import Any
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.seeds import seeded
 from sixdof_data.programme.plan import Step
+from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.simulation.free_field import HISTORY_S, hear
 from sixdof_data.simulation.movement import move
 from sixdof_data.simulation.scene import Scene
 from sixdof_data.takes.take_writer import Polled
-from sixdof_recorder.devices import POLL_HZ, AudioDevice, Exchange, TrackerDevice, sample_type
-from sixdof_recorder.recording_day import Hardware
+from sixdof_recorder.devices import (
+    POLL_HZ,
+    AudioDevice,
+    Exchange,
+    TrackerDevice,
+    sample_type,
+    sleep_until_next_poll,
+)
+from sixdof_recorder.hardware import Hardware
+from sixdof_recorder.preflight import loudspeaker_outputs
 from sixdof_recorder.ring import SPAWN
 from sixdof_schemas.lab import Audio, Lab
 from sixdof_schemas.simulation import Imperfections
 
-_BLOCK = 1024
-ROUND_TRIP = 2 * _BLOCK + 77  # samples; the recorder has to measure it
-_HISS = 1e-4
-_BEFORE_TAKE_S = 10.0
+# All of these are our choices.
+_BLOCK = 1024  # samples
+ROUND_TRIP = 2 * _BLOCK + 77  # samples, and no whole number of blocks; the recorder has to measure it
+_HISS = 1e-4  # the inputs' own noise, as RMS of full scale
+_BEFORE_TAKE_S = 10.0  # the wearer moves during the preflight too
+_NOISE_RADIUS_M = 2.5  # the background noise's own loudspeakers stand on a circle
+_NOISE_HEIGHT_M = 2.0
+_RING_RADIUS_M = 0.1  # of the microphones of a rig that does not place its own
+_RING_HEIGHT_M = -0.1  # at the ears, below the trackers
+
+
+def _circle_m(radius_m: float, height_m: float, turns: Floats) -> Floats:
+    """(n, 3) points at (n,) fractions of a turn from the front."""
+    angle_rad = 2 * np.pi * turns
+    heights_m = np.full(len(turns), height_m)
+    return np.column_stack([radius_m * np.cos(angle_rad), radius_m * np.sin(angle_rad), heights_m])
+
+
+def _scene_s_per_host_s(scene: Scene) -> float:
+    """The scene keeps the sound device's time, which drifts from the host's."""
+    return 1 / (1 + scene.imperfections.drift_ppm * 1e-6)
 
 
 @dataclass(frozen=True)
 class SimulatedAudio:
+    """A sound interface whose outputs reach its inputs through a free field."""
+
     scene: Scene
+    lab: Lab
     started_s: Any  # shared: the host time of the stream's first sample, which is the scene's time 0
 
     def run(self, audio: Audio, exchange: Exchange, running: Callable[[], bool]) -> None:
-        rate, rig, rng = audio.sample_rate, self.scene.rig, np.random.default_rng(0)
-        outputs = [audio.outputs[name] - 1 for name in rig.loudspeakers]
-        far = [socket - 1 for socket in audio.noise_outputs if socket - 1 not in outputs]
-        corners_m = 2.5 * np.exp(2j * np.pi * (np.arange(len(far)) + 0.5) / max(len(far), 1))
-        sources_m = np.vstack(
-            [self.scene.loudspeakers_m, np.column_stack([corners_m.real, corners_m.imag, [2] * len(far)])]
-        )
-        scene, microphones_m = replace(self.scene, loudspeakers_m=sources_m), np.array(rig.microphones)
+        rate = audio.sample_rate
+        rng = np.random.default_rng(0)
+        scene, outputs = self._with_noise_loudspeakers()
+        microphones_head_m = np.array(resolve_rig(self.lab.rig).microphones_head_m)
+        inputs = np.subtract(audio.inputs, 1)
+        full_scale = np.iinfo(sample_type(audio)).max
         sent = np.zeros((round(HISTORY_S * rate) + ROUND_TRIP, audio.output_count), np.float32)
         played = np.empty((_BLOCK, audio.output_count), np.float32)
-        self.started_s.value, start = time.perf_counter(), 0
+        self.started_s.value = time.perf_counter()
+        start = 0
         while running():
-            sounding = sent[: _BLOCK - ROUND_TRIP]
-            heard = rng.standard_normal((_BLOCK, audio.input_count)) * _HISS
-            feeds = sounding[:, outputs + far].T
-            heard[:, np.subtract(audio.inputs, 1)] += hear(
-                scene, microphones_m, feeds, start, start + _BLOCK, rate
-            )
+            stop = start + _BLOCK
+            sounded = sent[: _BLOCK - ROUND_TRIP]  # all that has left the loudspeakers by `stop`
+            heard = _HISS * rng.standard_normal((_BLOCK, audio.input_count))
+            heard[:, inputs] += hear(scene, microphones_head_m, sounded[:, outputs].T, start, stop, rate)
             if audio.loopback:
-                heard[:, audio.loopback.input - 1] += sounding[-_BLOCK:, audio.loopback.output - 1]
-            block = (heard.clip(-1, 1) * np.iinfo(sample_type(audio)).max).round().astype(sample_type(audio))
-            start += _BLOCK
-            time.sleep(max(self.started_s.value + start / _true_rate(scene, rate) - time.perf_counter(), 0))
+                heard[:, audio.loopback.input - 1] += sounded[-_BLOCK:, audio.loopback.output - 1]
+            block = (heard.clip(-1, 1) * full_scale).round().astype(sample_type(audio))
+            due_s = self.started_s.value + stop / rate / _scene_s_per_host_s(scene)
+            time.sleep(max(due_s - time.perf_counter(), 0))
             exchange(block, played, False)
             sent = np.vstack([sent[_BLOCK:], played])
+            start = stop
+
+    def _with_noise_loudspeakers(self) -> tuple[Scene, list[int]]:
+        """The scene with a source for each output that plays only noise, and the output of each source."""
+        outputs = loudspeaker_outputs(self.lab)
+        noise_only = [socket - 1 for socket in self.lab.audio.noise_outputs if socket - 1 not in outputs]
+        turns = (np.arange(len(noise_only)) + 0.5) / max(len(noise_only), 1)
+        sources_m = np.vstack([self.scene.loudspeakers_m, _circle_m(_NOISE_RADIUS_M, _NOISE_HEIGHT_M, turns)])
+        return replace(self.scene, loudspeakers_m=sources_m), outputs + noise_only
 
 
-def _true_rate(scene: Scene, rate: int) -> float:
-    return rate / (1 + scene.imperfections.drift_ppm * 1e-6)
+class SimulatedTrackers(TrackerDevice):
+    """Reports the scene in the rig's own axes."""
 
+    def __init__(self, scene: Scene, lab: Lab, started_s: Any) -> None:
+        self.axes = lab.rig.axes
+        self._scene = scene
+        self._started_s = started_s  # as in `SimulatedAudio`; 0 until that starts
 
-@dataclass(frozen=True)
-class SimulatedTrackers:
-    scene: Scene
-    started_s: Any
+    def host_time_s(self, device_time_s: Floats) -> Floats:
+        return device_time_s
 
     def run(
         self, emit: Callable[[Polled], None], shifted: Callable[[], None], running: Callable[[], bool]
@@ -76,19 +114,18 @@ class SimulatedTrackers:
         rng = np.random.default_rng(0)
         while running():
             now_s = time.perf_counter()
-            scene_s = (now_s - (self.started_s.value or now_s)) * _true_rate(self.scene, 1)
-            readings = self.scene.track(rng, np.array([scene_s]))
-            readings["time_s"] = now_s
-            emit(readings)
-            time.sleep(-time.perf_counter() % (1 / POLL_HZ))
+            elapsed_s = now_s - self._started_s.value if self._started_s.value else 0.0
+            rows = self._scene.track(rng, np.array([elapsed_s * _scene_s_per_host_s(self._scene)]))
+            rows["time_s"] = now_s
+            rows["connected"] = True
+            emit(rows)
+            sleep_until_next_poll()
 
 
 def rehearsed(lab: Lab) -> Lab:
     """The lab as it is simulated: an open array, on a ring if the rig does not place its microphones."""
-    angles = np.linspace(0, 2 * np.pi, len(lab.audio.inputs), endpoint=False)
-    ring_m = [
-        (round(0.1 * float(np.cos(angle)), 4), round(0.1 * float(np.sin(angle)), 4), -0.1) for angle in angles
-    ]
+    turns = np.linspace(0, 1, len(lab.audio.inputs), endpoint=False)
+    ring_m = [tuple(place) for place in _circle_m(_RING_RADIUS_M, _RING_HEIGHT_M, turns).round(4).tolist()]
     rig = lab.rig.model_copy(update={"head_radius_m": 0.0, "microphones": lab.rig.microphones or ring_m})
     return lab.model_copy(update={"rig": rig})
 
@@ -100,12 +137,15 @@ class Rehearsal(Hardware):
         self._lab = lab
 
     def devices(self, step: Step, folder: Path, seconds: float) -> tuple[AudioDevice, TrackerDevice]:
-        rng, span_s = seeded("rehearsal", folder.parent.name, folder.name), seconds + _BEFORE_TAKE_S
-        head, started_s = move(rng, step.subject, step.subset, span_s), SPAWN.RawValue("d")
+        rng = seeded("rehearsal", folder.parent.name, folder.name)
+        span_s = seconds + _BEFORE_TAKE_S
+        head = move(rng, step.subject, step.subset, span_s)
         self._scene = Scene.draw(
             rng, self._lab.rig, head, span_s, Imperfections(rate_hz=POLL_HZ, occlusions=0)
         )
-        return SimulatedAudio(self._scene, started_s), SimulatedTrackers(self._scene, started_s)
+        started_s = SPAWN.RawValue("d")
+        sound = SimulatedAudio(self._scene, self._lab, started_s)
+        return sound, SimulatedTrackers(self._scene, self._lab, started_s)
 
     def recorded(self, folder: Path, first_sample: int) -> None:
         with suppress(SixdofError):  # a take that was stopped as it began has no truth

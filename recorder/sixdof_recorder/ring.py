@@ -11,13 +11,15 @@ from numpy.typing import DTypeLike, NDArray
 from sixdof_recorder.devices import DeviceError
 
 SPAWN = multiprocessing.get_context("spawn")
+_SAFE_SHARE = 0.95  # our choice: rows older than this share of the ring may be being overwritten
 
 
 class Ring:
     """Rows are numbered from 0 for ever. One process advances `count`; any may read."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        self._shape, self._dtype = shape, np.dtype(dtype)
+        self._shape = shape
+        self._dtype = np.dtype(dtype)
         self._memory = SPAWN.RawArray("b", int(np.prod(shape)) * self._dtype.itemsize)
         self._count = SPAWN.RawValue("q")
 
@@ -33,6 +35,7 @@ class Ring:
         return int(self._count.value)
 
     def _pieces(self, start: int, length: int) -> Iterator[tuple[slice, slice]]:
+        """Matching slices of the ring and of a block: one pair, or two if the block wraps around."""
         at = start % len(self.rows)
         first = min(length, len(self.rows) - at)
         yield slice(at, at + first), slice(first)
@@ -40,8 +43,8 @@ class Ring:
             yield slice(length - first), slice(first, length)
 
     def put(self, start: int, block: NDArray[Any]) -> None:
-        for here, there in self._pieces(start, len(block)):
-            self.rows[here] = block[there]
+        for in_ring, in_block in self._pieces(start, len(block)):
+            self.rows[in_ring] = block[in_block]
 
     def append(self, block: NDArray[Any]) -> None:
         self.put(self.count, block)
@@ -49,14 +52,14 @@ class Ring:
 
     def consume(self, out: NDArray[Any]) -> None:
         """Move the next rows into `out`, leaving zeros so that nothing is ever played twice."""
-        for here, there in self._pieces(self.count, len(out)):
-            out[there] = self.rows[here]
-            self.rows[here] = 0
+        for in_ring, in_block in self._pieces(self.count, len(out)):
+            out[in_block] = self.rows[in_ring]
+            self.rows[in_ring] = 0
         self._count.value += len(out)
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
-        block = np.concatenate([self.rows[here] for here, _ in self._pieces(start, stop - start)])
-        if self.count - start > 0.95 * len(self.rows):  # the rest may be under the writer's hand
+        block = np.concatenate([self.rows[in_ring] for in_ring, _ in self._pieces(start, stop - start)])
+        if self.count - start > _SAFE_SHARE * len(self.rows):
             raise DeviceError(
                 "The disk stalled for longer than the recorder can buffer; use a faster, local disk."
             )

@@ -10,37 +10,46 @@ import tomlkit
 from sixdof_data.core.atomic import write_text
 from sixdof_data.core.text import read_text
 from sixdof_data.core.toml_files import read_toml
-from sixdof_recorder.capture import AudioCapture, TrackerCapture, wait_for
+from sixdof_data.rig.resolved import resolve_rig
+from sixdof_recorder.capture import AudioCapture, TrackerCapture, wait_until_started
 from sixdof_recorder.console import Console, level_lines
-from sixdof_recorder.devices import UNIVERSE, AudioDevice, DeviceError, TrackerDevice
-from sixdof_recorder.monitor import Meter, roles, tracker_states
+from sixdof_recorder.devices import AudioDevice, DeviceError, TrackerDevice
+from sixdof_recorder.monitor import FLOOR_DB, Meter, roles
 from sixdof_recorder.portaudio import list_sound_devices
 from sixdof_schemas.lab import Lab
 
-_MOVED_M = 0.1
+# All of these are our choices.
+_WAVE_S = 1  # a wave is looked for in this much of the past
+_MIN_WAVE_M = 0.1  # more than a nudge
+_MIN_WAVE_RATIO = 2  # over any other tracker's movement, which may be on the same band
 _PATIENCE_S = 60
+_LOOK_EVERY_S = 0.1
+_LISTING_S = 0.3  # for every tracker to report
 
 
-def _movement_m(trackers: TrackerCapture) -> dict[str, float]:
-    readings = trackers.recent(1)
-    readings = readings[readings["valid"]]
-    return {
-        serial.decode(): float(
-            np.linalg.norm(np.ptp(readings["pose"][readings["tracker"] == serial, :3], axis=0))
-        )
-        for serial in np.unique(readings["tracker"])
+def _waved_tracker(trackers: TrackerCapture) -> str | None:
+    """The serial of the one that moves far more than the rest, by the diagonal of the box around its path."""
+    movement_m = {
+        tracker.serial: float(np.linalg.norm(np.ptp(tracker.readings.pose[:, :3], axis=0)))
+        for tracker in trackers.recent(_WAVE_S).values()
+        if len(tracker.readings)
     }
+    if not movement_m:
+        return None
+    serial = max(movement_m, key=lambda serial: movement_m[serial])
+    most_m = movement_m.pop(serial)
+    next_m = max(movement_m.values(), default=0.0)
+    return serial if most_m > max(_MIN_WAVE_M, _MIN_WAVE_RATIO * next_m) else None
 
 
-def _find_mover(trackers: TrackerCapture, taken: set[str], role: str) -> str:
+def _wait_for_wave(trackers: TrackerCapture, taken: set[str], role: str) -> str:
     due_s = time.monotonic() + _PATIENCE_S
     while time.monotonic() < due_s:
         trackers.check()
-        ranked = sorted(_movement_m(trackers).items(), key=lambda item: -item[1])
-        (serial, most_m), (_, next_m) = [*ranked, ("", 0.0), ("", 0.0)][:2]
-        if serial not in taken and most_m > max(_MOVED_M, 2 * next_m):
+        serial = _waved_tracker(trackers)
+        if serial and serial not in taken:
             return serial
-        time.sleep(0.1)
+        time.sleep(_LOOK_EVERY_S)
     raise DeviceError(
         f"No single tracker moved for {role}; check that it is on and in view, and run this again."
     )
@@ -48,12 +57,12 @@ def _find_mover(trackers: TrackerCapture, taken: set[str], role: str) -> str:
 
 def assign_roles(trackers: TrackerCapture, path: Path, console: Console) -> dict[str, str]:
     """Have each tracker moved in turn, and write the serials into the rig file. Gives them by role."""
-    rig = read_toml(Lab, path).rig
-    wait_for(lambda: True, trackers)
+    rig = resolve_rig(read_toml(Lab, path).rig)
+    wait_until_started(trackers)
     found: dict[str, str] = {}  # by the serial that the file has now
     for old, role in roles(rig).items():
         console.say(f"Put the last tracker down, then wave the one for: {role}")
-        found[old] = _find_mover(trackers, set(found.values()), role)
+        found[old] = _wait_for_wave(trackers, set(found.values()), role)
         console.say(f"  {role} is {found[old]}")
 
     def rename(table: Any) -> None:
@@ -74,12 +83,14 @@ def sound_device_lines() -> list[str]:
 
 
 def tracker_lines(device: TrackerDevice, lab: Lab | None) -> list[str]:
-    role_of = {serial.casefold(): f" ({role})" for serial, role in roles(lab.rig).items()} if lab else {}
+    """Each tracker that the device knows, with its role in the rig if it has one."""
+    assigned = roles(resolve_rig(lab.rig)) if lab else {}
+    role_of = {serial.casefold(): f" ({role})" for serial, role in assigned.items()}
     with TrackerCapture(device) as trackers:
-        wait_for(lambda: True, trackers)
-        time.sleep(0.3)
-        states = tracker_states(trackers.recent(0.3))
-    return [f"{state}{role_of.get(serial, '')}" for serial, state in states.items() if serial != UNIVERSE]
+        wait_until_started(trackers)
+        time.sleep(_LISTING_S)
+        found = trackers.recent(_LISTING_S)
+    return [f"{tracker}{role_of.get(serial, '')}" for serial, tracker in found.items()]
 
 
 def meter_lines(device: AudioDevice, lab: Lab | None, seconds: float, console: Console) -> list[str]:
@@ -87,14 +98,12 @@ def meter_lines(device: AudioDevice, lab: Lab | None, seconds: float, console: C
     if lab is None:
         return ["no rig file yet; write one with `sixdof init`"]
     with AudioCapture(device, lab.audio, lab.playback.cap_db) as sound, console.panel() as show:
-        wait_for(lambda: True, sound)
-        meter, highest_db, due_s = (
-            Meter(sound),
-            np.full(len(lab.audio.inputs), -120.0),
-            time.monotonic() + seconds,
-        )
+        wait_until_started(sound)
+        meter = Meter(sound)
+        highest_db = np.full(len(lab.audio.inputs), FLOOR_DB)
+        due_s = time.monotonic() + seconds
         while sound.check() and time.monotonic() < due_s:
-            time.sleep(0.1)
+            time.sleep(_LOOK_EVERY_S)
             meter.update()
             show(level_lines(meter.peak_db))
             highest_db = np.maximum(highest_db, meter.peak_db)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from sixdof_schemas.raw import SUBSETS, Decibels, Name, ReverberationS, Rig, SplitName, Subset, Versioned
 from sixdof_schemas.settings import Settings
@@ -10,6 +10,7 @@ from sixdof_schemas.settings import Settings
 RIG_FILE = "rig.toml"
 POOLS_FILE = "clip-pools.json"
 MAX_TAKE_S = 4 * 3600
+_MIN_HEADROOM_DB = 12  # our choice: the peaks of noise stand about this far over its power
 Socket = Annotated[int, Field(ge=1, le=512)]  # counted from 1, as on the interface's panel
 _GapS = Annotated[float, Field(ge=0, le=600)]
 
@@ -42,10 +43,14 @@ class Audio(Settings):
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         cable = self.loopback
-        inputs = [*self.inputs, *([cable.input] if cable else [])]
-        outputs = [*self.outputs.values(), *([cable.output] if cable else [])]
+        inputs = list(self.inputs)
+        outputs = list(self.outputs.values())
+        if cable:
+            inputs.append(cable.input)
+            outputs.append(cable.output)
         for kind, sockets in ("input", inputs), ("output", outputs):
-            if repeated := [socket for socket in sockets if sockets.count(socket) > 1]:
+            repeated = [socket for socket in sockets if sockets.count(socket) > 1]
+            if repeated:
                 raise ValueError(f"{kind} {repeated[0]} is used twice; give each use its own")
         if cable and cable.output in self.noise_outputs:
             raise ValueError(f"output {cable.output} is both noise and loopback; give each use its own")
@@ -58,6 +63,13 @@ class Audio(Settings):
     @property
     def output_count(self) -> int:
         return max(*self.outputs.values(), *self.noise_outputs, self.loopback.output if self.loopback else 0)
+
+
+class Trackers(Settings):
+    """The tracking system that the recorder reads."""
+
+    device: Annotated[Name, AfterValidator(str.lower)] = "steamvr"
+    """It decides the rig's axes."""
 
 
 class Playback(Settings):
@@ -77,8 +89,10 @@ class Playback(Settings):
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
-        if self.level_db > self.cap_db - 12:
-            raise ValueError("level_db leaves no room for peaks; keep it 12 dB or more under cap_db")
+        if self.level_db > self.cap_db - _MIN_HEADROOM_DB:
+            raise ValueError(
+                f"level_db leaves no room for peaks; keep it {_MIN_HEADROOM_DB} dB or more under cap_db"
+            )
         if self.gap_s[0] > self.gap_s[1]:
             raise ValueError("gap_s is [shortest, longest]; swap its values")
         return self
@@ -107,6 +121,7 @@ class Lab(Versioned):
     """rig.toml."""
 
     audio: Audio
+    trackers: Trackers = Field(Trackers(), repr=False)  # a simulated session's name comes from the repr
     playback: Playback = Playback()
     plan: Plan = Plan()
     rig: Rig

@@ -3,6 +3,7 @@
 import json
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +11,11 @@ from sixdof_data.cli.models import carry_option
 from sixdof_data.cli.options import PATH, Finite
 from sixdof_data.cli.recording import read_lab, rig_option
 from sixdof_data.core.toml_files import read_toml
+
+if TYPE_CHECKING:
+    from sixdof_data.labels.label_array import Labels
+
+_EVENT_LINE = "{class}: azimuth {azimuth_deg:.0f}, elevation {elevation_deg:.0f}"
 
 
 @click.command()
@@ -37,49 +43,55 @@ def listen(
     sixdof listen runs/first --carry
     sixdof listen runs/first --take raw/s01/take-001 --json
     """
+    lab = None if take else read_lab(rig)  # before the slow imports, so that a wrong file is told at once
+
     import torch
 
     from sixdof_data.models import online
     from sixdof_data.models.runs import Model
     from sixdof_recorder.console import Console
-    from sixdof_recorder.recording_day import Hardware
+    from sixdof_recorder.hardware import Hardware
+    from sixdof_recorder.listening import live_frames
     from sixdof_schemas.raw import Calibration
 
     torch.set_num_threads(1)  # a frame is too little to share out
-    model, console, frames = Model.load(run), Console(), 0
-    listener, fps = online.Listener(model, carry), model.run.fps
+    model = Model.load(run)
+    listener = online.Listener(model, carry)
+    fps = model.run.fps
+    console = Console()
+    if as_json:
+        console.interactive = False
     if take:
         blocks = online.in_real_time(online.replay(model, take, 1), fps)
-    else:
-        blocks = online.live(
-            model,
-            read_lab(rig),
-            read_toml(Calibration, calibration) if calibration else Calibration(),
-            Hardware(),
-            console.say,
-        )
-    console.interactive &= not as_json
+    elif lab:
+        corrections = read_toml(Calibration, calibration) if calibration else Calibration()
+        blocks = live_frames(model, lab, corrections, Hardware(lab.trackers), console.say)
+
+    frame = 0
     with suppress(KeyboardInterrupt), closing(blocks), console.panel() as show:
         for audio, motion in blocks:
-            labels, first, frames = listener.push(audio, motion).tolist(), frames, frames + len(motion)
-            for frame in range(first, frames):
-                events = [
-                    {
-                        "class": model.run.classes[index],
-                        "azimuth_deg": round(azimuth_deg, 1),
-                        "elevation_deg": round(elevation_deg, 1),
-                    }
-                    for at, index, _, azimuth_deg, elevation_deg, _ in labels
-                    if at == frame
-                ]
-                lines = [
-                    "{class}: azimuth {azimuth_deg:.0f}, elevation {elevation_deg:.0f}".format(**one)
-                    for one in events
-                ]
+            labels = listener.push(audio, motion)
+            for _ in range(len(motion)):
+                events = _events_in_frame(labels, frame, model.run.classes)
+                lines = [_EVENT_LINE.format(**event) for event in events]
                 show([f"{frame / fps:.1f} s", *lines])
                 if as_json:
                     click.echo(json.dumps({"frame": frame, "time_s": frame / fps, "events": events}))
                 elif lines and not console.interactive:
                     click.echo(f"{frame / fps:.2f} s  {'; '.join(lines)}")
-            if seconds is not None and frames >= seconds * fps:
+                frame += 1
+            if seconds is not None and frame >= seconds * fps:
                 break
+
+
+def _events_in_frame(labels: "Labels", frame: int, classes: list[str]) -> list[dict[str, Any]]:
+    """As --json prints them."""
+    return [
+        {
+            "class": classes[class_index],
+            "azimuth_deg": round(azimuth_deg, 1),
+            "elevation_deg": round(elevation_deg, 1),
+        }
+        for label_frame, class_index, _, azimuth_deg, elevation_deg, _ in labels.tolist()
+        if label_frame == frame
+    ]

@@ -14,17 +14,24 @@ from sixdof_data.core.toml_files import read_toml
 if TYPE_CHECKING:
     from sixdof_schemas.lab import Lab
 
+_REHEARSAL_TAKES = 3
+_REHEARSAL_S = 10
+
 rig_option = click.option("--rig", type=PATH, default="rig.toml", metavar="FILE", help="The rig file.")
 
 
 def read_lab(path: Path) -> "Lab":
+    """A rig file that fits its tracker device."""
+    from sixdof_recorder.hardware import require_fitting_trackers
     from sixdof_schemas.lab import Lab
 
     if not path.exists():
         raise SixdofError(
             f"{path} is missing; write one with `sixdof init`, or try `sixdof record --rehearse`."
         )
-    return read_toml(Lab, path)
+    lab = read_toml(Lab, path)
+    require_fitting_trackers(lab, path)
+    return lab
 
 
 @click.command()
@@ -64,10 +71,11 @@ def devices(rig: Path, assign: bool, seconds: float) -> None:
     from sixdof_recorder import setting_up
     from sixdof_recorder.capture import TrackerCapture
     from sixdof_recorder.console import Console
-    from sixdof_recorder.recording_day import Hardware
+    from sixdof_recorder.hardware import Hardware
 
-    console, hardware = Console(), Hardware()
+    console = Console()
     lab = read_lab(rig) if assign or rig.exists() else None
+    hardware = Hardware(lab.trackers if lab else None)
     if assign:
         with TrackerCapture(hardware.trackers) as trackers:
             setting_up.assign_roles(trackers, rig, console)
@@ -119,20 +127,25 @@ def record(
     from sixdof_data.programme.clips import open_library
     from sixdof_data.programme.plan import default_lab
     from sixdof_recorder.console import Console
-    from sixdof_recorder.recording_day import Hardware, Recorder
+    from sixdof_recorder.hardware import Hardware
+    from sixdof_recorder.recording_day import Recorder
 
     if not session.strip() or session.startswith(".") or set(session) & set('/\\:*?"<>|'):
         raise click.BadParameter("give a plain folder name, such as s01.", param_hint="--session")
     lab = default_lab() if rehearse and not rig.exists() else read_lab(rig)
-    clips, hardware = rig.parent / lab.playback.clips, Hardware()
+    clips = rig.parent / lab.playback.clips
+    hardware: Hardware
     if rehearse:
         from sixdof_data.simulation.sounds import built_in_library
         from sixdof_recorder.rehearsal import Rehearsal, rehearsed
 
-        lab, takes, seconds = rehearsed(lab), takes or 3, seconds or 10
+        lab = rehearsed(lab)
+        takes = takes or _REHEARSAL_TAKES
+        seconds = seconds or _REHEARSAL_S
         hardware = Rehearsal(lab)
         library = open_library(clips, raw) if rig.exists() and clips.exists() else built_in_library()
     else:
+        hardware = Hardware(lab.trackers)
         library = open_library(clips, raw)
     recorder = Recorder(lab, raw / session, library, hardware, Console(), _review)
     if sweep:

@@ -16,19 +16,21 @@ from sixdof_schemas import raw
 from sixdof_schemas.columns import column_names
 from sixdof_schemas.lab import Audio
 
-# `pose` is the position and the xyzw quaternion; `result` is OpenVR's tracking result; `battery` is 0 to 1.
+# The rows that a tracker device emits: one a tracker a poll, of a fixed size so as to pass between processes.
 POLLED = np.dtype(
     [
         ("time_s", "f8"),
-        ("tracker", "S64"),
-        ("pose", "f8", 7),
-        ("valid", "?"),
-        ("result", "i4"),
-        ("battery", "f4"),
+        ("tracker", "S64"),  # its serial, in UTF-8
+        ("pose", "f8", 7),  # position and xyzw quaternion, in the device's axes
+        ("valid", "?"),  # the pose can be trusted
+        ("connected", "?"),  # with no valid pose, a connected tracker is hidden and any other is off
+        ("result", "i4"),  # the device's own code, which is logged and never interpreted
+        ("battery", "f4"),  # 0 to 1; NaN if it has none
+        ("log_only", "?"),  # no tracker, but a pose that the device wants in trackers.csv
     ]
 )
 Polled = NDArray[np.void]
-_LOG_BYTES_S = 100_000
+_LOG_BYTES_S = 100_000  # about nine trackers at 120 Hz
 _READING_LINE = b"%.6f,%s,%.6f,%.6f,%.6f,%.7f,%.7f,%.7f,%.7f,%d,%d\n"
 _LOGS = {
     raw.TRACKERS_FILE: [*column_names(raw.TrackerRow), "result"],
@@ -53,8 +55,11 @@ class TakeWriter:
     """Appends to the files that `start_take` made. Nothing waits in this process's buffers."""
 
     def __init__(self, folder: Path, sample_rate: int, channels: int, bits: int) -> None:
-        self._form = sample_rate, channels, bits
-        self.sample_rate, self.bits, self.samples, self.events = sample_rate, bits, 0, 0
+        self.sample_rate = sample_rate
+        self.channels = channels
+        self.bits = bits
+        self.samples = 0  # written so far
+        self.events = 0
         with ExitStack() as stack:
             names = [raw.AUDIO_FILE, *_LOGS]
             self._files = {
@@ -79,7 +84,8 @@ class TakeWriter:
     def _append(self, name: str, data: bytes | memoryview) -> None:
         """All of it or, on a full disk, none."""
         file = self._files[name]
-        size, rest = file.seek(0, os.SEEK_END), memoryview(data)
+        size = file.seek(0, os.SEEK_END)
+        rest = memoryview(data)
         try:
             while len(rest):
                 rest = rest[file.write(rest) :]
@@ -93,14 +99,18 @@ class TakeWriter:
         """(samples, channels): int16, or for 24 bits int32 at full scale."""
         if not len(block):
             return
-        _, channels, bits = self._form
         data = np.ascontiguousarray(block).view(np.uint8)
-        self._append(raw.AUDIO_FILE, (data.reshape(-1, 4)[:, 1:] if bits == 24 else data).ravel().data)
+        if self.bits == 24:
+            data = data.reshape(-1, 4)[:, 1:]  # the three high bytes of each little-endian int32
+        self._append(raw.AUDIO_FILE, data.ravel().data)
         self.samples += len(block)
-        self._files[raw.AUDIO_FILE].seek(0)
-        self._files[raw.AUDIO_FILE].write(wav_header(*self._form, self.samples * channels * bits // 8))
+        data_bytes = self.samples * self.channels * self.bits // 8
+        file = self._files[raw.AUDIO_FILE]
+        file.seek(0)
+        file.write(wav_header(self.sample_rate, self.channels, self.bits, data_bytes))
 
     def add_readings(self, readings: Polled) -> None:
+        # Each serial is quoted as a CSV cell once, and not once a row.
         cells = {
             name: csv_bytes([[name.decode(errors="replace")]])[:-1]
             for name in set(readings["tracker"].tolist())
@@ -116,6 +126,6 @@ class TakeWriter:
         self._append(raw.CLOCK_FILE, b"".join(b"%d,%.6f\n" % row for row in zip(sample, time_s, strict=True)))
 
     def add_event(self, start: int, stop: int, loudspeaker: str, class_name: str, clip: str) -> None:
-        onset_s, offset_s = (f"{sample / self._form[0]:.7f}" for sample in (start, stop))
+        onset_s, offset_s = (f"{sample / self.sample_rate:.7f}" for sample in (start, stop))
         self._append(raw.PLAYBACK_FILE, csv_bytes([[onset_s, offset_s, loudspeaker, class_name, clip]]))
         self.events += 1

@@ -99,7 +99,7 @@ class FakeSteamVR(SteamVR):
 
 if __name__ == "__main__":
     from sixdof_data.cli import main
-    from sixdof_recorder.recording_day import Hardware
+    from sixdof_recorder.hardware import TRACKER_DEVICES
 
-    Hardware.trackers = FakeSteamVR()
+    TRACKER_DEVICES["steamvr"] = "__main__:FakeSteamVR"
     main(prog_name="sixdof")
