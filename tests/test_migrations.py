@@ -86,3 +86,29 @@ def test_an_excluded_row_gains_the_cause_that_its_words_give():
 def test_a_run_of_format_1_does_not_know_what_it_learnt():
     assert migrate_run({"format": 1}) == {"format": 2, "learnt": None}
     assert migrate_run({"format": 2, "learnt": {}}) == {"format": 2, "learnt": {}}
+
+
+@pytest.mark.parametrize("rebuilt_first", [False, True])
+def test_a_shard_without_raw_audio_is_copied_exactly_under_a_new_name(out, rebuilt_first):
+    raw = out.parent / "raw"
+    if rebuilt_first:
+        sixdof_data.build_labels(raw, out)
+    before = sixdof_data.load(out, take="take-1")[0]["audio"]
+    (raw / "s01/take-1/audio.wav").unlink()
+    (raw / "s01/take-1/take.toml").write_text('subset = "3DoF"\nsnr_db = 20\nt60_s = 0.3\n')
+    sixdof_data.build_labels(raw, out)
+    after = sixdof_data.load(out, take="take-1")
+    assert after.index[["subset", "shard_format"]].to_numpy().tolist() == [["3DoF", 2]]
+    assert (after[0]["audio"] == before).all()
+
+
+def test_a_copy_that_differs_never_replaces_the_only_shard(out, monkeypatch):
+    raw = out.parent / "raw"
+    sixdof_data.build_labels(raw, out)
+    before = sixdof_data.load(out, take="take-1")[0]["audio"]
+    (raw / "s01/take-1/audio.wav").unlink()
+    (raw / "s01").rename(raw / "s02")
+    monkeypatch.setattr("sixdof_data.build.restating.first_sample", lambda start_s, sample_rate: 1)
+    with pytest.raises(sixdof_data.SixdofError, match="could not be copied exactly"):
+        sixdof_data.build_labels(raw, out, workers=1)
+    assert (sixdof_data.load(out, take="take-1")[0]["audio"] == before).all()
