@@ -89,14 +89,17 @@ def run(folder):
             ours = start("record_with_sixdof")
             while not (folder / "raw/s01/take-001").exists() and ours.poll() is None:
                 time.sleep(0.5)
-            peer, family, samples = start("record_with_the_recipe"), [ours, *ours.children()], []
+            peer = start("record_with_the_recipe")
+            family = [ours, *ours.children()]
+            samples = []
             for _ in range(int(MINUTES * 6) - 1):
                 time.sleep(10)
                 cpu_s, mib = np.sum(
                     [(sum(one.cpu_times()[:2]), one.memory_full_info().pss / 2**20) for one in family], 0
                 )
                 samples.append((time.monotonic(), cpu_s, mib))
-            ours.wait(), peer.wait()
+            ours.wait()
+            peer.wait()
     finally:
         busy.kill()
     at_s, cpu_s, mib = np.array(samples)[2:].T

@@ -23,12 +23,12 @@ def untrained_model(folder, lab):
 
 
 def test_live_devices_give_sound_and_motion(tmp_path):
-    hardware = Rehearsal(rig := default_lab())
-    hardware.sound, hardware.trackers = (
-        hardware.devices(remaining_steps(rig.plan, "a", [])[0], tmp_path, 5)[0],
-        FakeSteamVR(),
-    )
-    blocks, motions = live_frames(untrained_model(tmp_path, rig), rig, Calibration(), hardware, print), []
+    lab = default_lab()
+    hardware = Rehearsal(lab)
+    hardware.sound, _ = hardware.devices(remaining_steps(lab.plan, "a", [])[0], tmp_path, 5)
+    hardware.trackers = FakeSteamVR()
+    blocks = live_frames(untrained_model(tmp_path, lab), lab, Calibration(), hardware, print)
+    motions = []
     while len(motions) < 45:
         audio, motion = next(blocks)
         assert audio.shape == (4, 2400 * len(motion))

@@ -65,7 +65,8 @@ def test_an_operator_rejects_a_take_and_repeats_it(tmp_path):
         command, cwd=tmp_path, stdin=terminal, stdout=terminal, stderr=terminal, env=env
     )
     os.close(terminal)
-    screen, seen = "", 0
+    screen = ""
+    seen = 0
     script = [
         ("wearer?", "Zoë"),
         ("T60 0.12", ""),
@@ -192,7 +193,8 @@ def test_the_schedule(tmp_path):
 
 def test_a_take_passes_4_gib(tmp_path):
     start_take(tmp_path, Take(subset="stat", snr_db=0, t60_s=0), 48_000, 18, 16)
-    block, almost = np.arange(1800, dtype=np.int16).reshape(100, 18), 2**32 // 36 - 150
+    block = np.arange(1800, dtype=np.int16).reshape(100, 18)
+    almost = 2**32 // 36 - 150
     with TakeWriter(tmp_path, 48_000, 18, 16) as writer:
         os.truncate(tmp_path / "audio.wav", 80 + almost * 36)  # a sparse file
         writer.samples = almost

@@ -70,7 +70,8 @@ class SteamVR(TrackerDevice):
 
 class _Poller:
     def __init__(self, openvr: Any, system: Any) -> None:
-        self._openvr, self._system = openvr, system
+        self._openvr = openvr
+        self._system = system
         self._buffer = (openvr.TrackedDevicePose_t * openvr.k_unMaxTrackedDeviceCount)()
         self._poses = np.frombuffer(self._buffer, _POSE)
         self._devices = np.zeros(len(self._poses), POLLED)  # by OpenVR's index, which is not stable

@@ -33,7 +33,9 @@ def told(name):
 
 class FakeSteamVR(SteamVR):
     def connect(self, openvr):
-        table, types = openvr.IVRSystem_FnTable(), dict(openvr.IVRSystem_FnTable._fields_)
+        """An IVRSystem whose functions are the ones below."""
+        table = openvr.IVRSystem_FnTable()
+        types = dict(openvr.IVRSystem_FnTable._fields_)
         self.alive = []  # ctypes must not collect the callbacks
 
         def provide(function):
@@ -49,15 +51,20 @@ class FakeSteamVR(SteamVR):
         @provide
         def getDeviceToAbsoluteTrackingPose(origin, ahead_s, poses, count):
             assert (origin, ahead_s, count) == (openvr.TrackingUniverseStanding, 0, 64)
-            now_s, waved, hidden = time.perf_counter(), told("wave"), told("hide")
-            cos, sin = np.cos(angle := np.radians(0 if waved else yaw_deg(now_s))), np.sin(angle)
+            now_s = time.perf_counter()
+            waved = told("wave")
+            hidden = told("hide")
+            yaw_rad = np.radians(0 if waved else yaw_deg(now_s))
+            cos = np.cos(yaw_rad)
+            sin = np.sin(yaw_rad)
             turn = np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
             for index, serial in SERIALS.items():
                 matrix = np.frombuffer(poses[index].mDeviceToAbsoluteTracking, np.float32).reshape(3, 4)
                 worn = serial in WORN_M
                 matrix[:, :3] = turn[:, [1, 2, 0]] if worn else np.diag([-1, 1, -1])  # exactly 180 degrees
                 matrix[:, 3] = turn @ WORN_M[serial] + [0, 1.6, 0] if worn else STANDING_M[serial]
-                matrix[0, 3] += 0.2 * np.sin(9 * now_s) * (serial in (waved, hidden))
+                if serial in (waved, hidden):
+                    matrix[0, 3] += 0.2 * np.sin(9 * now_s)
                 poses[index].bPoseIsValid = poses[index].bDeviceIsConnected = 1
                 poses[index].eTrackingResult = 101 if serial == hidden else 200
 
