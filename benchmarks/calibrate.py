@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 import sixdof_data
 from benchmarks.measure import remove, show
 from support.sabotage import editing
-from test_simulate import errors_deg
+from support.truth import errors_deg
 
 HARD = {"seconds": 60, "subset": "6DoF", "snr_db": 6, "t60_s": 0.41, "latency_s": 0.08}
 

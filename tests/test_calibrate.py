@@ -11,7 +11,7 @@ import soundfile
 import sixdof_data
 from support import sabotage
 from support.lab import AXES, SHARED, needs_real_data
-from test_simulate import errors_deg
+from support.truth import errors_deg
 
 HARD = {
     "seconds": 60,

@@ -1,12 +1,14 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import sixdof_data
+from sixdof_schemas.findings import FaultKind, UnverifiedReason
 from support import sabotage
 from support.lab import SHARED, Take, needs_programs, needs_real_data
 
@@ -37,6 +39,39 @@ def test_each_fault_is_named(take, fault, seed):
     expected = fault(take, np.random.default_rng(seed))
     verdict = sixdof_data.check(take).verdicts[0]
     assert sabotage.is_rightly_named(verdict, *expected), verdict
+
+
+@pytest.mark.parametrize("name", ["audioengine", "clock", "audio lost"])
+def test_a_loudspeakers_name_does_not_decide_the_kind_of_fault(take, name):
+    with sabotage.editing(take.parent / "session.toml") as session:
+        places = session["rig"]["loudspeakers"]
+        tracker = places["A"]["tracker"]
+        session["rig"]["loudspeakers"] = {name if old == "A" else old: place for old, place in places.items()}
+    with sabotage.editing(take / "playback.csv") as events:
+        events["loudspeaker"] = events["loudspeaker"].replace("A", name)
+    with sabotage.editing(take / "trackers.csv") as log:
+        elapsed_s = log.time_s - log.time_s.min()
+        log.loc[log.tracker == tracker, "x"] += 0.15 * np.sin(2 * elapsed_s.clip(2, 13))
+
+    faults = sixdof_data.check(take).verdicts[0].faults
+    assert [fault.kind for fault in faults if f"loudspeaker {name}" in fault.cause] == ["tracking_gap"]
+    assert FaultKind.LOST_AUDIO not in [fault.kind for fault in faults]
+
+
+def test_the_json_has_plain_kinds_and_the_sentence_for_unverified(take, sixdof):
+    sabotage.wrong_snr(take, np.random.default_rng(0))
+    with sabotage.editing(take.parent / "session.toml") as session:
+        del session["rig"]["microphones"]
+    (verdict,) = json.loads(sixdof("check", take, "--json", status=1).stdout)["verdicts"]
+    assert list(verdict) == ["name", "faults", "unverified", "error_deg", "snr_db"]
+    assert [fault["kind"] for fault in verdict["faults"]] == ["wrong_snr"]
+    assert verdict["unverified"] == "session.toml does not place two or more microphones"
+    assert sixdof_data.check(take).verdicts[0].unverified_reason is UnverifiedReason.NO_MICROPHONE_POSITIONS
+
+
+def test_the_manual_explains_every_kind_and_reason():
+    manual = (Path(__file__).parents[1] / "docs/checking.md").read_text("utf-8")
+    assert [value for value in [*FaultKind, *UnverifiedReason] if f"`{value}`" not in manual] == []
 
 
 def test_swapped_earpads_are_a_mirror_image(take):

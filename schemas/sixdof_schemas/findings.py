@@ -1,22 +1,56 @@
 """What `sixdof check` finds; `--json` prints a `Findings`."""
 
-from collections.abc import Sequence
+from enum import StrEnum, auto
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
+from pydantic.json_schema import SkipJsonSchema
+
+
+class FaultKind(StrEnum):
+    """docs/checking.md says when each is found."""
+
+    SWAPPED_HEAD_TRACKERS = auto()
+    SWAPPED_LOUDSPEAKERS = auto()
+    MIRRORED = auto()
+    WRONG_DIRECTIONS = auto()
+    LAG = auto()
+    TILT = auto()
+    OFFSET = auto()
+    PLAYBACK_LATENCY = auto()
+    UNHEARD_EVENT = auto()
+    SWAPPED_CHANNELS = auto()
+    INVERTED_CHANNEL = auto()
+    ARRAY_MISMATCH = auto()
+    DEAD_CHANNEL = auto()
+    CLIPPING_CHANNEL = auto()
+    TRACKING_GAP = auto()
+    LOST_AUDIO = auto()
+    WRONG_SNR = auto()
+    UNREADABLE = auto()
+    DAMAGED = auto()
+
+    def __repr__(self) -> str:
+        return repr(self.value)  # a printed list of kinds reads like the JSON
+
+
+class UnverifiedReason(StrEnum):
+    """Why the sound says nothing about the labels."""
+
+    NO_CLIPS = auto()
+    NO_MICROPHONE_POSITIONS = auto()
+    NO_DIRECT_SOUND = auto()
+    ARRAY_MISMATCH = auto()
+    REJECTED = auto()
+    NOT_REQUESTED = auto()
+    BUILT_UNVERIFIED = auto()
 
 
 class Fault(BaseModel, frozen=True, use_attribute_docstrings=True):
-    kind: str
+    kind: FaultKind
     """One of those in docs/checking.md."""
     cause: str
     remedy: str
     channels: list[int] = []
-
-    @staticmethod
-    def of_channels(kind: str, channels: Sequence[int], state: str, remedy: str) -> "Fault":
-        subject = "channel {} is" if len(channels) == 1 else "channels {} are"
-        cause = f"{subject.format(', '.join(map(str, channels)))} {state}"
-        return Fault(kind=kind, cause=cause, remedy=remedy, channels=list(channels))
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.remedy}"
@@ -28,6 +62,8 @@ class Verdict(BaseModel, frozen=True, use_attribute_docstrings=True):
     faults: list[Fault] = []
     unverified: str | None = None
     """Why the sound says nothing about the labels."""
+    unverified_reason: SkipJsonSchema[UnverifiedReason | None] = Field(default=None, exclude=True)
+    """The same as a value, for Python programs. It is no part of the JSON."""
     error_deg: float | None = None
     """The median angle between the labels and the sound."""
     snr_db: float | None = None
@@ -37,9 +73,9 @@ class Verdict(BaseModel, frozen=True, use_attribute_docstrings=True):
             return "; ".join(fault.cause for fault in self.faults)
         if self.unverified:
             return f"no fault, but unverified: {self.unverified}"
-        return (
-            "ok" if self.error_deg is None else f"ok; labels and sound agree to {self.error_deg:.1f} degrees"
-        )
+        if self.error_deg is None:
+            return "ok"
+        return f"ok; labels and sound agree to {self.error_deg:.1f} degrees"
 
 
 class Findings(BaseModel, frozen=True):

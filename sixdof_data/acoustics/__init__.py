@@ -1,1 +1,1 @@
-"""Sound around a head, and checking labels against it."""
+"""Measuring the direct sound of known clips, and fitting to it. `checking` judges the measurements."""

@@ -35,8 +35,8 @@ _BATCH_S = 5.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Heard:
-    """One row a window."""
+class DirectSound:
+    """The direct path of known clips at each microphone, one row a window."""
 
     time_s: Floats
     event: Ints  # an index into the take's events
@@ -52,13 +52,13 @@ class Heard:
     def __len__(self) -> int:
         return len(self.time_s)
 
-    def __getitem__(self, rows: Any) -> "Heard":
-        return Heard(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def __getitem__(self, rows: Any) -> "DirectSound":
+        return DirectSound(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @staticmethod
-    def join(parts: Sequence["Heard"]) -> "Heard":
-        return Heard(
-            *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Heard))
+    def join(parts: Sequence["DirectSound"]) -> "DirectSound":
+        return DirectSound(
+            *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(DirectSound))
         )
 
     @property
@@ -76,19 +76,21 @@ class Heard:
         return Transform.from_array(before + (at % 1)[:, None] * (after - before))
 
 
-def listen(take: RawTake, labelled: LabelledTake, windows: int, events: int | None = None) -> Heard | None:
+def find_direct_sound(
+    take: RawTake, labelled: LabelledTake, windows: int, events: int | None = None
+) -> DirectSound | None:
     """About `windows` windows, spread over all events or over some; None if no event names a clip."""
-    heard = _listen(take, labelled, windows, events, 0.0)
+    heard = _gate_windows(take, labelled, windows, events, 0.0)
     # The whole log may be early or late. In a dry room, clips that repeat themselves sound clear even so.
     if heard is not None and abs(late_s := _find_late_s(take, heard)) > _SEARCH_S[-1] / 2:
-        again = _listen(take, labelled, windows, events, late_s)
+        again = _gate_windows(take, labelled, windows, events, late_s)
         return again if again is not None and again.clear.sum() > 1.5 * heard.clear.sum() + 2 else heard
     return heard
 
 
-def _listen(
+def _gate_windows(
     take: RawTake, labelled: LabelledTake, windows: int, events: int | None, late_s: float
-) -> Heard | None:
+) -> DirectSound | None:
     rate = take.audio.sample_rate
     size = 1 << round(np.log2(WINDOW_S * rate))
     stated_s = take.session.rig.playback_latency_s
@@ -116,9 +118,9 @@ def _listen(
         heard_s = (starts + centre) / rate  # a click is heard when it sounds, not at its window's middle
         poses = _poses_around(head, heard_s)
         own = (np.full(count, number), np.full(count, event.track), source_room_m[usable], poses)
-        part = Heard(heard_s, *own, spectra, hertz, weight, peak_s + late_s, gain * distance_m[usable])
+        part = DirectSound(heard_s, *own, spectra, hertz, weight, peak_s + late_s, gain * distance_m[usable])
         parts.append(part[np.isfinite(poses).all(axis=(1, 2)) & np.isfinite(gain)])
-    return Heard.join(parts) if sum(map(len, parts)) else None
+    return DirectSound.join(parts) if sum(map(len, parts)) else None
 
 
 def _poses_around(head: Readings, time_s: Floats) -> Floats:
@@ -221,7 +223,7 @@ def _gate(sent: Floats, received: Floats, rate: int) -> tuple[Any, Floats, Float
     )
 
 
-def _find_late_s(take: RawTake, heard: Heard) -> float:
+def _find_late_s(take: RawTake, heard: DirectSound) -> float:
     """The one shift of the whole log that best matches some of its events to the sound."""
     rate = take.audio.sample_rate
     reach, length, step = round(_MAX_LATE_S * rate), round(0.15 * rate), round(0.002 * rate)

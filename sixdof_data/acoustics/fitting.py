@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from sixdof_data.acoustics.direct_sound import Heard
+from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.steering import Steering
 from sixdof_data.core.arrays import Floats, Ints, Mask, norm
 from sixdof_data.core.geometry import Transform, unit
@@ -37,22 +37,22 @@ def transform(values: Floats) -> Transform:
     return Transform.from_euler(values[..., OFFSET], values[..., ROTATION])
 
 
-def toward_source(array: RigidSphere, heard: Heard, values: Floats | None = None) -> Floats:
+def toward_source(array: RigidSphere, direct: DirectSound, values: Floats | None = None) -> Floats:
     """Unit vectors from the array's centre, in the head frame, under a correction."""
     values = np.zeros(7) if values is None else values
-    T_room_head = heard.head(values[..., LAG]) @ transform(values)
-    return unit(T_room_head.inverse().apply(heard.source_room_m) - np.array(array.centre_m))
+    T_room_head = direct.head(values[..., LAG]) @ transform(values)
+    return unit(T_room_head.inverse().apply(direct.source_room_m) - np.array(array.centre_m))
 
 
-def fit_correction(array: RigidSphere, heard: Heard, acoustic: Floats, placement: Ints) -> Correction:
-    """`heard` has clear windows only; `placement` is the same where one loudspeaker stands in one take."""
-    problem, free = _Problem(array, heard, Steering(array, heard), placement), np.ones(7, bool)
+def fit_correction(array: RigidSphere, direct: DirectSound, acoustic: Floats, placement: Ints) -> Correction:
+    """`direct` has clear windows only; `placement` is the same where one loudspeaker stands in one take."""
+    problem, free = _Problem(array, direct, Steering(array, direct), placement), np.ones(7, bool)
     values: Floats = np.zeros(7)
-    labelled = toward_source(array, heard)
+    labelled = toward_source(array, direct)
     if np.median(norm(labelled - acoustic)) > 0.5:  # too far off to be reached by small steps
         values[ROTATION] = _align(labelled, acoustic)
     for highest_hz in 1000, 2000:  # wide peaks first
-        values = _Problem(array, heard, Steering(array, heard, highest_hz), placement).descend(
+        values = _Problem(array, direct, Steering(array, direct, highest_hz), placement).descend(
             values, free, 3
         )
     values = problem.descend(values, free, 4)
@@ -71,30 +71,30 @@ def fit_correction(array: RigidSphere, heard: Heard, acoustic: Floats, placement
 
 
 def _align(labelled: Floats, acoustic: Floats) -> Floats:
+    """Yaw, pitch and roll that turn (n, 3) `acoustic` onto `labelled`, reweighted to discount outliers."""
     weights = np.ones(len(labelled))
     for _ in range(5):
-        left, _, right = np.linalg.svd(labelled.T * weights @ acoustic)
-        matrix = left * [1, 1, np.linalg.det(left @ right)] @ right
-        weights = 1 / (0.01 + norm(labelled - acoustic @ matrix.T) ** 2)
-    return Rotation.from_matrix(matrix).as_euler("ZYX", degrees=True)
+        rotation = Rotation.align_vectors(labelled, acoustic, weights)[0]
+        weights = 1 / (0.01 + norm(labelled - rotation.apply(acoustic)) ** 2)
+    return rotation.as_euler("ZYX", degrees=True)
 
 
 class _Problem:
     """Gauss-Newton on the logarithm of each window's misfit, which discounts those that fit nothing."""
 
-    def __init__(self, array: RigidSphere, heard: Heard, steering: Steering, placement: Ints) -> None:
-        self._array, self._heard, self._steering, self._placement = array, heard, steering, placement
-        self.event = np.unique(heard.event, return_inverse=True)[1]
+    def __init__(self, array: RigidSphere, direct: DirectSound, steering: Steering, placement: Ints) -> None:
+        self._array, self._direct, self._steering, self._placement = array, direct, steering, placement
+        self.event = np.unique(direct.event, return_inverse=True)[1]
 
     def loss(self, values: Floats) -> float:
-        score = self._steering.fit(toward_source(self._array, self._heard, values)).score
+        score = self._steering.fit(toward_source(self._array, self._direct, values)).score
         return float(self._steering.trust @ np.log(1 - score + _MISFIT_FLOOR))
 
     def _linearise(self, values: Floats, free: Mask) -> tuple[Floats, Floats, Floats]:
         """By window, in units of the prior: the gradient, the curvature, and the effect of a bias."""
-        toward = toward_source(self._array, self._heard, values)
+        toward = toward_source(self._array, self._direct, values)
         nudged = np.stack(
-            [toward_source(self._array, self._heard, values + 1e-3 * step) for step in np.diag(_PRIOR)], 1
+            [toward_source(self._array, self._direct, values + 1e-3 * step) for step in np.diag(_PRIOR)], 1
         )
         jacobian = (nudged - toward[:, None]) / 1e-3 * free[:, None]
         fit = self._steering.fit(toward)

@@ -1,76 +1,106 @@
 """Swapped trackers and loudspeakers, and mirrored axes: trying each against the sound."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
 from itertools import combinations, permutations
 
 import numpy as np
 
-from sixdof_data.acoustics.direct_sound import Heard
+from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.steering import Steering
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.geometry import triangle_posture, unit
 from sixdof_data.labels.labelling import LabelledTake
+from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_data.rig.sphere import RigidSphere
-from sixdof_data.takes.folders import RawTake
-from sixdof_schemas.findings import Fault
+
+_MAX_SOURCES = 12  # whose pairs are tried; the work grows with the square of this
 
 
-def find_mix_up(take: RawTake, labelled: LabelledTake, array: RigidSphere, heard: Heard) -> Iterator[Fault]:
-    """The one mix-up that best explains the sound, if any does."""
-    rig, centre_m = take.session.settings.rig, np.array(array.centre_m)
-    T_head_room, names = heard.head().inverse(), list(rig.loudspeakers)
-    source_head_m = T_head_room.apply(heard.source_room_m)
-    guesses: list[tuple[Fault, Floats]] = []
-    if len(sides_m := labelled.head.headband.sides_m):
-        corners_m, T_body_head = _triangle(sides_m), take.session.rig.T_body_head
-        for order in list(permutations(range(3)))[1:]:
-            moved = [
-                role
-                for role, at, now in zip(("top", "left", "right"), order, range(3), strict=True)
-                if at != now
-            ]
-            fix = ", ".join(
-                f'{role} = "{rig.head.trackers[at]}"'
-                for role, at in zip(("top", "left", "right"), order, strict=True)
-            )
-            T_head_true = T_body_head.inverse() @ triangle_posture(*corners_m[list(order)]) @ T_body_head
-            fault = Fault(
-                kind="swapped_head_trackers",
-                cause=f"the {' and '.join(moved)} head trackers are swapped",
-                remedy=f"write {fix} in session.toml",
-            )
-            guesses.append((fault, T_head_true.inverse().apply(source_head_m)))
-    for one, other in combinations(np.unique(labelled.active[:, 2])[:12].tolist(), 2):
-        source_room_m = heard.source_room_m.copy()
+@dataclass(frozen=True, slots=True)
+class HeadTrackerSwap:
+    order: tuple[int, ...]  # for top, left and right: which of the rig's head trackers is really there
+
+
+@dataclass(frozen=True, slots=True)
+class SourceSwap:
+    track: int
+    other_track: int
+
+
+class Mirror(IntEnum):
+    """The value is the head axis that is reversed."""
+
+    LEFT_RIGHT = 1
+    FRONT_BACK = 0
+
+
+MixUp = HeadTrackerSwap | SourceSwap | Mirror
+
+
+@dataclass(frozen=True, slots=True)
+class MixUpFit:
+    """A misfit is the steered response that is lost against each window's best direction, summed."""
+
+    mix_up: MixUp
+    misfit: float
+    labels_misfit: float
+
+
+def fit_mix_up(
+    rig: ResolvedRig, labelled: LabelledTake, array: RigidSphere, direct: DirectSound, highest_hz: float
+) -> MixUpFit:
+    """The mix-up that fits the sound up to `highest_hz` best, however badly that is."""
+    centre_m = np.array(array.centre_m)
+    source_head_m = direct.head().inverse().apply(direct.source_room_m)
+    steering = Steering(array, direct, highest_hz)
+    best_score = steering.locate(unit(source_head_m - centre_m))[1].score
+
+    def misfit(position_head_m: Floats) -> float:
+        score = steering.fit(unit(position_head_m - centre_m)).score
+        return float(steering.trust @ (best_score - score))
+
+    candidates = [
+        *_head_tracker_swaps(rig, labelled.head.headband.sides_m, source_head_m),
+        *_source_swaps(labelled, direct),
+        *_mirrors(source_head_m, centre_m),
+    ]
+    misfits = [misfit(position_head_m) for _, position_head_m in candidates]
+    best = int(np.argmin(misfits))
+    return MixUpFit(candidates[best][0], misfits[best], misfit(source_head_m))
+
+
+def _head_tracker_swaps(
+    rig: ResolvedRig, sides_m: Floats, source_head_m: Floats
+) -> Iterator[tuple[MixUp, Floats]]:
+    """Each other order of a headband's trackers, with the sources' (windows, 3) positions under it."""
+    if not len(sides_m):
+        return
+    corners_m = _triangle(sides_m)
+    for order in list(permutations(range(3)))[1:]:
+        T_body_true = triangle_posture(*corners_m[list(order)])
+        T_head_true = rig.T_body_head.inverse() @ T_body_true @ rig.T_body_head
+        yield HeadTrackerSwap(order), T_head_true.inverse().apply(source_head_m)
+
+
+def _source_swaps(labelled: LabelledTake, direct: DirectSound) -> Iterator[tuple[MixUp, Floats]]:
+    T_head_room = direct.head().inverse()
+    tracks = np.unique(labelled.active[:, 2])[:_MAX_SOURCES].tolist()
+    for one, other in combinations(tracks, 2):
+        swapped_room_m = direct.source_room_m.copy()
         for logged, sounding in (one, other), (other, one):
-            source_room_m[heard.track == logged] = labelled.loudspeaker_m(
-                sounding, heard.time_s[heard.track == logged]
-            )
-        fault = Fault(
-            kind="swapped_loudspeakers",
-            cause=f"loudspeakers {names[one]} and {names[other]} are swapped",
-            remedy="exchange their trackers or positions in session.toml",
-        )
-        guesses.append(
-            (fault, T_head_room.apply(np.where(np.isnan(source_room_m), heard.source_room_m, source_room_m)))
-        )
-    for axis, way in (1, "left for right"), (0, "front for back"):
-        fault = Fault(
-            kind="mirrored",
-            cause=f"the sound is the labels' mirror image, {way}",
-            remedy="check axes in session.toml, and the channels' order",
-        )
-        guesses.append((fault, centre_m + (source_head_m - centre_m) * (1 - 2 * np.eye(3)[axis])))
+            rows = direct.track == logged
+            swapped_room_m[rows] = labelled.loudspeaker_m(sounding, direct.time_s[rows])
+        swapped_room_m = np.where(np.isnan(swapped_room_m), direct.source_room_m, swapped_room_m)
+        yield SourceSwap(one, other), T_head_room.apply(swapped_room_m)
 
-    labelled_toward = unit(source_head_m - centre_m)
-    for highest_hz in np.inf, 1500:  # then with wide peaks, in case some lag or tilt hides it
-        steering = Steering(array, heard, highest_hz)
-        best = steering.locate(labelled_toward)[1].score
-        towards = [labelled_toward, *(unit(source_m - centre_m) for _, source_m in guesses)]
-        as_labelled, *misfits = (steering.trust @ (best - steering.fit(toward).score) for toward in towards)
-        if min(misfits) < 0.25 * as_labelled:
-            yield guesses[np.argmin(misfits)][0]
-            return
+
+def _mirrors(source_head_m: Floats, centre_m: Floats) -> Iterator[tuple[MixUp, Floats]]:
+    for mirror in Mirror:
+        signs = np.ones(3)
+        signs[mirror.value] = -1
+        yield mirror, centre_m + (source_head_m - centre_m) * signs
 
 
 def _triangle(sides_m: Floats) -> Floats:

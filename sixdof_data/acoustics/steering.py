@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from sixdof_data.acoustics.direct_sound import BANDS_HZ, Heard
+from sixdof_data.acoustics.direct_sound import BANDS_HZ, DirectSound
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.geometry import SOUND_M_S, unit
 from sixdof_data.rig.sphere import RigidSphere, pressure
@@ -48,16 +48,16 @@ class Fit:
 
 
 class Steering:
-    def __init__(self, array: RigidSphere, heard: Heard, highest_hz: float = np.inf) -> None:
+    def __init__(self, array: RigidSphere, direct: DirectSound, highest_hz: float = np.inf) -> None:
         self._phase, self._slope, self._grid, self._beams, which = _tables(array)
         self._directions = array.directions.astype(np.float32)
-        size = np.abs(heard.spectra)
+        size = np.abs(direct.spectra)
         self.share = (size / (size.sum(axis=2, keepdims=True) + 1e-30)).astype(np.float32)
-        self.observed = np.angle(heard.spectra).astype(np.float32)
-        weight = (heard.weight + 1e-3) * (highest_hz >= BANDS_HZ)
+        self.observed = np.angle(direct.spectra).astype(np.float32)
+        weight = (direct.weight + 1e-3) * (highest_hz >= BANDS_HZ)
         self.weight = (weight / weight.sum(axis=1, keepdims=True)).astype(np.float32)
         self.trust = np.minimum(weight.sum(axis=1) / 25, 1)
-        row = np.rint(heard.hertz / _STEP_HZ).astype(int).clip(0, self._phase.shape[1] - 1)
+        row = np.rint(direct.hertz / _STEP_HZ).astype(int).clip(0, self._phase.shape[1] - 1)
         self._rows = (which * self._phase.shape[1] + row[..., None]) * _COSINES
 
     def predicted(self, toward: Floats) -> tuple[Floats, Floats]:
@@ -131,12 +131,12 @@ def resolved_miss_deg(labelled: Floats, acoustic: Floats, fit: Fit) -> Floats:
     return result
 
 
-def with_best_sphere(array: RigidSphere, heard: Heard, labelled: Floats) -> RigidSphere:
+def with_best_sphere(array: RigidSphere, direct: DirectSound, labelled: Floats) -> RigidSphere:
     """A head's radius is only ever a guess, and one that is too large bends every direction."""
-    some = slice(None, None, len(heard) // 200 + 1)
+    some = slice(None, None, len(direct) // 200 + 1)
 
     def misfit(guess: RigidSphere) -> float:
-        steering = Steering(guess, heard[some])
+        steering = Steering(guess, direct[some])
         return float(steering.trust @ (1 - steering.locate(labelled[some])[1].score)) * (
             0.97 if guess == array else 1
         )

@@ -1,61 +1,54 @@
 """Channels that are swapped, inverted or deaf, found from their phases."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from sixdof_data.acoustics.direct_sound import Heard
+from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.steering import Steering
 from sixdof_data.core.arrays import Floats, Ints, Mask
 from sixdof_data.rig.sphere import RigidSphere
-from sixdof_schemas.findings import Fault
+
+
+@dataclass(frozen=True, slots=True)
+class Wiring:
+    """Channel numbers, by what had to be changed for their phases to fit the array."""
+
+    swapped: Sequence[int] = ()
+    inverted: Sequence[int] = ()
+    deaf: Sequence[int] = ()  # their phases are no microphone's
 
 
 def repair_channels(
-    array: RigidSphere, heard: Heard, labelled: Floats, dead: Sequence[int]
-) -> tuple[Heard, list[Fault]]:
-    """The windows with each channel where it belongs, and what was wrong."""
+    array: RigidSphere, direct: DirectSound, labelled: Floats, dead: Sequence[int]
+) -> tuple[DirectSound, Wiring]:
+    """The windows with each channel where it fits best, and the changes that this took."""
     alive = ~np.isin(np.arange(len(array.offsets_m)), dead)
-    heard = replace(heard, spectra=heard.spectra * alive)
-    steering = Steering(array, heard)
+    direct = replace(direct, spectra=direct.spectra * alive)
+    steering = Steering(array, direct)
     acoustic, fit = steering.locate(labelled)
-    best, faults, least_misfit = heard, [], 0.85 * float(np.median(1 - fit.score))
+    best = direct
+    wiring = Wiring()
+    least_misfit = 0.85 * float(np.median(1 - fit.score))
     for toward in labelled, acoustic:  # the labels may be wrong; a small array's own estimate may be misled
         order, signs, deaf = _match_channels(steering, toward, alive)
         if (order == np.arange(len(order))).all() and (signs > 0).all() and not deaf.any():
             continue
         repaired = replace(
-            heard, spectra=(heard.spectra * (signs * ~deaf).astype(np.float32))[..., np.argsort(order)]
+            direct, spectra=(direct.spectra * (signs * ~deaf).astype(np.float32))[..., np.argsort(order)]
         )
-        if (
-            misfit := float(np.median(1 - Steering(array, repaired).locate(labelled)[1].score))
-        ) < least_misfit:
-            found = {
-                "swapped_channels": (
-                    order != np.arange(len(order)),
-                    "swapped",
-                    "correct inputs in rig.toml, or the order of rig.microphones",
-                ),
-                "inverted_channel": (
-                    (signs < 0) & ~deaf,
-                    "inverted",
-                    "reverse the polarity, and repeat the take",
-                ),
-                "dead_channel": (
-                    deaf,
-                    "dead: no clip is heard there",
-                    "check the microphone and its cable, and repeat the take",
-                ),
-            }
-            best, least_misfit = repaired, misfit
-            faults = [
-                Fault.of_channels(kind, np.flatnonzero(which).tolist(), *words)
-                for kind, (which, *words) in found.items()
-                if which.any()
-            ]
-    return best, faults
+        misfit = float(np.median(1 - Steering(array, repaired).locate(labelled)[1].score))
+        if misfit < least_misfit:
+            best = repaired
+            least_misfit = misfit
+            wiring = Wiring(
+                swapped=np.flatnonzero(order != np.arange(len(order))).tolist(),
+                inverted=np.flatnonzero((signs < 0) & ~deaf).tolist(),
+                deaf=np.flatnonzero(deaf).tolist(),
+            )
+    return best, wiring
 
 
 def _match_channels(steering: Steering, toward: Floats, alive: Mask) -> tuple[Ints, Floats, Mask]:

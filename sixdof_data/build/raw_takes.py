@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from sixdof_data.acoustics.diagnosis import Diagnosis, spot_check
 from sixdof_data.build.clip_rows import clip_rows
 from sixdof_data.build.inputs import Statement, UntrustedLabelsError, left_out
 from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.build.take_outputs import Content, write_take
+from sixdof_data.checking import wording
+from sixdof_data.checking.diagnosis import Diagnosis, spot_check
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.toml_files import read_toml
 from sixdof_data.core.wav import open_audio
@@ -16,6 +17,9 @@ from sixdof_data.labels.labelling import LabelledTake, label_take
 from sixdof_data.takes.folders import RawSession, RawTake, find_file, read_take
 from sixdof_schemas import raw
 from sixdof_schemas.cuts import CutCause
+from sixdof_schemas.findings import UnverifiedReason
+
+MIN_VERIFIED_FPS = 20  # slower labels cannot follow a turning head, so the take is labelled again to test it
 
 
 def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, work: Path) -> TakeRecord:
@@ -27,39 +31,45 @@ def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, wor
     if not settings.complete and open_audio(find_file(folder, raw.AUDIO_FILE)).duration_s < MIN_ISLAND_S:
         return left_out(blank, CutCause.STOPPED_AT_ONCE)
     take = read_take(raw_session, folder)
-    session = raw_session.settings
-    rig = raw_session.rig
     labelled = label_take(take, blank.fps, work)
-    sound = _verify(take, labelled, work) if verify else Diagnosis("--no-verify was given")
-    head = labelled.head
-    facts = _stated_facts(session, settings) | {
-        "verified": not sound.unverified,
-        "sound_error_deg": sound.error_deg and round(sound.error_deg, 2),
-        "classes": session.classes,
-        "loudspeakers": rig.source_names,
-        "microphones_m": None if rig.microphones_head_m is None else rig.microphones_head_m.tolist(),
-        "head_radius_m": session.rig.head_radius_m,
-        "room_centre_m": tuple(labelled.room_centre_m),
-        "simulated": session.simulated,
-    }
-    series = {"pose": head.T_room_head.as_array(), "motion": head.motion, "imu": head.imu}
-    content = Content(
-        take.audio, facts, series, labelled.labels, labelled.kept, labelled.cuts, sound.directions(take)
-    )
-    record = write_take(blank, content, work)
-    record.notes, record.sides_m = labelled.notes, head.headband.sides_m.tolist()
+    diagnosis = _verify(take, labelled, work) if verify else Diagnosis(UnverifiedReason.NOT_REQUESTED)
+
+    record = write_take(blank, _content(take, labelled, diagnosis), work)
+    record.notes = labelled.notes
+    record.sides_m = labelled.head.headband.sides_m.tolist()
     if not record.recordings:
-        reasons = "; ".join(dict.fromkeys(cut.reason for cut in labelled.cuts))
-        record.error = f"{folder}: no part can be trusted ({reasons}); repeat the take, or reject it."
+        record.error = wording.wholly_cut_take(folder, labelled.cuts)
         record.untrusted = True
         return record
-    record.unverified, record.clips = sound.unverified, clip_rows(record, labelled)
+    record.unverified = wording.unverified(diagnosis.unverified)
+    record.clips = clip_rows(record, labelled)
     record.clip_paths = sorted({use.clip for use in labelled.clips})
     record.clip_inputs = signature(raw_session.folder / clip for clip in record.clip_paths)
     return record
 
 
+def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> Content:
+    """Everything that the take's shard and label files hold."""
+    session = take.session.settings
+    rig = take.session.rig
+    facts = _stated_facts(session, take.settings) | {
+        "verified": diagnosis.unverified is None,
+        "sound_error_deg": None if diagnosis.error_deg is None else round(diagnosis.error_deg, 2),
+        "classes": session.classes,
+        "loudspeakers": rig.source_names,
+        "microphones_m": None if rig.microphones_head_m is None else rig.microphones_head_m.tolist(),
+        "head_radius_m": session.rig.head_radius_m,  # as stated, and None if it is not
+        "room_centre_m": tuple(labelled.room_centre_m),
+        "simulated": session.simulated,
+    }
+    head = labelled.head
+    series = {"pose": head.T_room_head.as_array(), "motion": head.motion, "imu": head.imu}
+    acoustic = diagnosis.directions(take)
+    return Content(take.audio, facts, series, labelled.labels, labelled.kept, labelled.cuts, acoustic)
+
+
 def read_statement(session: RawSession | None, folder: Path) -> Statement | None:
+    """What the TOML files say of a take, as far as they can be read, without opening its audio or logs."""
     if session is None:
         return None
     try:
@@ -75,15 +85,13 @@ def _stated_facts(session: raw.Session, settings: raw.Take) -> dict[str, Any]:
 
 
 def _verify(take: RawTake, labelled: LabelledTake, work: Path) -> Diagnosis:
-    slow = labelled.fps < 20 and any(event.clip for event in take.events)  # too slow to follow a turn
-    found = spot_check(take, label_take(take, 20, work.parent) if slow else labelled)
-    if found.contradicts:
-        remedies = "; ".join(dict.fromkeys(fault.remedy for fault in found.faults))
-        causes = f"{'; '.join(fault.cause for fault in found.faults)}. To put it right, {remedies}"
-        raise UntrustedLabelsError(
-            f"{take.folder}: the sound contradicts the labels: {causes}. `sixdof check` shows more."
-        )
-    return found
+    """Spot-check the labels, and refuse the take if its sound contradicts them."""
+    if labelled.fps < MIN_VERIFIED_FPS and any(event.clip for event in take.events):
+        labelled = label_take(take, MIN_VERIFIED_FPS, work.parent)
+    diagnosis = spot_check(take, labelled)
+    if diagnosis.contradicts:
+        raise UntrustedLabelsError(wording.contradicted_take(take.folder, diagnosis.faults))
+    return diagnosis
 
 
 def refuse_take(problem: str, _blank: TakeRecord, _work: Path) -> TakeRecord:

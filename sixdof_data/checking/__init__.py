@@ -1,1 +1,1 @@
-"""`check`, `calibrate`, and the report."""
+"""Judging what `acoustics` measures: `check`, the spot check of a build, `calibrate`, and the report."""

@@ -7,26 +7,15 @@ from typing import Any
 
 import numpy as np
 import soundfile
-from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_limits
 
-from sixdof_data.acoustics.diagnosis import Diagnosis, diagnose
-from sixdof_data.acoustics.direct_sound import Heard
-from sixdof_data.acoustics.fitting import (
-    LAG,
-    MIN_EVENTS,
-    OFFSET,
-    ROTATION,
-    fit_correction,
-    toward_source,
-    transform,
-)
+from sixdof_data.acoustics.fitting import MIN_EVENTS
 from sixdof_data.acoustics.reverberation import measure_t60_s
-from sixdof_data.acoustics.steering import with_best_sphere
+from sixdof_data.checking import wording
+from sixdof_data.checking.calibration_fit import Estimate, LocatedSound, fit_calibration
+from sixdof_data.checking.diagnosis import diagnose
 from sixdof_data.checking.take_check import FPS
-from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import Transform
 from sixdof_data.core.parallel import Progress, default_workers, run_jobs
 from sixdof_data.core.paths import PathLike
 from sixdof_data.core.toml_files import write_toml
@@ -34,19 +23,26 @@ from sixdof_data.labels.labelling import label_take
 from sixdof_data.rig.distortion import fit_distortion
 from sixdof_data.takes.folders import RawSession, find_file, find_takes, read_session, read_take
 from sixdof_schemas import raw
+from sixdof_schemas.findings import FaultKind, UnverifiedReason
 
-_MOST_TAKES, _WINDOWS = 24, 8000
-_CORRECTABLE = {"lag", "tilt", "offset", "playback_latency", "wrong_directions", "unheard_event"}
-_SMALLEST_LATE_S = 0.001  # the time of flight is not known better
+# A take with any other fault is not used. A fit would hide a mix-up behind a half turn, and be wrong for
+# the session's other takes.
+CORRECTABLE_FAULTS = {
+    FaultKind.LAG,
+    FaultKind.TILT,
+    FaultKind.OFFSET,
+    FaultKind.PLAYBACK_LATENCY,
+    FaultKind.WRONG_DIRECTIONS,
+    FaultKind.UNHEARD_EVENT,
+}
 
-
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    name: str
-    unit: str
-    value: float
-    error: float | None  # one standard error; None if the data cannot determine it
-    changed: bool
+# These bound the work on a long session.
+_MAX_TAKES = 24
+_WINDOWS_A_SESSION = 8000
+_MAX_WINDOWS_A_TAKE = 3000
+_WINDOWS_AN_EVENT = 8
+_MAX_SWEEP_SAMPLES = 30 * 192_000  # 30 s at 192 kHz
+_MIN_TAKES_FOR_WORKERS = 5  # fewer are done before the workers have started
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,146 +67,98 @@ def calibrate(
         raise SixdofError(
             f"{folder} is not a session; name one, such as raw/s01. Each sitting has its own calibration."
         )
-    stored, notes = read_session(folder), list[str]()
-    update: dict[str, Any] = {}
-    if survey:
-        if distortion := fit_distortion(Path(survey), stored.settings.rig.axes):
-            update["distortion"] = distortion
-        else:
-            notes.append(f"{survey}: no correction predicts its points better than none")
-    if rooms := [
-        room
-        for path in sorted(folder.glob(f"{raw.SWEEPS_FOLDER}/[!.]*/"))
-        if (room := _measure_room(path, notes))
-    ]:
-        update["rooms"] = rooms
-    diagnoses = _listen(
-        replace(stored, calibration=stored.calibration.model_copy(update=update)), workers, progress, notes
-    )
-    estimates, error_deg = list[Estimate](), None
-    if sum(len(np.unique(one.heard.event)) for one in diagnoses if one.heard) >= MIN_EVENTS:
+    stored = read_session(folder)
+    notes: list[str] = []
+    update = _fit_room(stored, survey, notes)
+
+    # The takes are labelled with the new distortion undone, so that the fit does not absorb it.
+    undistorted = replace(stored, calibration=stored.calibration.model_copy(update=update))
+    takes = _locate_takes(undistorted, workers, progress, notes)
+    estimates: list[Estimate] = []
+    error_deg = None
+    if sum(len(np.unique(take.direct.event)) for take in takes) >= MIN_EVENTS:
         with threadpool_limits(1):  # its matrices are too small to share out
-            fitted, estimates, error_deg = _fit(stored, diagnoses)
-        update |= fitted
+            fit = fit_calibration(stored.rig.array, stored.calibration, takes)
+        update |= fit.update
+        estimates = fit.estimates
+        error_deg = fit.error_deg
     elif not update:
-        raise SixdofError(
-            f"{folder} has fewer than {MIN_EVENTS} events to calibrate from. "
-            + "".join(f"{note}. " for note in notes[:5])
-            + "Put that right, or record another take."
-        )
-    calibration = raw.Calibration.model_validate(
-        stored.calibration.model_dump(exclude_unset=True) | update | {"format": raw.RAW_FORMAT}
-    )
+        raise SixdofError(wording.too_few_events(folder, MIN_EVENTS, notes))
+
+    stated = stored.calibration.model_dump(exclude_unset=True)
+    calibration = raw.Calibration.model_validate(stated | update | {"format": raw.RAW_FORMAT})
     path = find_file(folder, raw.CALIBRATION_FILE)
-    if changed := calibration.model_dump() != stored.calibration.model_dump() or not path.exists():
+    changed = calibration.model_dump() != stored.calibration.model_dump() or not path.exists()
+    if changed:
         write_toml(calibration, path)
     return CalibrationReport(calibration, path if changed else None, estimates, error_deg, notes)
 
 
-def _measure_room(folder: Path, notes: list[str]) -> raw.Reverberation | None:
+def _fit_room(session: RawSession, survey: PathLike | None, notes: list[str]) -> dict[str, Any]:
+    """The fields of calibration.toml that need no take: the distortion and the reverberation times."""
+    update: dict[str, Any] = {}
+    if survey:
+        distortion = fit_distortion(Path(survey), session.rig.axes)
+        if distortion:
+            update["distortion"] = distortion
+        else:
+            notes.append(wording.useless_survey(survey))
+    sweeps = sorted(session.folder.glob(f"{raw.SWEEPS_FOLDER}/[!.]*/"))
+    rooms = [_measure_sweep(folder, notes) for folder in sweeps]
+    if any(rooms):
+        update["rooms"] = [room for room in rooms if room]
+    return update
+
+
+def _measure_sweep(folder: Path, notes: list[str]) -> raw.Reverberation | None:
     try:
-        (played, rate), (heard, _) = (
-            soundfile.read(folder / name, 30 * 192_000, always_2d=True)
-            for name in (raw.PLAYED_FILE, raw.HEARD_FILE)
-        )
+        played, rate = soundfile.read(folder / raw.PLAYED_FILE, _MAX_SWEEP_SAMPLES, always_2d=True)
+        recorded, _ = soundfile.read(folder / raw.HEARD_FILE, _MAX_SWEEP_SAMPLES, always_2d=True)
     except soundfile.LibsndfileError:
-        notes.append(f"{folder} lacks a readable {raw.PLAYED_FILE} and {raw.HEARD_FILE}; record it again")
+        notes.append(wording.unreadable_sweep(folder))
         return None
-    if (
-        len(heard) > len(played) + rate // 2
-        and played.any()
-        and (found := measure_t60_s(played[:, 0], heard, rate))
-    ):
-        return raw.Reverberation(sweep=folder.name, octaves_hz=list(found), t60_s=list(found.values()))
-    notes.append(
-        f"{folder}: no decay stands out from the noise; raise the volume, and record the sweep again"
-    )
-    return None
+    has_tail = len(recorded) > len(played) + rate // 2  # half a second for the room to decay in
+    t60_s = measure_t60_s(played[:, 0], recorded, rate) if has_tail and played.any() else {}
+    if not t60_s:
+        notes.append(wording.sweep_without_decay(folder))
+        return None
+    return raw.Reverberation(sweep=folder.name, octaves_hz=list(t60_s), t60_s=list(t60_s.values()))
 
 
-def _diagnose(session: RawSession, windows: int, folder: Path) -> Diagnosis:
+def _locate_takes(
+    session: RawSession, workers: int | None, progress: Progress | None, notes: list[str]
+) -> list[LocatedSound]:
+    """The sound of takes spread evenly over the session. Each that is of no use gets a note."""
+    every_take = find_takes(session.folder)
+    chosen = np.linspace(0, len(every_take) - 1, min(len(every_take), _MAX_TAKES)).round().astype(int)
+    folders = [every_take[number] for number in chosen]
+    windows = min(_WINDOWS_A_SESSION // max(len(folders), 1), _MAX_WINDOWS_A_TAKE)
+    if not workers:
+        workers = default_workers() if len(folders) >= _MIN_TAKES_FOR_WORKERS else 1
+    results = dict(run_jobs(partial(_locate_take, session, windows), folders, workers, progress))
+
+    located = []
+    for folder in folders:
+        result = results[folder]
+        if isinstance(result, LocatedSound):
+            located.append(result)
+        else:
+            notes.append(result)
+    return located
+
+
+def _locate_take(session: RawSession, windows: int, folder: Path) -> LocatedSound | str:
+    """The take's sound, or a note on why it cannot be used."""
     try:
         take = read_take(session, folder)
         if take.settings.rejected:
-            return Diagnosis("it is rejected")
-        found = diagnose(take, label_take(take, FPS), windows, windows // 8)
+            return wording.unused_take(folder, UnverifiedReason.REJECTED)
+        diagnosis = diagnose(take, label_take(take, FPS), windows, windows // _WINDOWS_AN_EVENT)
     except SixdofError as error:
-        return Diagnosis(str(error).rstrip("."))
-    # A fit would hide a mix-up behind a half turn, and be wrong for the session's other takes.
-    others = [fault for fault in found.faults if fault.kind not in _CORRECTABLE]
-    return Diagnosis("; ".join(map(str, others))) if others else found
-
-
-def _listen(
-    session: RawSession, workers: int | None, progress: Progress | None, notes: list[str]
-) -> list[Diagnosis]:
-    takes = find_takes(session.folder)
-    takes = [
-        takes[at] for at in np.linspace(0, len(takes) - 1, min(len(takes), _MOST_TAKES)).round().astype(int)
-    ]
-    work = partial(_diagnose, session, min(_WINDOWS // max(len(takes), 1), 3000))
-    found = dict(run_jobs(work, takes, workers or (default_workers() if len(takes) > 4 else 1), progress))
-    notes += [
-        f"{folder.name} was not used: {found[folder].unverified}"
-        for folder in takes
-        if not found[folder].heard
-    ]
-    return [found[folder] for folder in takes if found[folder].heard]
-
-
-def _fit(
-    session: RawSession, diagnoses: list[Diagnosis]
-) -> tuple[dict[str, Any], list[Estimate], tuple[float, float]]:
-    parts = [one.heard for one in diagnoses if one.heard]
-    take = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-    heard, acoustic = Heard.join(parts), np.concatenate([one.acoustic for one in diagnoses])
-    heard = replace(heard, event=heard.event * len(parts) + take)
-    array, before = session.rig.array, session.calibration
-    array = with_best_sphere(array, heard, acoustic)
-    found = fit_correction(
-        array, heard, acoustic, np.unique(heard.track * len(parts) + take, return_inverse=True)[1]
-    )
-    values = found.values * found.improves
-    T_rig_head = Transform.from_euler(before.offset_m, before.rotation_deg) @ transform(values)
-    total = np.zeros(7)
-    total[LAG], total[OFFSET] = before.tracker_latency_s + values[LAG], T_rig_head.position_m
-    total[ROTATION] = Rotation.from_quat(T_rig_head.quat_xyzw).as_euler("ZYX", degrees=True)
-    total = total.round(5) + 0.0
-
-    by_event_s = np.array([np.median(heard.late_s[heard.event == event]) for event in np.unique(heard.event)])
-    late_s = float(np.median(by_event_s))
-    late_error_s = float(
-        np.hypot(1.86 * np.median(np.abs(by_event_s - late_s)) / len(by_event_s) ** 0.5, 1e-4)
-    )
-    late = abs(late_s) > max(_SMALLEST_LATE_S, 3 * late_error_s)
-    playback_s = round(before.playback_latency_s + late_s * late, 5)
-
-    names = [("tracker latency", "s"), *((name, "deg") for name in ("yaw", "pitch", "roll"))]
-    names += [(f"offset {way}", "m") for way in ("front", "left", "up")]
-    estimates = [
-        Estimate(
-            name,
-            unit,
-            float(total[at]),
-            float(found.errors[at]) if found.determined[at] else None,
-            bool(values[at]),
-        )
-        for at, (name, unit) in enumerate(names)
-    ]
-    estimates.append(Estimate("playback latency", "s", playback_s, late_error_s, late))
-    update = {
-        "tracker_latency_s": float(total[LAG]),
-        "playback_latency_s": playback_s,
-        "rotation_deg": total[ROTATION].tolist(),
-        "offset_m": total[OFFSET].tolist(),
-        "standard_errors": {
-            one.name: float(f"{one.error:.2g}") for one in estimates if one.error is not None
-        },
-    }
-
-    def median_deg(correction: Floats) -> float:
-        return float(
-            np.degrees(2 * np.arcsin(np.median(norm(toward_source(array, heard, correction) - acoustic)) / 2))
-        )
-
-    return update if late or values.any() else {}, estimates, (median_deg(0 * values), median_deg(values))
+        return wording.unused_take(folder, error)
+    uncorrectable = [fault for fault in diagnosis.faults if fault.kind not in CORRECTABLE_FAULTS]
+    if uncorrectable:
+        return wording.unused_take(folder, uncorrectable)
+    if diagnosis.direct is None:
+        return wording.unused_take(folder, diagnosis.unverified or UnverifiedReason.NO_DIRECT_SOUND)
+    return LocatedSound(diagnosis.direct, diagnosis.acoustic)

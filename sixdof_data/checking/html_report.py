@@ -3,6 +3,7 @@
 import base64
 import io
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from sixdof_data.checking.portrait import AZIMUTH_BINS, ELEVATION_BINS, MOTION_BINS, SHOWN_S, Portrait
+from sixdof_data.checking import wording
+from sixdof_data.checking.take_summary import AZIMUTH_BINS, ELEVATION_BINS, MOTION_BINS, SHOWN_S, TakeSummary
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.atomic import write_text
 from sixdof_data.core.errors import SixdofError
@@ -19,8 +21,17 @@ from sixdof_schemas.findings import Findings, Verdict
 from sixdof_schemas.raw import SUBSETS
 
 _SHOWN_TAKES = 6
-_IN_THE_ROOM = 300
+_MAX_FLOOR_PLANS = 300  # takes that are drawn in the room from above; more would be one blot
 _TEMPLATE = Path(__file__).with_name("report.html")
+# Of a summary's timeline: the column, its title, and the largest angle in degrees.
+_ANGLE_COLUMNS = ((2, "azimuth (°)", 180), (3, "elevation (°)", 90))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _FloorPlan:
+    subset: str
+    path_m: Floats  # (n, 2): front and left
+    sources_m: Floats  # likewise
 
 
 class Page:
@@ -33,56 +44,57 @@ class Page:
         self._motion: dict[str, Any] = {}
         self._directions = np.zeros((len(AZIMUTH_BINS) - 1, len(ELEVATION_BINS) - 1), int)
         self._class_s: dict[str, float] = {}
-        self._room: list[tuple[str, Floats, Floats]] = []
-        self._shown: list[tuple[Verdict, Portrait]] = []
+        self._floor_plans: list[_FloorPlan] = []
+        self._shown: list[tuple[Verdict, TakeSummary]] = []
 
-    def add(self, verdict: Verdict, portrait: Portrait) -> None:
-        self._motion[portrait.subset] = self._motion.get(portrait.subset, 0) + portrait.motion_counts
-        self._directions += portrait.direction_counts
-        for name, seconds in portrait.class_s.items():
+    def add(self, verdict: Verdict, summary: TakeSummary) -> None:
+        self._motion[summary.subset] = self._motion.get(summary.subset, 0) + summary.motion_counts
+        self._directions += summary.direction_counts
+        for name, seconds in summary.class_s.items():
             self._class_s[name] = self._class_s.get(name, 0) + seconds
-        if len(self._room) < _IN_THE_ROOM:
-            self._room.append((portrait.subset, portrait.path_m, portrait.sources_m))
-        turns, ranked = Counter[str](), []
-        for shown in sorted([*self._shown, (verdict, portrait)], key=lambda shown: shown[0].name):
-            turns[shown[1].subset] += 1
-            ranked.append(((not shown[0].faults, turns[shown[1].subset], shown[0].name), shown))
-        self._shown = [shown for _, shown in sorted(ranked, key=lambda entry: entry[0])[:_SHOWN_TAKES]]
+        if len(self._floor_plans) < _MAX_FLOOR_PLANS:
+            self._floor_plans.append(_FloorPlan(summary.subset, summary.path_m, summary.sources_m))
+        self._shown = _most_telling([*self._shown, (verdict, summary)])
 
     def write(self, findings: Findings) -> None:
         template = jinja2.Environment(autoescape=True).from_string(_TEMPLATE.read_text("utf-8"))
+        figures = {}
         with matplotlib.rc_context({"axes.spines.top": False, "axes.spines.right": False}):
-            text = template.render(
-                findings=findings,
-                verdicts=sorted(
-                    findings.verdicts, key=lambda verdict: (not verdict.faults, not verdict.unverified)
-                ),
-                faulty=sum(bool(verdict.faults) for verdict in findings.verdicts),
-                unverified=sum(bool(verdict.unverified) for verdict in findings.verdicts),
-                shown_s=SHOWN_S,
-                takes=[
-                    (verdict, _timeline(one), _address("audio/wav", one.excerpt_wav))
-                    for verdict, one in self._shown
-                ],
-                figures=self._shown
-                and {"room": self._from_above(), "motion": self._speeds(), "coverage": self._coverage()},
-                classes=self._class_s,
-                longest_s=max(self._class_s.values(), default=0) or 1,
-            )
+            takes = [
+                (verdict, _timeline(summary), _data_url("audio/wav", summary.excerpt_wav))
+                for verdict, summary in self._shown
+            ]
+            if takes:
+                figures = {"room": self._from_above(), "motion": self._speeds(), "coverage": self._coverage()}
+        worst_first = sorted(findings.verdicts, key=lambda one: (not one.faults, not one.unverified))
+        text = template.render(
+            findings=findings,
+            verdicts=worst_first,
+            agreement=wording.agreement,
+            faulty=sum(bool(verdict.faults) for verdict in findings.verdicts),
+            unverified=sum(bool(verdict.unverified) for verdict in findings.verdicts),
+            shown_s=SHOWN_S,
+            takes=takes,
+            figures=figures,
+            classes=self._class_s,
+            longest_s=max(self._class_s.values(), default=0) or 1,
+        )
         write_text(self._path, text)
 
     def _from_above(self) -> str:
+        """The head's paths and the sources, with the room's front at the top."""
         figure = Figure((5, 4.4), layout="constrained")
         axes = figure.subplots()
+        pen_up = [np.nan, np.nan]
         for colour, subset in reversed(list(enumerate(SUBSETS))):
-            if paths_m := [
-                np.vstack([path_m, [np.nan] * 2]) for own, path_m, _ in self._room if own == subset
-            ]:
-                axes.plot(
-                    -np.vstack(paths_m)[:, 1], np.vstack(paths_m)[:, 0], f"C{colour}", lw=0.8, label=subset
-                )
-        sources_m = np.vstack([places_m for _, _, places_m in self._room])
-        axes.plot(-sources_m[:, 1], sources_m[:, 0], "ks", ms=4, label="loudspeakers")
+            paths_m = [
+                np.vstack([plan.path_m, pen_up]) for plan in self._floor_plans if plan.subset == subset
+            ]
+            if paths_m:
+                front_m, left_m = np.vstack(paths_m).T
+                axes.plot(-left_m, front_m, f"C{colour}", lw=0.8, label=subset)
+        front_m, left_m = np.vstack([plan.sources_m for plan in self._floor_plans]).T
+        axes.plot(-left_m, front_m, "ks", ms=4, label="loudspeakers")
         axes.set(xlabel="metres to the right", ylabel="metres to the front")
         axes.set_aspect(1, "datalim")
         figure.legend(loc="outside upper center", ncols=4, frameon=False, columnspacing=1)
@@ -90,9 +102,9 @@ class Page:
 
     def _speeds(self) -> str:
         figure = Figure((11, 2.8), layout="constrained")
-        for row, (axes, (title, bins)) in enumerate(
-            zip(figure.subplots(1, 4, sharey=True), MOTION_BINS.items(), strict=True)
-        ):
+        panels = figure.subplots(1, len(MOTION_BINS), sharey=True)
+        for row, (title, bins) in enumerate(MOTION_BINS.items()):
+            axes = panels[row]
             for colour, subset in enumerate(SUBSETS):
                 if subset in self._motion:
                     counts = self._motion[subset][row]
@@ -111,37 +123,40 @@ class Page:
         return _picture(figure)
 
 
-def _timeline(portrait: Portrait) -> str:
+def _most_telling(takes: list[tuple[Verdict, TakeSummary]]) -> list[tuple[Verdict, TakeSummary]]:
+    """The few to show in full: faulty ones first, then the first of each subset, the second, and so on."""
+    seen = Counter[str]()
+    ranks = {}
+    for verdict, summary in sorted(takes, key=lambda take: take[0].name):
+        seen[summary.subset] += 1
+        ranks[summary] = (not verdict.faults, seen[summary.subset], verdict.name)
+    return sorted(takes, key=lambda take: ranks[take[1]])[:_SHOWN_TAKES]
+
+
+def _timeline(summary: TakeSummary) -> str:
+    """Azimuth and elevation through time: each track's labels in colour, and the sound's in black."""
     figure = Figure((11, 3.2), layout="constrained")
-    rows = figure.subplots(2, sharex=True, height_ratios=[2, 1])
-    for axes, column, title, limit in zip(
-        rows, (2, 3), ("azimuth (°)", "elevation (°)"), (180, 90), strict=True
-    ):
-        for track in np.unique(portrait.labels[:, 1]):
-            own = portrait.labels[portrait.labels[:, 1] == track]
-            axes.plot(
-                own[:, 0],
-                own[:, column],
-                f".C{int(track) % 10}",
-                ms=6,
-                alpha=0.5,
-                mew=0,
-                label=f"label, track {track:.0f}",
-            )
-        axes.plot(portrait.acoustic[:, 0], portrait.acoustic[:, column], "k.", ms=2.5, label="sound")
-        axes.set(ylabel=title, ylim=(-limit - 5, limit + 5), yticks=range(-limit, limit + 1, 90))
-    rows[1].set_xlabel("seconds")
-    figure.legend(
-        *rows[0].get_legend_handles_labels(), loc="outside upper right", ncols=9, frameon=False, markerscale=2
-    )
+    panels = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+    tracks = summary.labels[:, 1].astype(int)
+    for axes, (column, title, limit_deg) in zip(panels, _ANGLE_COLUMNS, strict=True):
+        for track in np.unique(tracks):
+            own = summary.labels[tracks == track]
+            style = f".C{track % 10}"
+            axes.plot(own[:, 0], own[:, column], style, ms=6, alpha=0.5, mew=0, label=f"label, track {track}")
+        axes.plot(summary.acoustic[:, 0], summary.acoustic[:, column], "k.", ms=2.5, label="sound")
+        ticks_deg = range(-limit_deg, limit_deg + 1, 90)
+        axes.set(ylabel=title, ylim=(-limit_deg - 5, limit_deg + 5), yticks=ticks_deg)
+    panels[1].set_xlabel("seconds")
+    handles, names = panels[0].get_legend_handles_labels()
+    figure.legend(handles, names, loc="outside upper right", ncols=9, frameon=False, markerscale=2)
     return _picture(figure)
 
 
 def _picture(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=110)
-    return _address("image/png", file.getvalue())
+    return _data_url("image/png", file.getvalue())
 
 
-def _address(kind: str, data: bytes) -> str:
+def _data_url(kind: str, data: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(data).decode()}"
