@@ -1,6 +1,6 @@
 """`check`: a take, a session, a folder of sessions, or a built dataset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -29,19 +29,20 @@ def check(
     folder = shared_path(path, scheduler)
     for_report = bool(report)
     verdicts: list[Verdict] = []
-    jobs: Sequence[Any]
+    jobs: list[Any] = []
     work: Callable[[Any], tuple[Verdict, Any]]
     # Each branch imports only what it needs: pandas, the acoustics and matplotlib are all slow to load.
     if (folder / INDEX_FILE).exists() or (folder / "shards").is_dir():
         from sixdof_data.checking.dataset_check import check_shard, plan_dataset_check
 
-        jobs, tables_verdict = plan_dataset_check(folder, for_report)
+        shard_jobs, tables_verdict = plan_dataset_check(folder, for_report)
+        jobs += shard_jobs
         verdicts.append(tables_verdict)
         work = check_shard
     else:
         from sixdof_data.checking.take_check import check_take
 
-        jobs = _takes_in(folder)
+        jobs += _takes_in(folder)
         work = partial(check_take, for_report=for_report)
     page = None
     if report:
