@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.measure import command, seconds, show
 from sixdof_data.features import mel_gcc, salsa_lite
-from test_features import librosa_mel_gcc
+from support.librosa_features import librosa_mel_gcc
 
 
 def torch_salsa_lite(audio):
@@ -27,34 +27,25 @@ def torch_salsa_lite(audio):
     return torch.cat([level, lead]).numpy()
 
 
+def compare(name, ours, peer_name, peer, audio, rate, peer_repeats=None):
+    length_s = audio.shape[1] // rate
+    repeats = 3 + 200 // length_s
+    ours_s = seconds(ours, audio, rate, repeats=repeats)
+    peer_s = seconds(peer, audio, repeats=peer_repeats or repeats)
+    figures = {"sixdof": length_s / ours_s, peer_name: length_s / peer_s, "ratio": peer_s / ours_s}
+    show(f"{name}, {length_s} s", **figures)
+
+
 def run(folder):
     rng = np.random.default_rng(0)
     for length_s in 5, 60, 600:
-        audio, repeats = rng.standard_normal((4, length_s * 48_000), np.float32), 3 + 200 // length_s
-        assert np.allclose(
-            torch_salsa_lite(audio[:, :48_000])[:4], salsa_lite(audio[:, :48_000], 48_000)[:4], atol=1e-2
-        )
-        ours_s, peer_s = (
-            seconds(salsa_lite, audio, 48_000, repeats=repeats),
-            seconds(torch_salsa_lite, audio, repeats=repeats),
-        )
-        show(
-            f"salsa_lite, {length_s} s",
-            sixdof=length_s / ours_s,
-            torch=length_s / peer_s,
-            ratio=peer_s / ours_s,
-        )
+        audio = rng.standard_normal((4, length_s * 48_000), np.float32)
+        second = audio[:, :48_000]
+        assert np.allclose(torch_salsa_lite(second)[:4], salsa_lite(second, 48_000)[:4], atol=1e-2)
+        compare("salsa_lite", salsa_lite, "torch", torch_salsa_lite, audio, 48_000)
+        librosa_repeats = 2 if length_s < 100 else 1
         audio = audio[:, : length_s * 24_000]
-        ours_s, peer_s = (
-            seconds(mel_gcc, audio, 24_000, repeats=repeats),
-            seconds(librosa_mel_gcc, audio, repeats=1 + (length_s < 100)),
-        )
-        show(
-            f"mel_gcc, {length_s} s",
-            sixdof=length_s / ours_s,
-            librosa=length_s / peer_s,
-            ratio=peer_s / ours_s,
-        )
+        compare("mel_gcc", mel_gcc, "librosa", librosa_mel_gcc, audio, 24_000, librosa_repeats)
     minute = rng.integers(-3000, 3000, (60 * 48_000, 4), np.int16)
     for minutes in 1, 60:
         with soundfile.SoundFile(folder / "a.wav", "w", 48_000, 4) as file:

@@ -13,7 +13,8 @@ def write_labels(folder, files):
     for number in range(files):
         events = []
         for track in range(30):
-            frame = np.arange(start := rng.integers(560), start + rng.integers(10, 40))
+            start = rng.integers(560)
+            frame = np.arange(start, start + rng.integers(10, 40))
             place = [
                 rng.integers(13),
                 track,

@@ -1,7 +1,8 @@
 import shutil
-from itertools import combinations
+import subprocess
+import sys
+from pathlib import Path
 
-import librosa
 import numpy as np
 import pytest
 import soundfile
@@ -10,24 +11,15 @@ from scipy.spatial.transform import Rotation
 import sixdof_data
 from sixdof_data import SixdofError
 from sixdof_data.features import SalsaLite, Stream, extract, mel_gcc, salsa_lite
+from sixdof_data.features import kinds
 from support.lab import Take, turning
+from support.librosa_features import librosa_mel_gcc
 
 KINDS = ["salsa_lite", "mel_gcc"]
 
 
 def noise(*shape):
     return np.random.default_rng(0).normal(0, 0.1, shape).astype(np.float32)
-
-
-def librosa_mel_gcc(audio, rate=24_000):
-    spectra = librosa.stft(audio.astype(float), n_fft=1024, hop_length=480, win_length=960)[
-        ..., : audio.shape[1] // 480
-    ]
-    mel = librosa.power_to_db(
-        librosa.filters.mel(sr=rate, n_fft=1024, n_mels=64) @ np.abs(spectra) ** 2, top_db=None
-    )
-    lags = [np.fft.irfft(np.exp(1j * np.angle(a.conj() * b)), axis=0) for a, b in combinations(spectra, 2)]
-    return np.concatenate([mel, np.roll(lags, 32, axis=1)[:, :64]]).swapaxes(1, 2)
 
 
 def test_dcases_features_match_librosa():
@@ -161,3 +153,31 @@ def test_threads_give_the_same_frames(monkeypatch):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         found.append(salsa_lite(audio, 48_000))
     assert np.allclose(*found, atol=1e-5)
+
+
+def test_a_new_kind_is_one_file_and_one_line(build, monkeypatch):
+    tone = 0.5 * np.sin(2 * np.pi * 200 / 8000 * np.arange(32_000))
+    out = build(Take(4), audio=np.column_stack([tone, tone / 2]))
+    script = (
+        "import sys\n"
+        "from sixdof_data.features.kinds import KINDS\n"
+        "KINDS['magnitudes'] = 'support.magnitudes:Magnitudes'\n"
+        "from sixdof_data.cli import main\n"
+        "main(['features', '--help'], standalone_mode=False)\n"
+        "assert 'numpy' not in sys.modules\n"
+        "main(['features', sys.argv[1], '--kind', 'magnitudes'])\n"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", script, out], cwd=Path(__file__).parent, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert "mel_gcc|magnitudes" in result.stdout
+    assert "Cached 1 file" in result.stdout
+
+    monkeypatch.setitem(kinds.KINDS, "magnitudes", "support.magnitudes:Magnitudes")
+    data = sixdof_data.load(out)
+    assert data.cache_features("magnitudes", [0, 1]) == 0  # the command's file is found
+    window = data.windows(1, [0, 1], features="magnitudes", cache=True)[1]["features"]
+    assert window.shape == (2, 40, 64)
+    # 200 Hz is bin 10, where a Hann window of 400 samples gives 100 times the amplitude.
+    assert window[:, 0, 10] == pytest.approx([50, 25], rel=1e-3)

@@ -1,6 +1,7 @@
 """features and evaluate."""
 
 import json
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,8 +19,9 @@ from sixdof_data.cli.options import (
     workers_option,
 )
 from sixdof_data.core.errors import SixdofError
+from sixdof_data.features.kinds import KINDS, default_channels, kind_named
 
-_KINDS = ["class", "subset", "snr", "t60", "subject", "speed"]
+_BREAKDOWNS = ["class", "subset", "snr", "t60", "subject", "speed"]
 
 
 @click.command()
@@ -27,9 +29,9 @@ _KINDS = ["class", "subset", "snr", "t60", "subject", "speed"]
 @click.argument("destination", type=PATH, required=False)
 @click.option(
     "--kind",
-    type=click.Choice(["salsa_lite", "mel_gcc"]),
+    type=click.Choice(list(KINDS)),
     default="salsa_lite",
-    help="The paper's, or DCASE's.",
+    help="salsa_lite is the paper's, and mel_gcc is DCASE's.",
 )
 @click.option("--channels", type=Numbers(), help="[default: 0,4,8,12 of 13 or more; otherwise all]")
 @click.option("--spatial-hz", type=float, help="SALSA-Lite's upper frequency.")
@@ -57,21 +59,23 @@ def features(
     sixdof features out/
     sixdof features mics.wav mics.npy --kind mel_gcc
     """
-    from sixdof_data.features import MelGcc, SalsaLite, files
+    from sixdof_data.features.files import write_features
 
-    if source.is_dir() == bool(destination) or (spatial_hz and kind != "salsa_lite"):
+    settings_type = kind_named(kind)
+    changes = given(spatial_hz=spatial_hz)
+    unknown_settings = changes.keys() - {field.name for field in fields(settings_type)}
+    if source.is_dir() == bool(destination) or unknown_settings:
         raise click.UsageError(
             "Give a dataset alone, or an audio file and a .npy file; --spatial-hz is for salsa_lite."
         )
     if audio_format and not destination:
         raise click.UsageError("--audio-format is for a file; give a dataset's to `sixdof import dcase`.")
-    settings = SalsaLite(**given(spatial_hz=spatial_hz)) if kind == "salsa_lite" else MelGcc()
+    settings = settings_type(**changes)
     if destination:
-        shape = files.write_features(source, destination, settings, channels, audio_format)
+        shape = write_features(source, destination, settings, channels, audio_format)
         click.echo(f"Wrote {destination}: float32 {shape}.")
         return
     from sixdof_data.dataset.loader import load
-    from sixdof_data.features.kinds import default_channels
 
     data = load(source)
     channels = channels or default_channels(min(data.index["channels"], default=1))
@@ -113,7 +117,7 @@ def _count_or_names(
 @click.option("--as-official", is_flag=True, help="Reproduce the official scorers, faults included.")
 @click.option("--intervals", is_flag=True, help="Add 95% jackknife intervals.")
 @click.option(
-    "--by", type=click.Choice(_KINDS), multiple=True, help="Add rows to the table, and choose the plot's."
+    "--by", type=click.Choice(_BREAKDOWNS), multiple=True, help="Add rows to the table, and choose the plot's."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one object with every breakdown.")
 @click.option("--plot", type=PATH, metavar="FILE.png", help="Also draw the scores.")
@@ -142,12 +146,13 @@ def evaluate(
     from sixdof_data.scores import evaluation, presentation
 
     result = evaluation.evaluate(reference, predictions, **given(**options))
-    if absent := [kind for kind in by if f"by_{kind}" not in result]:
+    absent = [kind for kind in by if f"by_{kind}" not in result]
+    if absent:
         raise SixdofError(
             f"{reference} does not say each file's {absent[0]}; score against a built dataset that does."
         )
     if plot:
-        presentation.plot(result, by or [kind for kind in _KINDS if f"by_{kind}" in result], plot)
+        presentation.plot(result, by or [kind for kind in _BREAKDOWNS if f"by_{kind}" in result], plot)
     for note in result["notes"]:
         click.echo(f"Note: {note}.", err=True)
     click.echo(json.dumps(result, indent=1) if as_json else presentation.table(result, by))

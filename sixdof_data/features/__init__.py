@@ -1,6 +1,6 @@
 """Causal input features. One implementation serves whole files and live blocks."""
 
-from sixdof_data.features.kinds import KINDS, Features, MelGcc, SalsaLite
-from sixdof_data.features.stream import Stream, extract, mel_gcc, salsa_lite
+import lazy_loader
 
-__all__ = ["KINDS", "Features", "MelGcc", "SalsaLite", "Stream", "extract", "mel_gcc", "salsa_lite"]
+# __init__.pyi lists the names. Each is imported on first use, so that `sixdof --help` can list the kinds.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

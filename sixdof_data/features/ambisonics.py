@@ -22,7 +22,8 @@ AudioFormat = Literal["mic", "foa"]
 ReadSamples = Callable[[int, int], NDArray[Any]]  # (start, samples) to (4 or more channels, samples)
 NO_FEATURES = "SALSA-Lite and GCC-PHAT measure delays between microphones, which Ambisonics does not have"
 
-_BLOCK_S = 0.25
+# The limits below are our choice, unless a convention is named. All but the first three are ratios.
+_BLOCK_S = 0.25  # short enough for one source to dominate
 _MOST_BLOCKS = 40  # spread over the whole sound
 _BAND_EDGES_HZ = np.array([100, 400, 800, 1200, 1700, 2300, 3000, 4000])  # below spatial aliasing
 _BAND_RANGE = 1e-4  # a band 40 dB under the strongest may hold only the converter's noise
@@ -32,17 +33,17 @@ _FEWEST_BANDS = 2  # in one band alone, a delay looks like a gain
 # nothing, since close microphones give it when one of them is dead.
 _TELLING_POWER_RATIOS = np.array([1.0, 3.0])
 _SN3D_POWER_RATIOS = (0.6, 1.5)  # 2 dB either way, for real encoders
-_MOST_POWER_RATIO = 4.0
+_MOST_POWER_RATIO = 4.0  # N3D's 3, with room for a real encoder
 _EXACT_TOLERANCE = 0.02  # what only a computed encoding reaches
 
 _LEAST_DIRECT_SHARE = 0.2  # under this, a block is reverberation or noise and has no vote
-_CLEAR_DIRECT_SHARE = 0.5
-_MOST_OUT_OF_PHASE = 0.15
+_CLEAR_DIRECT_SHARE = 0.5  # more direct sound than anything else
+_MOST_OUT_OF_PHASE = 0.15  # the same as a phase error of 21 degrees
 # Close omnidirectional microphones have a common share of 1, and a tetrahedron of cardioids has 0.75.
 _MOST_COMMON_SHARE = 0.6
 _MOST_EVENNESS = 0.7  # equal gains are what microphones have, even if one is wired in reverse
 _LEAST_SHARE_POSSIBLE = 0.7  # of the blocks that vote
-_LEAST_SHARE_CERTAIN = 0.25
+_LEAST_SHARE_CERTAIN = 0.25  # of those too; only some directions rule out microphones
 
 
 @dataclass(frozen=True, slots=True)

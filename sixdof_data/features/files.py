@@ -1,13 +1,14 @@
 """Features of an audio file of any length, in flat memory."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats
 from sixdof_data.core.atomic import atomic_output
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.sound import to_full_scale
@@ -16,13 +17,15 @@ from sixdof_data.features import ambisonics
 from sixdof_data.features.kinds import Features, default_channels
 from sixdof_data.features.stream import Stream
 
-_BLOCK_S = 10
+_BLOCK_S = 10  # read at once
+_FLOAT32_BYTES = 4
 _METADATA_BYTES = 1 << 16  # iXML stands before or after the samples
 _IXML_AMBISONIC_CHANNEL = b"<FUNCTION>ACN0"
 
 
 @lru_cache(1024)
 def npy_header(shape: tuple[int, ...]) -> bytes:
+    """What a .npy file of float32 values in this shape starts with."""
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": shape})
     return header.getvalue()
@@ -81,22 +84,28 @@ def write_features(
         if not 0 <= min(chosen) <= max(chosen) < sound.channels:
             raise SixdofError(f"{source} has channels 0 to {sound.channels - 1}; choose from those.")
         stream = Stream(features, sound.samplerate, len(chosen))
-        frames = int(
-            np.sum(
-                stream.ends(np.arange(sound.frames / sound.samplerate / features.hop_s + 1)) <= sound.frames
-            )
-        )
-        shape, done = (features.planes(len(chosen)), frames, features.bands), 0
-        file.write(npy_header(shape))
-        start, short = file.tell(), sound.subtype == "PCM_16"  # libsndfile converts these slowly
-        while len(
-            block := sound.read(_BLOCK_S * sound.samplerate, "int16" if short else "float32", always_2d=True)
-        ):
-            planes = stream.push(to_full_scale(block.T[chosen]))
-            for plane, values in enumerate(planes):
-                file.seek(start + (plane * frames + done) * features.bands * 4)
+        begun_frames = np.arange(sound.frames / sound.samplerate / features.hop_s + 1)
+        frames = int(np.sum(stream.ends(begun_frames) <= sound.frames))
+        shape = (features.planes(len(chosen)), frames, features.bands)
+        header = npy_header(shape)
+        file.write(header)
+        frames_done = 0
+        for audio in _blocks(sound, chosen):
+            planes = stream.push(audio)
+            for plane, values in enumerate(planes):  # each plane is contiguous in the file
+                file.seek(len(header) + (plane * frames + frames_done) * features.bands * _FLOAT32_BYTES)
                 file.write(values.tobytes())
-            done += planes.shape[1]
-        if done != frames:
+            frames_done += planes.shape[1]
+        if frames_done != frames:
             raise SixdofError(f"{source} ends early; copy it again.")
     return shape
+
+
+def _blocks(sound: Any, channels: list[int]) -> Iterator[Floats]:
+    """An open sound file's audio from here on, as (channels, samples) at full scale 1."""
+    dtype = "int16" if sound.subtype == "PCM_16" else "float32"  # libsndfile converts 16 bits slowly
+    while True:
+        block = sound.read(_BLOCK_S * sound.samplerate, dtype, always_2d=True)
+        if not len(block):
+            return
+        yield to_full_scale(block.T[channels])

@@ -1,4 +1,7 @@
-"""The features' work on each bin, in one pass."""
+"""The features' work on each bin, compiled so that it takes one pass.
+
+`spectra` is a complex64 array seen as float32: (channels, frames, 2 × bins), real and imaginary in turn.
+"""
 
 from typing import Any
 
@@ -6,52 +9,68 @@ import numba
 import numpy as np
 
 
-def _pool(parts: Any, edges: Any, sums: Any) -> None:
-    """From (channels, frames, real and imaginary by bin): the power, and the cross with channel 0."""
-    for frame in range(parts.shape[1]):
-        first = parts[0, frame]
-        for channel in range(len(parts)):
-            own = parts[channel, frame]
+def _pool_bands(spectra: Any, edges: Any, pooled: Any) -> None:
+    """Fill `pooled`, (3, channels, frames, bands), over the bins between `edges`.
+
+    Its parts are the mean power, and the real and imaginary sums of the cross-spectrum with channel 0.
+    """
+    for frame in range(spectra.shape[1]):
+        first = spectra[0, frame]
+        for channel in range(len(spectra)):
+            own = spectra[channel, frame]
             for band in range(len(edges) - 1):
-                power = real = imaginary = np.float32(0)
+                power = np.float32(0)
+                cross_real = np.float32(0)
+                cross_imaginary = np.float32(0)
                 for bin_index in range(edges[band], edges[band + 1]):
-                    at = np.uint64(2 * bin_index)  # unsigned, so no index is checked for being negative
-                    a, b, c, d = own[at], own[at + np.uint64(1)], first[at], first[at + np.uint64(1)]
-                    power += a * a + b * b
-                    real += a * c + b * d
-                    imaginary += b * c - a * d
-                sums[0, channel, frame, band] = power / np.float32(edges[band + 1] - edges[band])
-                sums[1, channel, frame, band], sums[2, channel, frame, band] = real, imaginary
+                    real = np.uint64(2 * bin_index)  # unsigned, so no index is checked for being negative
+                    imaginary = real + np.uint64(1)
+                    power += own[real] * own[real] + own[imaginary] * own[imaginary]
+                    cross_real += own[real] * first[real] + own[imaginary] * first[imaginary]
+                    cross_imaginary += own[imaginary] * first[real] - own[real] * first[imaginary]
+                pooled[0, channel, frame, band] = power / np.float32(edges[band + 1] - edges[band])
+                pooled[1, channel, frame, band] = cross_real
+                pooled[2, channel, frame, band] = cross_imaginary
 
 
-def _whiten(parts: Any, power: Any, cross: Any) -> None:
-    """Each channel's power, and each pair's cross spectrum at length 1, as (2, pairs, frames, bins)."""
+def _phase_transform(spectra: Any, power: Any, cross: Any) -> None:
+    """Fill `power`, (channels, frames, bins), and `cross`, (2, pairs, frames, bins).
+
+    `cross` is the real and the imaginary part of each pair's cross-spectrum, scaled to magnitude 1.
+    """
     channels, frames, bins = power.shape
-    unit = np.empty((2, channels, bins), np.float32)
+    phasors = np.empty((2, channels, bins), np.float32)  # each bin's cosine and sine
     for frame in range(frames):
         for channel in range(channels):
-            own, level, x, y = (
-                parts[channel, frame],
-                power[channel, frame],
-                unit[0, channel],
-                unit[1, channel],
-            )
+            own = spectra[channel, frame]
+            own_power = power[channel, frame]
+            cosine = phasors[0, channel]
+            sine = phasors[1, channel]
             for at in range(bins):
-                a, b = own[2 * at], own[2 * at + 1]
-                level[at] = a * a + b * b
-                scale = np.float32(1) / np.sqrt(level[at]) if level[at] > 0 else np.float32(0)
-                x[at], y[at] = a * scale, b * scale
+                real = own[2 * at]
+                imaginary = own[2 * at + 1]
+                own_power[at] = real * real + imaginary * imaginary
+                scale = np.float32(1) / np.sqrt(own_power[at]) if own_power[at] > 0 else np.float32(0)
+                cosine[at] = real * scale
+                sine[at] = imaginary * scale
         pair = 0
-        for one in range(channels):
-            for other in range(one + 1, channels):
-                a, b, c, d = unit[0, other], unit[1, other], unit[0, one], unit[1, one]
-                real, imaginary = cross[0, pair, frame], cross[1, pair, frame]
+        for first in range(channels):
+            first_cosine = phasors[0, first]
+            first_sine = phasors[1, first]
+            for second in range(first + 1, channels):
+                cosine = phasors[0, second]
+                sine = phasors[1, second]
+                cross_real = cross[0, pair, frame]
+                cross_imaginary = cross[1, pair, frame]
                 for at in range(bins):
-                    along, across = a[at] * c[at] + b[at] * d[at], b[at] * c[at] - a[at] * d[at]
-                    real[at] = along + np.float32((along == 0) & (across == 0))  # silence has phase 0
-                    imaginary[at] = across
+                    real = cosine[at] * first_cosine[at] + sine[at] * first_sine[at]
+                    imaginary = sine[at] * first_cosine[at] - cosine[at] * first_sine[at]
+                    is_silent = (real == 0) & (imaginary == 0)
+                    cross_real[at] = np.float32(1) if is_silent else real  # silence has phase 0
+                    cross_imaginary[at] = imaginary
                 pair += 1
 
 
 _compile = numba.njit(cache=True, nogil=True, error_model="numpy")
-pool, whiten = _compile(_pool), _compile(_whiten)
+pool_bands = _compile(_pool_bands)
+phase_transform = _compile(_phase_transform)

@@ -9,12 +9,13 @@ from sixdof_data.labels.label_array import Labels
 
 Pair = tuple[Labels, Labels]  # one file's reference and prediction
 
+# These limits are our choice. They decide only whether a note is given, and never a score.
 _USUAL_FPS = (5, 10, 20, 25, 30, 40, 50, 100)
-_FILES_COMPARED = 20
+_FILES_COMPARED = 20  # bounds the time
 _SAME_END = (0.87, 1.15)  # the predictions' last frame over the references'; 25 fps over 20 is outside
 _PLAUSIBLE_END = (0.6, 1.7)  # half and twice the rate are outside
 _FILES_FOR_ENDS_ALONE = 3  # in fewer, one missed event or false alarm moves the median
-_GOOD_OVERLAP = 0.5
+_GOOD_OVERLAP = 0.5  # intersection over union: more is shared than not
 _CLEAR_GAIN = 1.15  # in overlap; a sound that never stops gains 1.25 between 20 and 25 fps
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from sixdof_data.labels.dcase import labels_of
 from sixdof_data.labels.label_array import Labels
 from sixdof_data.labels.label_files import class_names_in, read_label_file
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Each breakdown, and its column of the index.
 CONDITIONS = {"subset": "subset", "snr": "snr_db", "t60": "t60_s", "subject": "subject"}
 
 
@@ -43,7 +47,9 @@ def csv_files(folder: Path) -> dict[str, Path]:
 
 
 def read_folder(folder: Path, fps: int, dialect: str | None, classes: Sequence[str]) -> Reference:
-    if not (paths := csv_files(folder)):
+    """Named classes are ordered by `classes`, or else by a classes.txt in or beside the folder."""
+    paths = csv_files(folder)
+    if not paths:
         raise SixdofError(f"{folder} has no CSV files and is no dataset; name the reference labels.")
     files = [read_label_file(path) for path in paths.values()]
     named = class_names_in(files)
@@ -58,37 +64,52 @@ def read_folder(folder: Path, fps: int, dialect: str | None, classes: Sequence[s
 def read_dataset(folder: Path, split: str, scheme: str | None, filters: dict[str, Any]) -> Reference:
     from sixdof_data.dataset.index import require_recordings
     from sixdof_data.dataset.loader import load
-    from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of
-    from sixdof_data.dataset.shared_clips import shared_clip_warnings, shared_clips
+    from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes
 
-    divided = bool(scheme or read_schemes(folder))
-    data = load(folder, split=split if divided else None, scheme=scheme, **filters)
+    has_splits = bool(scheme or read_schemes(folder))
+    data = load(folder, split=split if has_splits else None, scheme=scheme, **filters)
     require_recordings(folder, data.index, split)
     labels, motions = zip(*data.labels_and_motion(), strict=True)
-    index, splits = load(folder).index, {f"--scheme {scheme or DEFAULT_SCHEME} --split {split}": set[str]()}
-    for name, one in read_schemes(folder).items():
-        for part, recordings in index["recording"].groupby(splits_of(index, one)):
-            splits[f"--scheme {name} --split {part}"] = set(recordings)
-    if divided:
-        every_split = load(folder, scheme=scheme or DEFAULT_SCHEME).index
-        scored = every_split["recording"].isin(data.index["recording"])
-        # A model may have learnt from any training take, whatever the filters choose to score.
-        shared, _ = shared_clips(folder, every_split[scored | (every_split["split"] != split)])
-        notes = shared_clip_warnings(shared)
+    whole_index = load(folder).index
+    scheme = scheme or DEFAULT_SCHEME
+    if has_splits:
+        notes = _shared_clip_notes(folder, data.index, split, scheme)
     else:
         notes = [f"{folder} has no splits, so all of it is scored"]
+    conditions = {
+        name: data.index[column].tolist()
+        for name, column in CONDITIONS.items()
+        if data.index[column].notna().all()
+    }
     return Reference(
-        data.index["recording"].tolist(),
-        list(labels),
-        data.fps,
-        data.classes,
-        {
-            name: data.index[column].tolist()
-            for name, column in CONDITIONS.items()
-            if data.index[column].notna().all()
-        },
-        [np.degrees(norm(motion[:, 3:])) for motion in motions],
-        frozenset(index["recording"]),
-        tuple(notes),
-        splits,
+        names=data.index["recording"].tolist(),
+        labels=list(labels),
+        fps=data.fps,
+        classes=data.classes,
+        conditions=conditions,
+        speeds_deg_s=[np.degrees(norm(motion[:, 3:])) for motion in motions],
+        others=frozenset(whole_index["recording"]),
+        notes=tuple(notes),
+        splits=_recordings_by_split(folder, whole_index, split, scheme),
     )
+
+
+def _recordings_by_split(folder: Path, index: "pd.DataFrame", split: str, scheme: str) -> dict[str, set[str]]:
+    from sixdof_data.dataset.schemes import read_schemes, splits_of
+
+    splits: dict[str, set[str]] = {f"--scheme {scheme} --split {split}": set()}
+    for name, assignment in read_schemes(folder).items():
+        for part, recordings in index["recording"].groupby(splits_of(index, assignment)):
+            splits[f"--scheme {name} --split {part}"] = set(recordings)
+    return splits
+
+
+def _shared_clip_notes(folder: Path, scored: "pd.DataFrame", split: str, scheme: str) -> list[str]:
+    """Against the whole of the other splits: a model may have learnt from any take, whatever is scored."""
+    from sixdof_data.dataset.loader import load
+    from sixdof_data.dataset.shared_clips import shared_clip_warnings, shared_clips
+
+    index = load(folder, scheme=scheme).index
+    is_scored = index["recording"].isin(scored["recording"])
+    shared, _ = shared_clips(folder, index[is_scored | (index["split"] != split)])
+    return shared_clip_warnings(shared)
