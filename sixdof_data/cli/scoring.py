@@ -117,7 +117,10 @@ def _count_or_names(
 @click.option("--as-official", is_flag=True, help="Reproduce the official scorers, faults included.")
 @click.option("--intervals", is_flag=True, help="Add 95% jackknife intervals.")
 @click.option(
-    "--by", type=click.Choice(_BREAKDOWNS), multiple=True, help="Add rows to the table, and choose the plot's."
+    "--by",
+    type=click.Choice(_BREAKDOWNS),
+    multiple=True,
+    help="Add rows to the table, and choose the plot's.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one object with every breakdown.")
 @click.option("--plot", type=PATH, metavar="FILE.png", help="Also draw the scores.")

@@ -53,7 +53,9 @@ def compare(truth: Reference, predictions: Predictions, rules: Rules, *, interva
     file = np.searchsorted(first_segment, counts.segment, side="right") - 1
     breakdowns = _by_condition(truth, file)
     if truth.speeds_deg_s:
-        breakdowns["speed"] = _by_speed(truth, file, counts.segment - first_segment[file], rules.segment_frames)
+        breakdowns["speed"] = _by_speed(
+            truth, file, counts.segment - first_segment[file], rules.segment_frames
+        )
     parts: dict[str, dict[str, Scores]] = {kind: {} for kind in breakdowns}
     for kind, breakdown in breakdowns.items():
         for index in np.unique(breakdown.group).tolist():
@@ -62,7 +64,9 @@ def compare(truth: Reference, predictions: Predictions, rules: Rules, *, interva
     return Comparison(score(counts, file, np.ones(len(file), bool), rules, intervals=intervals), parts)
 
 
-def _scored_labels(truth: Reference, predictions: Predictions, rules: Rules) -> tuple[list[Labels], list[Labels]]:
+def _scored_labels(
+    truth: Reference, predictions: Predictions, rules: Rules
+) -> tuple[list[Labels], list[Labels]]:
     """Each file's references and predictions.
 
     The official scorers count nothing past the last reference frame, and nothing in a missing file.

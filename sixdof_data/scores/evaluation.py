@@ -147,7 +147,9 @@ def _summarise(runs: Sequence[Scores]) -> dict[str, Any]:
 
 
 def _mean(runs: Sequence[Numbers]) -> Numbers:
-    return {name: float(np.mean(values)) if values else None for name, values in _defined_values(runs).items()}
+    return {
+        name: float(np.mean(values)) if values else None for name, values in _defined_values(runs).items()
+    }
 
 
 def _defined_values(runs: Sequence[Numbers]) -> dict[str, list[float]]:

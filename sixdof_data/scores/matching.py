@@ -46,7 +46,10 @@ def match(reference: Sounds, predicted: Sounds, *, break_ties: bool) -> Matches:
     reference_first, reference_size = equal_runs(reference.key)
     predicted_first, predicted_size = equal_runs(predicted.key)
     _, in_reference, in_predicted = np.intersect1d(
-        reference.key[reference_first], predicted.key[predicted_first], assume_unique=True, return_indices=True
+        reference.key[reference_first],
+        predicted.key[predicted_first],
+        assume_unique=True,
+        return_indices=True,
     )
     shape_codes = reference_size[in_reference] * (MAX_SOUNDS + 1) + predicted_size[in_predicted]
     found = [Matches(np.empty(0, int), np.empty(0, int), np.empty(0))]
@@ -72,7 +75,9 @@ def _match_rows(
     angle_deg = np.degrees(2 * np.arctan2(norm(expected - found), norm(expected + found)))
     cost = angle_deg
     if break_ties:
-        apart_m = reference.distance_m[reference_rows][:, :, None] - predicted.distance_m[predicted_rows][:, None]
+        apart_m = (
+            reference.distance_m[reference_rows][:, :, None] - predicted.distance_m[predicted_rows][:, None]
+        )
         tie_break = _EVENNESS_WEIGHT * angle_deg**2 + _DISTANCE_WEIGHT * np.log1p(np.nan_to_num(apart_m) ** 2)
         cost = angle_deg + tie_break
     row, column = _assign(cost)

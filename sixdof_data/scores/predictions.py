@@ -49,7 +49,9 @@ def _compare_names(truth: Reference, folder: Path, names: Set[str]) -> list[str]
                 f"No file in {folder} is named like a reference: it has {unknown[0]}, "
                 f"and the first is {truth.names[0]}."
             )
-        notes.append(f"{folder}: {len(unknown)} files have no reference and are not scored, such as {unknown[0]}")
+        notes.append(
+            f"{folder}: {len(unknown)} files have no reference and are not scored, such as {unknown[0]}"
+        )
     missing = [name for name in truth.names if name not in names]
     if missing:
         _refuse_another_split(truth, folder, names & truth.others)

@@ -83,7 +83,9 @@ def plot(result: dict[str, Any], kinds: Sequence[str], path: Path) -> None:
     width_inches = 2 + 0.4 * sum(len(groups) + 1 for groups in breakdowns)
     figure = Figure((width_inches, 5.5), layout="constrained")
     width_ratios = [len(groups) or 1 for groups in breakdowns]
-    grid = figure.subplots(2, len(kinds), squeeze=False, sharex="col", sharey="row", width_ratios=width_ratios)
+    grid = figure.subplots(
+        2, len(kinds), squeeze=False, sharex="col", sharey="row", width_ratios=width_ratios
+    )
     for row, name in zip(grid, ("f_score", "localization_error_deg"), strict=True):
         row[0].set_ylabel(STYLES[name].heading)
         for axes, groups in zip(row, breakdowns, strict=True):
