@@ -9,7 +9,7 @@ import torch
 import sixdof_data
 from benchmarks.measure import seconds, show
 from sixdof_data.core.geometry import IDENTITY
-from sixdof_data.models.network import adpit_loss
+from sixdof_data.models.losses import adpit_loss
 from sixdof_data.models.online import Listener
 from sixdof_data.models.runs import Model, best_device
 from sixdof_data.rig.readings import Readings

@@ -10,8 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import sixdof_data
 from sixdof_data import SixdofError
-from sixdof_data.features import SalsaLite, Stream, extract, mel_gcc, salsa_lite
-from sixdof_data.features import kinds
+from sixdof_data.features import SalsaLite, Stream, extract, kinds, mel_gcc, salsa_lite
 from support.lab import Take, turning
 from support.librosa_features import librosa_mel_gcc
 

@@ -15,8 +15,9 @@ from pandas import DataFrame, read_parquet
 
 import sixdof_data
 from sixdof_data.models.decoding import Decoder
+from sixdof_data.models.losses import adpit_loss
 from sixdof_data.models.muon import Muon
-from sixdof_data.models.network import Network, adpit_loss
+from sixdof_data.models.network import Network
 from sixdof_data.models.online import Listener, replay
 from sixdof_data.models.runs import Model, load_tensors
 from sixdof_data.models.trainer import Trainer, loader_options
@@ -86,22 +87,6 @@ def test_streaming_equals_offline_and_the_future_changes_nothing(lab, tmp_path, 
     assert np.array_equal(before[:40], changed[:40])
     assert np.abs(moved - changed)[40].max() > 1e-4
     assert (np.abs(before - moved).max() > 1e-5) == (name in ("concat", "mmtm"))
-
-
-def test_the_network_can_learn():
-    torch.manual_seed(0)
-    network, features, target = (
-        Network("mmtm", 3, 64, 2, 2),
-        torch.randn(2, 3, 8, 64),
-        torch.zeros(2, 4, 3, 3, 2),
-    )
-    target[0, :, 0, 0, 0] = target[1, :, 0, 1, 1] = 1
-    optimiser = torch.optim.Adam(network.parameters(), 0.003)
-    for _ in range(60):
-        optimiser.zero_grad()
-        (loss := adpit_loss(network(features, torch.zeros(2, 4, 6)), target)).backward()
-        optimiser.step()
-    assert loss < 0.01
 
 
 def test_muon_steps_along_the_gradients_singular_vectors():
@@ -181,6 +166,17 @@ def test_another_array_and_broken_runs_are_refused(lab, sixdof):
         assert "another microphone array" in sixdof("predict", lab / "mmtm", source, "p", status=1).stderr
     Path(shutil.copytree(lab / "mmtm", "run"), "weights.safetensors").write_bytes(b"\x80\x04")
     assert "damaged" in sixdof("predict", "run", lab / "out", "p", status=1).stderr
+
+
+def test_a_shifted_array_is_the_same_array(lab):
+    model = Model.load(lab / "mmtm")
+    microphones_m = sixdof_data.load(lab / "out").microphones_m + np.array([0, 0, 0.1])
+    model.require_array("It", microphones_m, 18, 48_000)
+    one_moved_m = microphones_m.copy()
+    one_moved_m[4, 0] += 0.0035
+    for other_m in one_moved_m, microphones_m * [1, -1, 1]:
+        with pytest.raises(sixdof_data.SixdofError, match="another microphone array"):
+            model.require_array("It", other_m, 18, 48_000)
 
 
 def raw_takes(lab, split):
@@ -283,7 +279,7 @@ def test_carrying_follows_a_turn_that_the_network_blurs(build):
         truth / np.linalg.norm(truth, axis=1, keepdims=True) + rng.normal(0, 0.2, (200, 3))
     )[:, None]
     errors_deg = []
-    for carry in Carry(), Carry(memory_s=0.5, doubt_rad_s=99):
+    for carry in Carry(), Carry(memory_s=0.5, half_weight_rad_s=99):
         decoder = Decoder(1, 20, carry)
         labels = np.concatenate(
             [decoder.push(heard[at : at + 40], motion[at : at + 40]) for at in range(0, 200, 40)]

@@ -8,7 +8,9 @@ from sixdof_schemas.raw import Vector
 from sixdof_schemas.settings import Settings
 
 RUN_FORMAT = 2
-RUN_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "run.json", "weights.safetensors", "checkpoint.safetensors"
+RUN_FILE = "run.json"
+WEIGHTS_FILE = "weights.safetensors"
+CHECKPOINT_FILE = "checkpoint.safetensors"
 # Base 64 of any number of five-byte peaks.
 _WHOLE_PEAKS = "^([A-Za-z0-9+/]{20})*([A-Za-z0-9+/]{7}=|[A-Za-z0-9+/]{14}==)?$"
 ModelName = Literal["baseline", "senet", "concat", "mmtm"]
@@ -29,7 +31,7 @@ class Training(Settings):
     muon: bool = True
     """For the hidden layers' matrices, in place of Adam."""
     hints: bool = True
-    """Also learn which classes sound, and where any sound is, each on its own."""
+    """Add the auxiliary losses: which classes sound, and where any sound is, each on its own."""
     mirror: bool = True
     """Where the array allows."""
     spatial_hz: Annotated[float, Field(gt=0)] = 9050
@@ -53,14 +55,16 @@ PAPER_TRAINING = {
 }
 
 
-class Carry(BaseModel, frozen=True, use_attribute_docstrings=True):
+class Carry(
+    BaseModel, frozen=True, populate_by_name=True, serialize_by_alias=True, use_attribute_docstrings=True
+):
     """How estimates are carried through the head's motion; chosen on the validation split."""
 
     memory_s: float = 0
     """How long an estimate lasts; 0 is not at all."""
     lag_s: float = 0
     """By which the network trails a turn."""
-    doubt_rad_s: float = 1
+    half_weight_rad_s: float = Field(default=1, alias="doubt_rad_s")
     """A frame at this turning speed counts half."""
 
 
@@ -104,10 +108,3 @@ class Run(BaseModel, use_attribute_docstrings=True):
     """Set when training has finished."""
     learnt: Learnt | None
     """Null in a run that was begun in format 1."""
-
-
-def migrate_run(stored: dict[str, Any]) -> dict[str, Any]:
-    """The contents of a run.json of any earlier format, in the current one."""
-    if stored.get("format", 1) == 1:
-        return stored | {"format": 2, "learnt": None}
-    return stored

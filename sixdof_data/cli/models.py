@@ -113,13 +113,24 @@ def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
     "--upright-channels", type=Numbers(), help="Above and below the ears, for G and H.  [default: 2,6,10,14]"
 )
 @training_options
-def experiments(dataset: Path, destination: Path, **options: Any) -> None:
+def experiments(
+    dataset: Path,
+    destination: Path,
+    seeds: int,
+    rows: tuple[str, ...],
+    upright_channels: list[int] | None,
+    cache: bool,
+    preset: str | None,
+    **changes: Any,
+) -> None:
     """Rerun the paper's experiments, and print its Tables 2 and 3. The same command resumes.
 
     \b
     sixdof experiments out/ runs/paper --preset paper
     """
     from sixdof_data.models.experiments import run_experiments, tables
+    from sixdof_data.models.training import revise_settings
+    from sixdof_schemas.run import Training
 
     with progress_bar("Training") as progress:
         results = run_experiments(
@@ -128,6 +139,9 @@ def experiments(dataset: Path, destination: Path, **options: Any) -> None:
             progress=progress,
             say=lambda text: click.echo(text, err=True),
             warn=_warn,
-            **given(**options),
+            seeds=seeds,
+            cache=cache,
+            settings=revise_settings(Training(), preset, **changes),
+            **given(rows=rows, upright_channels=upright_channels),
         )
     click.echo(tables(results))

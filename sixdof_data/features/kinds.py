@@ -39,6 +39,8 @@ class Features(Protocol):
     @property
     def bands(self) -> int: ...
 
+    def __hash__(self) -> int: ...
+
     def planes(self, channels: int) -> int:
         """How many planes of (frames, bands) this many channels give."""
 

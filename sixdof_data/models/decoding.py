@@ -15,8 +15,10 @@ from sixdof_data.dataset.targets import TRACKS
 from sixdof_data.labels.label_array import Labels, make_labels
 from sixdof_schemas.run import Carry
 
-_ACTIVE_LENGTH = 0.5
-_MERGE_COSINE, _SAME_COSINE = np.cos(np.radians(15)), np.cos(np.radians(50))
+_ACTIVE_LENGTH = 0.5  # a longer vector is an event, as in the DCASE baseline
+_MERGE_COSINE = np.cos(np.radians(15))  # closer tracks are one event, as in that baseline
+_SAME_COSINE = np.cos(np.radians(50))  # our choice: a closer memory is of the same source
+_MIN_WEIGHT = 1e-3  # of a frame's; a fainter memory is forgotten
 _DISTANCE_M = 1.8  # assumed, for the parallax of walking
 
 
@@ -24,29 +26,36 @@ class Decoder:
     """It remembers between calls, so frames may come in pieces."""
 
     def __init__(self, classes: int, fps: int, carry: Carry | None = None) -> None:
-        self._fps, self._carry, self._frames = fps, carry or Carry(), 0
-        self._known, self._weight = np.zeros((classes, TRACKS, 3)), np.zeros((classes, TRACKS))
-        self._before = np.zeros(6)
+        self._fps = fps
+        self._carry = carry or Carry()
+        self._frames_done = 0
+        self._directions = np.zeros((classes, TRACKS, 3))
+        self._weights = np.zeros((classes, TRACKS))
+        self._last_motion = np.zeros(6)
 
     def push(self, vectors: Floats, motion: Floats) -> Labels:
         """(frames, 3, xyz, classes) and (frames, 6). Distances are unknown."""
-        carry, found = self._carry, np.zeros((len(vectors), *self._known.shape))
-        keep = np.exp(-1 / (self._fps * carry.memory_s)) if carry.memory_s else 0.0
-        arrays = (
-            np.ascontiguousarray(vectors.transpose(0, 3, 1, 2), float),
+        carry = self._carry
+        decay = np.exp(-1 / (self._fps * carry.memory_s)) if carry.memory_s else 0.0
+        by_class = np.array(vectors.transpose(0, 3, 1, 2), float, order="C")
+        found = _decode(
+            by_class,
             np.array(motion, float),
-            self._before,
-            self._known,
-            self._weight,
-            found,
+            self._last_motion,
+            self._directions,
+            self._weights,
+            1 / self._fps,
+            decay,
+            carry.lag_s,
+            carry.half_weight_rad_s,
         )
-        _decode(*arrays, 1 / self._fps, keep, carry.lag_s, carry.doubt_rad_s)
         frame, class_index, track = np.nonzero(found.any(axis=3))
         azimuth_deg, elevation_deg, _ = spherical(found[frame, class_index, track]).T
-        self._frames += len(vectors)
-        return make_labels(
-            frame + self._frames - len(vectors), class_index, track, azimuth_deg, elevation_deg, np.nan
+        labels = make_labels(
+            frame + self._frames_done, class_index, track, azimuth_deg, elevation_deg, np.nan
         )
+        self._frames_done += len(vectors)
+        return labels
 
 
 def _compiled(function: Any) -> Any:
@@ -60,8 +69,9 @@ def _dot(one: Any, other: Any) -> Any:
 
 @_compiled
 def _after(toward: Any, motion: Any, seconds: float) -> Any:
-    """A fixed source's direction once the head has moved for this long."""
-    toward, turn = toward - motion[:3] * (seconds / _DISTANCE_M), motion[3:] * -seconds
+    """A fixed source's direction once the head has moved for this long, by Rodrigues' formula."""
+    toward = toward - motion[:3] * (seconds / _DISTANCE_M)
+    turn = motion[3:] * -seconds
     angle = np.sqrt(_dot(turn, turn)) + 1e-12
     axis = turn / angle
     toward = (
@@ -73,49 +83,74 @@ def _after(toward: Any, motion: Any, seconds: float) -> Any:
 
 
 @_compiled
+def _merge_later_tracks(tracks: Any, track: int) -> Any:
+    """The unit mean of this track and the later, active ones near it, which are then cleared."""
+    total = tracks[track].copy()
+    for other in range(track + 1, TRACKS):
+        length = np.sqrt(_dot(tracks[other], tracks[other]))
+        is_near = _dot(total, tracks[other]) > _MERGE_COSINE * length * np.sqrt(_dot(total, total))
+        if length > _ACTIVE_LENGTH and is_near:
+            total += tracks[other]
+            tracks[other] = 0
+    return total / np.sqrt(_dot(total, total))
+
+
+@_compiled
+def _choose_slot(estimate: Any, directions: Any, weights: Any, taken: Any) -> int:
+    """The free slot that remembers the nearest direction, or else the weakest, which is emptied."""
+    nearest = -1
+    nearest_cosine = _SAME_COSINE
+    weakest = -1
+    for slot in range(TRACKS):
+        if taken[slot].any():
+            continue
+        cosine = _dot(directions[slot], estimate)
+        if weights[slot] and cosine > nearest_cosine:
+            nearest = slot
+            nearest_cosine = cosine
+        if weakest < 0 or weights[slot] < weights[weakest]:
+            weakest = slot
+    if nearest >= 0:
+        return nearest
+    weights[weakest] = 0
+    return weakest
+
+
+@_compiled
 def _decode(
     vectors: Any,
     motion: Any,
-    before: Any,
-    known: Any,
-    weight: Any,
-    found: Any,
+    last_motion: Any,
+    all_directions: Any,
+    all_weights: Any,
     frame_s: float,
-    keep: float,
+    decay: float,
     lag_s: float,
-    doubt_rad_s: float,
-) -> None:
+    half_weight_rad_s: float,
+) -> Any:
+    """From (frames, classes, tracks, xyz) vectors, unit directions in that shape; 0 where there is none."""
+    found = np.zeros_like(vectors)
     for frame in range(len(vectors)):
-        between, now = (before + motion[frame]) / 2, motion[frame]
-        before[:] = now
-        trust = 1 / (1 + _dot(now[3:], now[3:]) / doubt_rad_s**2)
-        for index in range(len(known)):
-            own, weights, out = vectors[frame, index], weight[index], found[frame, index]
+        now = motion[frame]
+        between = (last_motion + now) / 2
+        last_motion[:] = now
+        frame_weight = 1 / (1 + _dot(now[3:], now[3:]) / half_weight_rad_s**2)
+        for class_index in range(len(all_directions)):
+            tracks = vectors[frame, class_index]
+            directions = all_directions[class_index]
+            weights = all_weights[class_index]
+            out = found[frame, class_index]
             for slot in range(TRACKS):
-                weights[slot] *= keep if weights[slot] > 1e-3 else 0
+                weights[slot] *= decay if weights[slot] > _MIN_WEIGHT else 0
                 if weights[slot]:
-                    known[index, slot] = _after(known[index, slot], between, frame_s)
+                    directions[slot] = _after(directions[slot], between, frame_s)
             for track in range(TRACKS):
-                if _dot(own[track], own[track]) <= _ACTIVE_LENGTH**2:
+                if _dot(tracks[track], tracks[track]) <= _ACTIVE_LENGTH**2:
                     continue
-                total = own[track].copy()
-                for other in range(track + 1, TRACKS):
-                    length = np.sqrt(_dot(own[other], own[other]))
-                    if length > _ACTIVE_LENGTH and _dot(total, own[other]) > _MERGE_COSINE * length * np.sqrt(
-                        _dot(total, total)
-                    ):
-                        total += own[other]
-                        own[other] = 0
-                heard = _after(total / np.sqrt(_dot(total, total)), now, lag_s)
-                nearest, best, weakest = -1, _SAME_COSINE, -1
-                for slot in range(TRACKS):
-                    if not out[slot].any():
-                        if weights[slot] and _dot(known[index, slot], heard) > best:
-                            nearest, best = slot, _dot(known[index, slot], heard)
-                        if weakest < 0 or weights[slot] < weights[weakest]:
-                            weakest = slot
-                if nearest < 0:
-                    nearest, weights[weakest] = weakest, 0
-                blend = known[index, nearest] * weights[nearest] + heard * trust
-                out[nearest] = known[index, nearest] = blend / np.sqrt(_dot(blend, blend))
-                weights[nearest] += trust
+                estimate = _after(_merge_later_tracks(tracks, track), now, lag_s)
+                slot = _choose_slot(estimate, directions, weights, out)
+                blend = directions[slot] * weights[slot] + estimate * frame_weight
+                directions[slot] = blend / np.sqrt(_dot(blend, blend))
+                weights[slot] += frame_weight
+                out[slot] = directions[slot]
+    return found

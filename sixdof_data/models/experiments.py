@@ -1,9 +1,9 @@
 """The paper's experiments (section 4), and three rows that go past it."""
 
+import functools
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,16 @@ import xxhash
 
 from sixdof_data.core.atomic import write_text
 from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.parallel import Progress
 from sixdof_data.core.paths import PathLike
 from sixdof_data.dataset.loader import load
 from sixdof_data.features.kinds import default_channels
 from sixdof_data.models.learnt import Warn, python_warning
 from sixdof_data.models.prediction import predict
-from sixdof_data.models.training import train
+from sixdof_data.models.training import revise_settings, train
 from sixdof_data.scores.evaluation import evaluate
 from sixdof_data.scores.presentation import STYLES, align, cell
+from sixdof_schemas.run import Training
 
 _SCORES = ("error_rate", "f_score", "localization_error_deg", "localization_recall")
 _UPRIGHT_CHANNELS = (2, 6, 10, 14)  # above and below each ear
@@ -37,7 +39,7 @@ ROWS = {
     "A": Row(
         "Baseline (stat)",
         "A",
-        {"model": "baseline", "subset": "stat"},
+        {"model": "baseline", "filters": {"subset": ["stat"]}},
         paper={
             "all": "0.63 39.0 25.6 83.3",
             "stat": "0.48 53.8 19.5 85.8",
@@ -72,18 +74,24 @@ def run_experiments(
     *,
     rows: Sequence[str] = tuple(ROWS),
     seeds: int = 3,
-    channels: Sequence[int] | None = None,
+    settings: Training | None = None,
+    cache: bool = True,
+    progress: Progress | None = None,
     upright_channels: Sequence[int] = _UPRIGHT_CHANNELS,
     say: Callable[[str], None] = lambda text: None,
     warn: Warn = python_warning,
-    **options: Any,
 ) -> dict[str, Any]:
-    """Each row's scores over its seeds. A rerun goes on where it stopped. `options` are `train`'s."""
-    data, folder, scheme = load(dataset), Path(destination), options.get("scheme")
-    if unknown := [name for name in rows if name not in ROWS]:
+    """Each row's scores over its seeds. A rerun goes on where it stopped."""
+    settings = settings or Training()
+    scheme = settings.scheme
+    data = load(dataset)
+    folder = Path(destination)
+    unknown = [name for name in rows if name not in ROWS]
+    if unknown:
         raise SixdofError(f"There is no row {unknown[0]!r}; choose from {', '.join(ROWS)}.")
     present = int(min(data.index["channels"], default=0))
-    level, chosen = list(channels or default_channels(present)), {}
+    level_channels = settings.channels or default_channels(present)
+    chosen = {}
     for name in rows:
         if ROWS[name].run == "G" and max(upright_channels) >= present:
             say(f"Row {name} is left out: the dataset has no channels {list(upright_channels)}.")
@@ -94,16 +102,18 @@ def run_experiments(
     shards = load(dataset, split="test", scheme=scheme).index["shard_xxh128"]
     tested = xxhash.xxh3_64_hexdigest(" ".join(shards).encode())[:8]  # a changed test split is predicted anew
     predictions: dict[str, list[Path]] = {name: [] for name in chosen}
-    warn_once = cache(warn)
+    warn_once = functools.cache(warn)
     for seed in range(seeds):  # outermost, so that a stopped run has every row
         for name, row in chosen.items():
             run = folder / f"{row.run}-seed{seed}"
             say(f"({name}) {row.title}, seed {seed}")
-            own = level + list(upright_channels) * (row.run == "G")
-            train(dataset, run, warn=warn_once, **{**options, **row.training, "seed": seed, "channels": own})
-            predictions[name].append(run / f"test-{tested}{'-carried' * row.carry}")
-            if not predictions[name][-1].exists():
-                predict(run, dataset, predictions[name][-1], carry=row.carry, warn=warn_once)
+            channels = [*level_channels, *upright_channels] if row.run == "G" else level_channels
+            row_settings = revise_settings(settings, seed=seed, channels=channels, **row.training)
+            train(dataset, run, settings=row_settings, cache=cache, progress=progress, warn=warn_once)
+            predicted = run / (f"test-{tested}-carried" if row.carry else f"test-{tested}")
+            if not predicted.exists():
+                predict(run, dataset, predicted, carry=row.carry, warn=warn_once)
+            predictions[name].append(predicted)
     results = {name: evaluate(dataset, folders, scheme=scheme) for name, folders in predictions.items()}
     write_text(folder / "results.json", json.dumps(results, indent=1))
     write_text(folder / "tables.txt", tables(results))
@@ -111,27 +121,24 @@ def run_experiments(
 
 
 def tables(results: dict[str, Any]) -> str:
-    def lines(names: Sequence[str], by_subset: bool) -> str:
-        found = [["", "test", *(STYLES[score][0] for score in _SCORES), "paper's ER, F, LE, LR"]]
-        for name in filter(results.__contains__, names):
-            for subset, scores in {
-                "all": results[name],
-                **(results[name]["by_subset"] if by_subset else {}),
-            }.items():
-                title = f"({name}) {ROWS[name].title}" * (subset == "all")
-                found.append(
-                    [
-                        title,
-                        subset,
-                        *(cell(scores, score) for score in _SCORES),
-                        ROWS[name].paper.get(subset, ""),
-                    ]
-                )
-        return align(found)
-
     parts = {
-        "Table 2: self-motion in the training data": lines(["A", "B/3"], True),
-        "Table 3: architectures and inputs": lines(list("BCDE"), False),
-        "Past the paper": lines(list("BEFGH"), True),
+        "Table 2: self-motion in the training data": _table(results, ["A", "B/3"], by_subset=True),
+        "Table 3: architectures and inputs": _table(results, ["B", "C", "D", "E"], by_subset=False),
+        "Past the paper": _table(results, ["B", "E", "F", "G", "H"], by_subset=True),
     }
     return "\n".join(f"{title}\n{text}\n" for title, text in parts.items())
+
+
+def _table(results: dict[str, Any], rows: Sequence[str], *, by_subset: bool) -> str:
+    lines = [["", "test", *(STYLES[score].heading for score in _SCORES), "paper's ER, F, LE, LR"]]
+    for name in rows:
+        if name not in results:
+            continue
+        subsets = {"all": results[name]}
+        if by_subset:
+            subsets |= results[name]["by_subset"]
+        for subset, scores in subsets.items():
+            title = f"({name}) {ROWS[name].title}" if subset == "all" else ""
+            cells = [cell(scores, score) for score in _SCORES]
+            lines.append([title, subset, *cells, ROWS[name].paper.get(subset, "")])
+    return align(lines)

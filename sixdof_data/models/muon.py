@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024): momentum whose matrix is made orthogonal. torch's own takes no convolutions."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 from torch import Tensor
 
 _MOMENTUM = 0.9
-_NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
+_NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # Jordan's coefficients of x, x^3 and x^5
+_NEWTON_SCHULZ_STEPS = 5
 _ROWS_APART = 16  # matrices this alike share a stack
 
 
@@ -21,7 +23,7 @@ class Muon(torch.optim.Optimizer):
         super().__init__(parameters, {"lr": learning_rate})
         alike: dict[int, list[Tensor]] = {}
         for parameter in self.param_groups[0]["params"]:
-            alike.setdefault(-(-len(_wide(parameter)) // _ROWS_APART), []).append(parameter)
+            alike.setdefault(math.ceil(len(_wide(parameter)) / _ROWS_APART), []).append(parameter)
         self._stacks = []
         for own in alike.values():
             rows, columns = map(max, zip(*(_wide(parameter).shape for parameter in own), strict=True))
@@ -29,17 +31,19 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        rate, (a, b, c) = self.param_groups[0]["lr"], _NEWTON_SCHULZ
+        rate = self.param_groups[0]["lr"]
+        a, b, c = _NEWTON_SCHULZ
         for own, stack in self._stacks:
             for parameter, padded in zip(own, stack, strict=True):
                 ahead = _wide(self._look_ahead(parameter))
                 padded[: len(ahead), : ahead.shape[1]] = ahead.div_(ahead.norm() + 1e-9)
             updates = stack
-            for _ in range(5):
+            for _ in range(_NEWTON_SCHULZ_STEPS):
                 gram = updates @ updates.mT
                 updates = updates.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), updates, beta=a)
             for parameter, update in zip(own, updates, strict=True):
-                rows, columns = (matrix := _wide(parameter)).shape
+                matrix = _wide(parameter)
+                rows, columns = matrix.shape
                 matrix.add_(update[:rows, :columns], alpha=-rate * columns**0.5 / 3)
 
     def _look_ahead(self, parameter: Any) -> Any:

@@ -1,9 +1,8 @@
-"""Causal-SELDNet, with the paper's choices of fusion (section 3), and the ADPIT loss.
+"""Causal-SELDNet, with the paper's choices of fusion (section 3).
 
 Every layer sees only the past. A `State` holds that past, so a recording may be fed in pieces.
 """
 
-from itertools import product
 from typing import Any
 
 import torch
@@ -14,8 +13,12 @@ from sixdof_data.dataset.targets import TRACKS
 from sixdof_schemas.run import ModelName
 
 State = dict[nn.Module, Tensor]
-_FILTERS, _SENSOR_FILTERS, _FREQUENCY_POOLS = 64, (64, 32, 16), (4, 4, 2)
-_HIDDEN, _DROPOUT = 128, 0.05
+_FILTERS = 64
+_SENSOR_FILTERS = (64, 32, 16)  # of each block
+_FREQUENCY_POOLS = (4, 4, 2)
+_HIDDEN = 128
+_DROPOUT = 0.05
+_AUXILIARY_HEADS = "hints"  # their name in stored weights
 _MOTION_SCALE = (2.0, 2.0, 2.0, 0.7, 0.7, 0.7)  # brings walking and turning near 1
 
 
@@ -34,7 +37,8 @@ class _SoundBlock(nn.Module):
     def __init__(self, inputs: int, pool: tuple[int, int]) -> None:
         super().__init__()
         self.convolution = nn.Conv2d(inputs, _FILTERS, 3, padding=(0, 1), bias=False)
-        self.norm, self.pool = nn.BatchNorm2d(_FILTERS), nn.MaxPool2d(pool)
+        self.norm = nn.BatchNorm2d(_FILTERS)
+        self.pool = nn.MaxPool2d(pool)
 
     def forward(self, sound: Tensor, state: State | None) -> Tensor:
         sound = _with_past(self, sound, 2, state).contiguous(memory_format=torch.channels_last)
@@ -44,11 +48,10 @@ class _SoundBlock(nn.Module):
 class _SensorBlock(nn.Module):
     def __init__(self, inputs: int, filters: int) -> None:
         super().__init__()
-        self.first, self.second = (
-            nn.Conv1d(inputs, filters, 5, bias=False),
-            nn.Conv1d(filters, filters, 5, bias=False),
-        )
-        self.first_norm, self.second_norm = nn.BatchNorm1d(filters), nn.BatchNorm1d(filters)
+        self.first = nn.Conv1d(inputs, filters, 5, bias=False)
+        self.second = nn.Conv1d(filters, filters, 5, bias=False)
+        self.first_norm = nn.BatchNorm1d(filters)
+        self.second_norm = nn.BatchNorm1d(filters)
         self.skip = nn.Conv1d(inputs, filters, 1)
 
     def forward(self, motion: Tensor, state: State | None) -> Tensor:
@@ -80,7 +83,8 @@ class Network(nn.Module):
 
     def __init__(self, model: ModelName, planes: int, bands: int, time_pool: int, classes: int) -> None:
         super().__init__()
-        self.model, self.time_pool = model, time_pool
+        self.model = model
+        self.time_pool = time_pool
         self.register_buffer("mean", torch.zeros(planes, 1, bands))
         self.register_buffer("scale", torch.ones(planes, 1, bands))
         self.register_buffer("motion_scale", torch.tensor(_MOTION_SCALE))
@@ -96,21 +100,22 @@ class Network(nn.Module):
             nn.Linear(_HIDDEN, _HIDDEN), nn.Linear(_HIDDEN, TRACKS * 3 * classes), nn.Tanh()
         )
 
-        self.hints = nn.ModuleList(
-            nn.Linear(width, classes + 3) for width in (self.memory.input_size, _HIDDEN)
-        )
+        # They read the GRU's input and its output, in training only.
+        heads = nn.ModuleList(nn.Linear(width, classes + 3) for width in (self.memory.input_size, _HIDDEN))
+        self.add_module(_AUXILIARY_HEADS, heads)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         layers = self.sound, self.memory, self.head[0]
         return [parameter for layer in layers for parameter in layer.parameters() if parameter.dim() > 1]
 
     def forward(
-        self, features: Tensor, motion: Tensor, state: State | None = None, hinted: bool = False
+        self, features: Tensor, motion: Tensor, state: State | None = None, with_auxiliary: bool = False
     ) -> Any:
         """From (batch, planes, frames × time_pool, bands) and (batch, frames, 6): (batch, frames, 3, xyz,
         classes).
         """
-        sound, motion = (features - self.mean) * self.scale, (motion * self.motion_scale).transpose(1, 2)
+        sound = (features - self.mean) * self.scale
+        motion = (motion * self.motion_scale).transpose(1, 2)
         with torch.autocast(
             sound.device.type, torch.bfloat16, enabled=self.training and has_bfloat16(sound.device)
         ):
@@ -126,7 +131,10 @@ class Network(nn.Module):
             state[self.memory] = hidden
         remembered = remembered.tanh()
         output = self.head(remembered).unflatten(2, (TRACKS, 3, -1))
-        return (output, torch.stack([self.hints[0](joint), self.hints[1](remembered)])) if hinted else output
+        if not with_auxiliary:
+            return output
+        early_head, late_head = self.get_submodule(_AUXILIARY_HEADS).children()
+        return output, torch.stack([early_head(joint), late_head(remembered)])
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -134,37 +142,3 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-# Each way of giving every track a source, such that each of the first n sources has a track.
-_WAYS = [way for way in product(range(TRACKS), repeat=TRACKS) if set(way) == set(range(max(way) + 1))]
-_PAIRS = functional.one_hot(torch.tensor(_WAYS), TRACKS).flatten(1).T.float()
-_SOURCES = torch.tensor([max(way) + 1 for way in _WAYS])
-
-
-def hint_loss(hints: Tensor, target: Tensor) -> Tensor:
-    """Which classes sound, and the sum of all directions.
-
-    An ACCDOA vector is the product of the two, so alone it teaches neither until the other is known.
-    """
-    classes, toward = hints[..., :-3], hints[..., -3:]
-    active = target[:, :, 0].any(dim=2).float().expand_as(classes)  # a class's first sound is in track 0
-    which = functional.binary_cross_entropy_with_logits(classes - 2, active)
-    return 0.2 * which + 0.1 * functional.mse_loss(toward, target.sum(dim=(2, 4)).expand_as(toward))
-
-
-def adpit_loss(output: Tensor, target: Tensor) -> Tensor:
-    """Shimada et al.
-
-    (2022): the mean squared error under the best way of spreading a class's sources over tracks.
-    """
-    errors = (
-        (output[:, :, :, None] - target[:, :, None]).square().mean(dim=4)
-    )  # (batch, frames, track, source, class)
-    by_way = errors.flatten(2, 3).transpose(2, 3) @ _PAIRS.to(output.device) / TRACKS
-    sources = target.any(dim=3).sum(dim=2).clamp(min=1)
-    return (
-        by_way.masked_fill(sources[..., None] != _SOURCES.to(output.device), torch.inf)
-        .min(dim=3)
-        .values.mean()
-    )

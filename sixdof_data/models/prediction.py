@@ -1,5 +1,6 @@
 """`predict`: running a model over a dataset's split or a raw take."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
@@ -22,7 +23,7 @@ from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.shared_clips import read_clips
 from sixdof_data.labels.activity import read_activity, read_fingerprint
 from sixdof_data.labels.dcase import dcase_csv
-from sixdof_data.labels.label_array import LABEL_TYPE
+from sixdof_data.labels.label_array import LABEL_TYPE, Labels
 from sixdof_data.models.decoding import Decoder
 from sixdof_data.models.learnt import (
     Warn,
@@ -35,7 +36,7 @@ from sixdof_data.models.learnt import (
 from sixdof_data.models.online import Listener, replay
 from sixdof_data.models.runs import Model, best_device
 from sixdof_data.models.training_data import choose_data
-from sixdof_data.scores.counting import ANGLE, FAR, HITS, count
+from sixdof_data.scores.counting import ANGLE, FAR, HITS, Rules, Timeline, count
 from sixdof_data.takes.folders import RawTake, is_take, read_lone_take
 from sixdof_schemas.names import folded
 from sixdof_schemas.run import Carry, Learnt
@@ -43,11 +44,12 @@ from sixdof_schemas.run import Carry, Learnt
 _CARRIES = [
     Carry(),
     *(
-        Carry(memory_s=memory_s, lag_s=lag_s, doubt_rad_s=doubt)
-        for memory_s, lag_s, doubt in product((0.3, 1, 3), (0, 0.05, 0.1), (0.3, 1, 5))
+        Carry(memory_s=memory_s, lag_s=lag_s, half_weight_rad_s=speed_rad_s)
+        for memory_s, lag_s, speed_rad_s in product((0.3, 1, 3), (0, 0.05, 0.1), (0.3, 1, 5))
     ),
 ]
 _TUNING_RECORDINGS = 60
+_FRAMES_APART = 1 << 20  # more than any recording has
 _BLOCK_S = 10  # of a raw take, heard at once
 
 
@@ -170,7 +172,8 @@ def outputs(
     model: Model, data: Dataset, positions: range, cache: bool = False
 ) -> Iterator[tuple[str, Floats, Floats]]:
     """Each recording's name, multi-ACCDOA vectors and motion."""
-    network = model.network.to(device := best_device())
+    device = best_device()
+    network = model.network.to(device)
     for position in positions:
         item = data.recording(position, model.run.channels, features=model.features, cache=cache)
         with torch.inference_mode():
@@ -182,29 +185,24 @@ def outputs(
 
 def choose_carry(model: Model, validation: Dataset, cache: bool) -> Carry:
     """The one with the least localization error. No detection changes with it."""
-    positions, classes, fps = (
-        range(0, len(validation), -(-len(validation) // _TUNING_RECORDINGS)),
-        len(model.run.classes),
-        validation.fps,
+    positions = range(0, len(validation), math.ceil(len(validation) / _TUNING_RECORDINGS))
+    rules = Rules(len(model.run.classes), segment_frames=1, with_distance=False, official=False)
+    raw_outputs = list(outputs(model, validation, positions, cache))
+    truth = _timeline(
+        [labels for at, (labels, _) in enumerate(validation.labels_and_motion()) if at in positions]
     )
-    heard = list(outputs(model, validation, positions, cache))
-    truth = [labels for at, (labels, _) in enumerate(validation.labels_and_motion()) if at in positions]
 
     def error_deg(carry: Carry) -> float:
-        found = [Decoder(classes, fps, carry).push(vectors, motion) for _, vectors, motion in heard]
-        ours, theirs = (
-            np.concatenate([labels["frame"] + (at << 20) for at, labels in enumerate(side)]).astype(np.int64)
-            for side in (truth, found)
-        )
-        sums = count(
-            np.concatenate(truth),
-            np.concatenate(found),
-            (ours, theirs),
-            classes,
-            1,
-            with_distance=False,
-            official=False,
-        ).values.sum(axis=0)
+        found = [
+            Decoder(rules.classes, validation.fps, carry).push(vectors, motion)
+            for _, vectors, motion in raw_outputs
+        ]
+        sums = count(truth, _timeline(found), rules).values.sum(axis=0)
         return float(sums[ANGLE] / max(sums[HITS] + sums[FAR], 1))
 
     return min(_CARRIES, key=error_deg)
+
+
+def _timeline(recordings: list[Labels]) -> Timeline:
+    frames = [labels["frame"].astype(np.int64) + at * _FRAMES_APART for at, labels in enumerate(recordings)]
+    return Timeline(np.concatenate(recordings), np.concatenate(frames))

@@ -18,7 +18,8 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.mirror import same_array
 from sixdof_data.features import SalsaLite
 from sixdof_data.models.network import Network
-from sixdof_schemas.run import RUN_FILE, RUN_FORMAT, WEIGHTS_FILE, Carry, Run, migrate_run
+from sixdof_schemas.migrations import migrate_run
+from sixdof_schemas.run import RUN_FILE, RUN_FORMAT, WEIGHTS_FILE, Carry, Run
 
 
 def best_device() -> torch.device:
@@ -76,10 +77,8 @@ def _checksum(tensors: Mapping[str, torch.Tensor], notes: Any) -> str:
 def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            tensors, stated = (
-                {name: file.get_tensor(name).clone() for name in list(file.keys())},
-                file.metadata(),
-            )
+            tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
+            stated = file.metadata()
         if "notes" in stated:  # 0.1.0 has no checksum
             return tensors, json.loads(stated["notes"])
         notes, checksum = json.loads(stated["sealed_notes"])
@@ -88,6 +87,18 @@ def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
         return tensors, notes
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
         raise SixdofError(f"{path} is missing or damaged; restore it, or train again.") from None
+
+
+def _same_but_for_origin(one_m: Floats | None, other_m: Floats | None) -> bool:
+    """A shift of all microphones, such as a head `offset` makes, changes nothing that they hear.
+
+    The shift is a median, so that one moved microphone keeps its whole displacement.
+    """
+    if same_array(one_m, other_m):
+        return True
+    if one_m is None or other_m is None or one_m.shape != other_m.shape:
+        return False
+    return same_array(one_m + np.median(other_m - one_m, axis=0), other_m)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -126,7 +137,7 @@ class Model:
         if microphones_m is not None and channels > max(run.channels):
             theirs = np.array(microphones_m)[run.channels]
         ours = None if run.microphones_m is None else np.array(run.microphones_m)
-        if not same_array(ours, theirs) or (ours is None and channels != run.array_channels):
+        if not _same_but_for_origin(ours, theirs) or (ours is None and channels != run.array_channels):
             raise SixdofError(
                 f"{source} has another microphone array than {self.folder} was trained on, "
                 "or does not state its own "

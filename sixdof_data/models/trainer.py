@@ -15,8 +15,9 @@ from torch.utils.data import DataLoader
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.parallel import Progress
 from sixdof_data.dataset.loader import Item, Windows
+from sixdof_data.models.losses import adpit_loss, auxiliary_loss
 from sixdof_data.models.muon import Muon
-from sixdof_data.models.network import Network, adpit_loss, has_bfloat16, hint_loss
+from sixdof_data.models.network import Network, has_bfloat16
 from sixdof_data.models.runs import best_device, load_tensors, save_tensors
 from sixdof_schemas.run import Training
 
@@ -148,11 +149,11 @@ class Trainer:
     def _fit_batch(self, batch: list[torch.Tensor], learning_rate: float) -> torch.Tensor:
         """Take one step, and give the ADPIT loss before it."""
         features, motion, target = batch
-        output, hints = self._synchronised(features, motion, hinted=True)
+        output, auxiliary = self._synchronised(features, motion, with_auxiliary=True)
         loss = adpit_loss(output, target)
-        # Unwanted hints are weighted by 0 and not left out, since every parameter needs a gradient.
-        hint_weight = float(self._settings.hints)
-        torch.autograd.backward(loss + hint_weight * hint_loss(hints, target))
+        # An unwanted loss is weighted by 0 and not left out, since every parameter needs a gradient.
+        auxiliary_weight = float(self._settings.hints)
+        torch.autograd.backward(loss + auxiliary_weight * auxiliary_loss(auxiliary, target))
         for optimiser in self._optimisers.values():
             optimiser.param_groups[0]["lr"] = learning_rate
             optimiser.step()

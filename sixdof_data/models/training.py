@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -23,7 +23,8 @@ from sixdof_data.dataset.index import clean_filters
 from sixdof_data.dataset.loader import Dataset, load
 from sixdof_data.dataset.mirror import mirror_channels
 from sixdof_data.dataset.shared_clips import shared_clip_warnings, shared_clips
-from sixdof_data.features.kinds import SalsaLite, default_channels
+from sixdof_data.features.kinds import default_channels
+from sixdof_data.features.salsa import SalsaLite
 from sixdof_data.models.learnt import Warn, describe_learnt, python_warning
 from sixdof_data.models.prediction import choose_carry
 from sixdof_data.models.runs import (
@@ -43,30 +44,72 @@ from sixdof_schemas.run import CHECKPOINT_FILE, PAPER_TRAINING, RUN_FILE, WEIGHT
 def train(
     dataset: PathLike,
     run: PathLike,
-    model: str = "mmtm",
+    model: str | None = None,
     *,
+    settings: Training | None = None,
     preset: str | None = None,
+    seed: int | None = None,
+    epochs: int | None = None,
+    batch: int | None = None,
+    seconds: float | None = None,
+    learning_rate: float | None = None,
+    spatial_hz: float | None = None,
+    channels: Sequence[int] | None = None,
+    mirror: bool | None = None,
+    scheme: str | None = None,
     cache: bool = True,
     progress: Progress | None = None,
     announce: Callable[[Epoch], None] | None = None,
     warn: Warn = python_warning,
-    **options: Any,
+    **filters: Any,
 ) -> list[Epoch]:
     """Train into the folder `run`, or go on there.
 
-    `options` are `Training`'s fields, and filters of the index. `warn` is told of clips that splits share.
+    `preset` overrides `settings`, and `model` and the keywords from `seed` to `scheme` override both.
+    `filters` are columns of the index, as in `load`. `warn` is told of clips that splits share.
     """
-    own = {name: options.pop(name) for name in options.keys() & Training.model_fields.keys()}
+    settings = revise_settings(
+        settings or Training(),
+        preset,
+        model=model,
+        seed=seed,
+        epochs=epochs,
+        batch=batch,
+        seconds=seconds,
+        learning_rate=learning_rate,
+        spatial_hz=spatial_hz,
+        channels=channels,
+        mirror=mirror,
+        scheme=scheme,
+    )
+    settings = revise_settings(settings, filters=clean_filters(settings.filters | filters))
+    return _fit(choose_data(Path(dataset), settings), Path(run), settings, cache, progress, announce, warn)
+
+
+def revise_settings(settings: Training, preset: str | None = None, **changes: object) -> Training:
+    """Apply the preset and then each change that is not None, and check the result."""
     if preset not in (None, "paper"):
         raise SixdofError(f"There is no preset {preset!r}; the one preset is paper.")
+    values = settings.model_dump()
+    if preset:
+        values |= PAPER_TRAINING
+    values |= {name: value for name, value in changes.items() if value is not None}
     try:
-        settings = Training.model_validate(
-            {"model": model, **(PAPER_TRAINING if preset else {}), **own, "filters": clean_filters(options)}
-        )
+        return Training.model_validate(values)
     except ValidationError as error:
         raise SixdofError(f"Cannot train: {explain(error)}.") from None
-    folder = Path(run)
-    chosen = choose_data(Path(dataset), settings)
+
+
+def _fit(
+    chosen: TrainingData,
+    folder: Path,
+    settings: Training,
+    cache: bool,
+    progress: Progress | None,
+    announce: Callable[[Epoch], None] | None,
+    warn: Warn,
+) -> list[Epoch]:
+    """Every process trains. Only the first, of rank 0, validates, reports and writes."""
     training = chosen.training
     validation = chosen.validation
     described = _describe(chosen, settings)
@@ -91,12 +134,7 @@ def train(
             return []
         for data, mirrored in (training, mirror), (validation, False):
             own_share = load(data.folder, recording=data.index["recording"][rank::processes])
-            if cache:  # either way, damage is found now and not trained on
-                own_share.cache_features(features, channels, mirror=mirrored)
-            else:
-                own_share.verify(
-                    [*channels, *(mirror_channels(data.microphones_m, channels) if mirrored else [])]
-                )
+            _cache_or_verify(own_share, features, channels, mirrored, cache)
         torch.manual_seed(settings.seed)
         network = make_network(described)
         fitted = training.normalisation(features, channels, cache=cache)
@@ -116,6 +154,18 @@ def train(
             carry = choose_carry(Model.load(folder), validation, cache)
             write_run(folder, described.model_copy(update={"carry": carry}))
     return history if rank == 0 else []
+
+
+def _cache_or_verify(
+    data: Dataset, features: SalsaLite, channels: list[int], mirror: bool, cache: bool
+) -> None:
+    """Either way, damage is found now and not trained on."""
+    if cache:
+        data.cache_features(features, channels, mirror=mirror)
+    elif mirror:
+        data.verify([*channels, *mirror_channels(data.microphones_m, channels)])
+    else:
+        data.verify(channels)
 
 
 def _warn_of_shared_clips(chosen: TrainingData, settings: Training, warn: Warn) -> None:
@@ -160,8 +210,10 @@ def _processes() -> Iterator[tuple[int, int]]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield 0, 1
         return
-    if (device := best_device()).type == "cuda":
-        if (processes := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) > torch.cuda.device_count():
+    device = best_device()
+    if device.type == "cuda":
+        processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        if processes > torch.cuda.device_count():
             raise SixdofError(
                 f"torchrun started {processes} processes, and this machine has {torch.cuda.device_count()} "
                 "GPUs; give --nproc-per-node gpu."

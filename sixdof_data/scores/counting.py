@@ -75,7 +75,7 @@ def count(reference: Timeline, predicted: Timeline, rules: Rules) -> Counts:
 
 
 def _sorted_sounds(timeline: Timeline, rules: Rules) -> Sounds:
-    """By segment, class and frame. The official scorers go on by row order; by default that must not matter."""
+    """By segment, class and frame. The official scorers go on by row order; we go on by direction."""
     labels = timeline.labels
     segment, frame_in_segment = np.divmod(timeline.frame, rules.segment_frames)
     key = (segment * rules.classes + labels["class"]) * rules.segment_frames + frame_in_segment
