@@ -56,6 +56,10 @@ def train(
     spatial_hz: float | None = None,
     channels: Sequence[int] | None = None,
     mirror: bool | None = None,
+    anneal: bool | None = None,
+    muon: bool | None = None,
+    hints: bool | None = None,
+    share: float | None = None,
     scheme: str | None = None,
     cache: bool = True,
     progress: Progress | None = None,
@@ -80,6 +84,10 @@ def train(
         spatial_hz=spatial_hz,
         channels=channels,
         mirror=mirror,
+        anneal=anneal,
+        muon=muon,
+        hints=hints,
+        share=share,
         scheme=scheme,
     )
     settings = revise_settings(settings, filters=clean_filters(settings.filters | filters))
