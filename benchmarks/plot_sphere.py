@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from test_simulated_sound import RATE, RIG, impulse, listen, moving, on_a_sphere
+from support.simulated_sound import RATE, RIG, impulse, listen, moving, on_a_sphere
 
-DISTANCE_M, RADIUS_M = 1.4, 0.09
+DISTANCE_M = 1.4
+RADIUS_M = 0.09
 HERTZ = np.arange(100, 8001, 50.0)
 
 
@@ -21,7 +22,8 @@ def spectra(responses, rate):
 with h5py.File(sys.argv[1]) as sofa:
     place = sofa["SourcePosition"][:]
     level = np.flatnonzero((place[:, 1] == 0) & (place[:, 0] <= 180))
-    azimuth_deg, measured = place[level, 0], spectra(sofa["Data.IR"][level], sofa["Data.SamplingRate"][0])
+    azimuth_deg = place[level, 0]
+    measured = spectra(sofa["Data.IR"][level], sofa["Data.SamplingRate"][0])
 ears = RIG.model_copy(update={"microphones": [(0, RADIUS_M, 0), (0, -RADIUS_M, 0)]})
 heard = [
     listen(ears, moving(yaw_deg=-angle), [DISTANCE_M, 0, 1.6], impulse(2048))[0] for angle in azimuth_deg

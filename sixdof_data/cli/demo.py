@@ -25,7 +25,9 @@ def demo(folder: Path) -> None:
     import sixdof_data
     from sixdof_data.viewing.picture import draw_overview
 
-    raw, out, picture = folder / "raw", folder / "out", folder / "overview.png"
+    raw = folder / "raw"
+    out = folder / "out"
+    picture = folder / "overview.png"
     if any(path.exists() for path in (raw, out, picture)) and not (folder / _MARK).exists():
         raise SixdofError(f"{folder} holds data that the demo did not write; name a new folder.")
     folder.mkdir(parents=True, exist_ok=True)

@@ -50,7 +50,7 @@ _PAPER_MINUTES = 1206
 @workers_option
 @scheduler_option
 def simulate(raw: Path, minutes: float | None, preset: str | None, dry_run: bool, **options: Any) -> None:
-    """Write simulated raw simulation. A rerun finishes what is missing.
+    """Write simulated raw sessions. A rerun finishes what is missing.
 
     \b
     sixdof simulate raw/ --minutes 10 --seed 0

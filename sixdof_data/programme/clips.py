@@ -27,7 +27,8 @@ from sixdof_schemas.raw import SPLIT_SHARES, SPLIT_WORDS, SPLITS, SplitName
 FADE_S = 0.005
 MAX_CLIPS = 1_000_000
 _SEARCH_S = 600  # how much of a long file is read
-_NOISE_HEADROOM_DB = 3
+_NOISE_HEADROOM_DB = 3  # a clip's peak stays this far under the cap, to leave room for the noise
+_DECAY_KEPT_S = 0.05  # after a clip's last audible sample
 _READABLE = {
     f".{name}"
     for name in [
@@ -185,9 +186,8 @@ def _find_clips(folder: Path, pool: SplitName | None) -> Iterator[Clip]:
 def _read(path: Path, sample_rate: int) -> Floats:
     with open_sound(path) as file:
         sound = file.read(min(file.frames, _SEARCH_S * file.samplerate), "float32", always_2d=True)
-        result: Floats = soxr.resample(
-            np.nan_to_num(sound.mean(axis=1), posinf=0, neginf=0), file.samplerate, sample_rate
-        )
+        mono = np.nan_to_num(sound.mean(axis=1), posinf=0, neginf=0)
+        result: Floats = soxr.resample(mono, file.samplerate, sample_rate)
         return result
 
 
@@ -208,10 +208,9 @@ def _deal(
                     f"(here or in a session in {raw}); move it there, or remove it."
                 )
     held: Counter[tuple[str, SplitName]] = Counter()
-    for class_name, sound in sorted(
-        dict.fromkeys((clip.class_name, sounds[clip.identity]) for clip in clips),
-        key=lambda entry: (entry[1] not in pool_of_sound, entry[1]),
-    ):
+    entries = dict.fromkeys((clip.class_name, sounds[clip.identity]) for clip in clips)
+    # Sounds that have a pool are counted first, so that the others fill what those leave short.
+    for class_name, sound in sorted(entries, key=lambda entry: (entry[1] not in pool_of_sound, entry[1])):
         if sound not in pool_of_sound:
             pool_of_sound[sound] = _neediest_pool([held[class_name, split] for split in SPLIT_SHARES])
         held[class_name, pool_of_sound[sound]] += 1
@@ -228,6 +227,7 @@ def _neediest_pool(counts: list[int]) -> SplitName:
 
 
 def fade(sound: Floats, sample_rate: int) -> Floats:
+    """In and out, by a raised cosine of `FADE_S`, so that it does not click."""
     length = min(round(FADE_S * sample_rate), len(sound) // 2)
     ramp = np.sin(np.linspace(0, np.pi / 2, length, dtype=np.float32)) ** 2
     result: Floats = sound * np.concatenate([ramp, np.ones(len(sound) - 2 * length, np.float32), ramp[::-1]])
@@ -254,14 +254,18 @@ def stage(clip: Clip, session: Path, playback: Playback, sample_rate: int) -> tu
 
 
 def _prepare(clip: Clip, playback: Playback, sample_rate: int) -> Floats:
+    """The clip trimmed to what is audible, faded, and brought to the playback level or its peak's cap."""
     sound = clip.sound(sample_rate)
     audible = np.flatnonzero(audible_samples(sound, sample_rate))
     if not len(audible):
         raise SixdofError(f"{clip.name} is silent; replace or remove it.")
     start = max(audible[0] - round(FADE_S * sample_rate), 0)
-    stop = min(audible[-1] + sample_rate // 20, start + round(playback.max_clip_s * sample_rate))
+    stop = min(
+        audible[-1] + int(_DECAY_KEPT_S * sample_rate), start + round(playback.max_clip_s * sample_rate)
+    )
     sound = fade(sound[start:stop] - sound[start:stop].mean(), sample_rate)
     power = np.mean(sound**2, where=audible_samples(sound, sample_rate))
-    peak = 10 ** ((playback.cap_db - _NOISE_HEADROOM_DB) / 20)
-    result: Floats = sound * min(10 ** (playback.level_db / 20) / np.sqrt(power), peak / np.abs(sound).max())
+    gain_for_level = 10 ** (playback.level_db / 20) / np.sqrt(power)
+    gain_for_cap = 10 ** ((playback.cap_db - _NOISE_HEADROOM_DB) / 20) / np.abs(sound).max()
+    result: Floats = sound * min(gain_for_level, gain_for_cap)
     return result

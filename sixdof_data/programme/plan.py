@@ -22,6 +22,8 @@ def default_lab() -> Lab:
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One planned take. Its `repr` seeds a simulated take, so its fields must stay as they are."""
+
     subject: str
     subset: SubsetName
     snr_db: float
@@ -37,17 +39,22 @@ class Step:
 
 def endless_steps(plan: Plan, subjects: Sequence[str]) -> Iterator[Step]:
     """Latin squares over the conditions, so that a plan stopped anywhere is nearly balanced."""
-    snrs, rooms = len(plan.snr_db), len(plan.t60_s)
+    snrs = len(plan.snr_db)
+    rooms = len(plan.t60_s)
     for turn in count():
+        # The turn as a number of three digits; the SNR's changes fastest.
+        snr = turn % snrs
+        snr_rounds = turn // snrs
+        room_rounds = snr_rounds // rooms
+        room = snr + snr_rounds
+        subject = snr + 2 * (snr_rounds % rooms) + room_rounds
         for shift, subset in enumerate(plan.subsets):
-            room = turn % snrs + turn // snrs
-            subject = turn % snrs + turn // snrs % rooms * 2 + turn // (snrs * rooms)
             yield Step(
-                subjects[(subject + shift) % len(subjects)],
-                subset,
-                plan.snr_db[(turn + shift) % snrs],
-                plan.t60_s[(room + 2 * shift) % rooms],
-                SPLIT_CYCLE[turn % len(SPLIT_CYCLE)],
+                subject=subjects[(subject + shift) % len(subjects)],
+                subset=subset,
+                snr_db=plan.snr_db[(snr + shift) % snrs],
+                t60_s=plan.t60_s[(room + 2 * shift) % rooms],
+                split=SPLIT_CYCLE[turn % len(SPLIT_CYCLE)],
             )
 
 
@@ -63,7 +70,9 @@ def remaining_steps(plan: Plan, subject: str, done: Sequence[Take]) -> list[Step
     for step in steps:
         split = SPLIT_CYCLE[turns[step.subset] % len(SPLIT_CYCLE)]
         turns[step.subset] += 1
-        have[condition := (step.subset, step.snr_db, step.t60_s)] -= 1
-        if have[condition] < 0:
+        condition = (step.subset, step.snr_db, step.t60_s)
+        if have[condition]:
+            have[condition] -= 1
+        else:
             remaining.append(Step(subject, *condition, split))
     return remaining

@@ -16,7 +16,9 @@ from sixdof_schemas.lab import Playback
 
 Card = TypeVar("Card")
 _SHORTEST_S = 0.5  # nothing starts this near the end
-_TAIL_S = 0.1
+_TAIL_S = 0.1  # everything has stopped this long before the end
+_FIRST_ONSET_S = (0.2, 1.0)  # of each voice; sooner in a take of under 3 s
+_CACHED_CLIPS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,18 +41,28 @@ def draw_schedule(
     sample_rate: int,
     samples: int,
 ) -> list[Cue]:
-    """Events in order of onset, with their clips staged in `session`. `pool` has the clips by class."""
+    """Events in order of onset, with their clips staged in `session`. `pool` has the clips by class.
+
+    Each of `playback.overlap` voices plays a clip on a free loudspeaker, pauses, and plays the next.
+    """
     classes = _shuffled_forever(rng, [_shuffled_forever(rng, clips) for clips in pool])
-    voices = rng.uniform(0.2, 1.0, min(playback.overlap, loudspeakers)) * min(sample_rate, samples / 3)
+    voices = min(playback.overlap, loudspeakers)
+    next_start = rng.uniform(*_FIRST_ONSET_S, voices) * min(sample_rate, samples / 3)
+    last_start = samples - _SHORTEST_S * sample_rate
+    last_stop = samples - round(_TAIL_S * sample_rate)
     busy_until = np.zeros(loudspeakers)
     cues = []
-    while (start := int(voices.min())) < samples - _SHORTEST_S * sample_rate:
-        clip = next(next(classes))
+    while int(next_start.min()) < last_start:
+        voice = next_start.argmin()
+        start = int(next_start[voice])
+        clips_of_class = next(classes)
+        clip = next(clips_of_class)
         name, length = stage(clip, session, playback, sample_rate)
         track = int(rng.choice(np.flatnonzero(busy_until <= start)))
-        stop = busy_until[track] = min(start + length, samples - round(_TAIL_S * sample_rate))
+        stop = min(start + length, last_stop)
         cues.append(Cue(start, stop, track, clip.class_name, name))
-        voices[voices.argmin()] = stop + rng.uniform(*playback.gap_s) * sample_rate
+        busy_until[track] = stop
+        next_start[voice] = stop + rng.uniform(*playback.gap_s) * sample_rate
     return cues
 
 
@@ -64,16 +76,19 @@ class Feeds:
     """The loudspeakers' signals, any stretch at a time."""
 
     def __init__(self, cues: Sequence[Cue], session: Path, loudspeakers: int) -> None:
-        self.cues, self._session, self._loudspeakers = list(cues), session, loudspeakers
-        self._starts, self._stops = np.array([(cue.start, cue.stop) for cue in cues], int).reshape(-1, 2).T
-        self.sound = lru_cache(16)(self._read)
+        self.cues = list(cues)
+        self._session = session
+        self._loudspeakers = loudspeakers
+        self._starts = np.array([cue.start for cue in cues], int)
+        self._stops = np.array([cue.stop for cue in cues], int)
+        self.sound = lru_cache(_CACHED_CLIPS)(self._read)
 
     def _read(self, cue: Cue) -> Floats:
+        """The cue's clip, faded out if the take's end cuts it short."""
         sound: Floats
         sound, sample_rate = soundfile.read(self._session / cue.clip, dtype="float32")
-        return (
-            sound if len(sound) <= cue.stop - cue.start else fade(sound[: cue.stop - cue.start], sample_rate)
-        )
+        length = cue.stop - cue.start
+        return sound if len(sound) <= length else fade(sound[:length], sample_rate)
 
     def sounding(self, start: int, stop: int) -> list[Cue]:
         return [self.cues[at] for at in np.flatnonzero((self._starts < stop) & (self._stops > start))]
@@ -82,16 +97,19 @@ class Feeds:
         """(loudspeakers, stop - start)."""
         feeds = np.zeros((self._loudspeakers, stop - start), np.float32)
         for cue in self.sounding(start, stop):
-            low, high = max(start, cue.start), min(stop, cue.stop)
+            low = max(start, cue.start)
+            high = min(stop, cue.stop)
             feeds[cue.track, low - start : high - start] = self.sound(cue)[low - cue.start : high - cue.start]
         return feeds
 
     def by_block(self, samples: int, sample_rate: int) -> tuple[Floats, Mask]:
         """In each 10 ms: every loudspeaker's power, and whether any event is audible."""
         size = block_size(sample_rate)
-        power, audible = np.zeros((self._loudspeakers, samples // size)), np.zeros(samples // size, bool)
+        power = np.zeros((self._loudspeakers, samples // size))
+        audible = np.zeros(samples // size, bool)
         for cue in self.cues:
-            sound, first = self.sound(cue), round(cue.start / size)
+            sound = self.sound(cue)
+            first = round(cue.start / size)
             own = block_power(sound[:, None], size)[: len(audible) - first]
             power[cue.track, first : first + len(own)] += own
             audible[first : first + len(own)] |= audible_samples(sound, sample_rate)[::size][: len(own)]

@@ -8,7 +8,14 @@ from sixdof_data.programme.clips import fade
 
 CODE_WINDOW = 2048
 _CODE_LEVEL = 0.03
-_PINK_FROM_HZ, _PINK_TO_HZ = 100, 10_000
+_PINK_FROM_HZ = 100
+_PINK_TO_HZ = 10_000
+_PINK_TAPS = 4096
+# Our choices. A normalised correlation is 1 for a perfect copy, and a few hundredths for unrelated noise.
+_MIN_CODE_CORRELATION = 0.3
+_MIN_BURST_CORRELATION = 0.2  # lower, since the room smears a burst
+_STRONG_PEAK_SHARE = 0.6  # of the highest peak
+_ENERGY_FLOOR_SHARE = 1e-3  # of all that was heard, so that near silence does not correlate by chance
 
 
 def pink_gain(hertz: Floats) -> Floats:
@@ -21,16 +28,18 @@ class PinkNoise:
     """Endless, independent in each channel, and of power 1."""
 
     def __init__(self, rng: np.random.Generator, sample_rate: int, channels: int) -> None:
-        self._rng, taps = rng, 4096
-        response = np.roll(scipy.fft.irfft(pink_gain(scipy.fft.rfftfreq(taps, 1 / sample_rate))), taps // 2)
+        self._rng = rng
+        gain = pink_gain(scipy.fft.rfftfreq(_PINK_TAPS, 1 / sample_rate))
+        response = np.roll(scipy.fft.irfft(gain), _PINK_TAPS // 2)
         self._response = (response / np.linalg.norm(response)).astype(np.float32)
-        self._white = rng.standard_normal((channels, taps), np.float32)
+        self._white = rng.standard_normal((channels, _PINK_TAPS), np.float32)
 
     def read(self, samples: int) -> Floats:
         """(samples, channels)."""
         taps = len(self._response)
         white = np.hstack([self._white, self._rng.standard_normal((len(self._white), samples), np.float32)])
-        self._white, size = white[:, -taps:], scipy.fft.next_fast_len(samples + taps, real=True)
+        self._white = white[:, -taps:]
+        size = scipy.fft.next_fast_len(samples + taps, real=True)
         pink = scipy.fft.irfft(scipy.fft.rfft(white, size) * scipy.fft.rfft(self._response, size), size)
         return pink[:, taps : taps + samples].T
 
@@ -54,25 +63,34 @@ class TimeCode:
 
     def latency(self, heard: Floats, start: int) -> int | None:
         """The round trip in samples, from the window heard at `start`; None if the code is not in it."""
-        size, heard = len(self._code), heard - heard.mean()
+        size = len(self._code)
+        heard = heard - heard.mean()
         match = np.abs(scipy.fft.irfft(self._spectrum * scipy.fft.rfft(heard, size).conj()))
-        if match.max() <= 0.3 * np.linalg.norm(heard) * _CODE_LEVEL * len(heard) ** 0.5:
+        perfect_match = np.linalg.norm(heard) * _CODE_LEVEL * len(heard) ** 0.5
+        if match.max() <= _MIN_CODE_CORRELATION * perfect_match:
             return None
         return (start - int(match.argmax())) % size
 
 
 def arrival(probe: Floats, heard: Floats) -> float | None:
-    """The sample of (samples, channels) `heard` at which a noise burst arrives: the channels' median."""
-    start, length = len(probe) // 4, len(probe) // 4  # any longer, and a walking wearer smears the match
+    """The sample of (samples, channels) `heard` at which a noise burst arrives: the channels' median.
+
+    It cross-correlates the burst's second quarter with each channel, both whitened. None if none has it.
+    """
+    start = len(probe) // 4
+    length = len(probe) // 4  # any longer, and a walking wearer smears the match
     size = scipy.fft.next_fast_len(len(heard) + length, real=True)
     whiten = np.sqrt(np.arange(size // 2 + 1, dtype=np.float32))
-    sent, received = (
-        scipy.fft.rfft(sound, size) * whiten for sound in (probe[start : start + length], heard.T)
-    )
+    sent = scipy.fft.rfft(probe[start : start + length], size) * whiten
+    received = scipy.fft.rfft(heard.T, size) * whiten
     match = np.abs(scipy.fft.irfft(received * sent.conj(), size))[:, start : len(heard) - length]
-    energy = np.cumsum(scipy.fft.irfft(received, size) ** 2, axis=1, dtype=float)[:, start : len(heard)]
-    energy = energy[:, length:] - energy[:, :-length] + 1e-3 * energy[:, -1:] + 1e-20
-    clear = np.max(match / np.sqrt(energy), axis=1) > 0.2 * np.linalg.norm(scipy.fft.irfft(sent, size))
+    energy_so_far = np.cumsum(scipy.fft.irfft(received, size) ** 2, axis=1, dtype=float)[
+        :, start : len(heard)
+    ]
+    floor = _ENERGY_FLOOR_SHARE * energy_so_far[:, -1:] + 1e-20
+    window_energy = energy_so_far[:, length:] - energy_so_far[:, :-length] + floor
+    sent_norm = np.linalg.norm(scipy.fft.irfft(sent, size))
+    clear = np.max(match / np.sqrt(window_energy), axis=1) > _MIN_BURST_CORRELATION * sent_norm
     # The direct sound is the first strong peak; a reflection may be stronger on the head's far side.
-    first = (match > 0.6 * match.max(axis=1, keepdims=True)).argmax(axis=1)
+    first = (match > _STRONG_PEAK_SHARE * match.max(axis=1, keepdims=True)).argmax(axis=1)
     return float(np.median(first[clear])) if clear.any() else None

@@ -1,28 +1,38 @@
-"""Diffuse sound at an array: the background noise, and the reverberant tail."""
+"""Diffuse sound at an array: the background noise, and the reverberant tail.
+
+Independent noise is drawn in the frequency domain, and mixed in each bin by the square root of the array's
+covariance in a diffuse field. Successive frames are cross-faded at constant power.
+"""
 
 from functools import lru_cache
+from math import ceil
 
 import numpy as np
 import scipy.fft
 
 from sixdof_data.core.arrays import Floats
 from sixdof_data.programme.signals import pink_gain
-from sixdof_data.rig.sphere import RigidSphere
+from sixdof_data.rig.response import ArrayResponse
 
-_SIZE, _OVERLAP = 2048, 256
-STEP = _SIZE - _OVERLAP
+_FRAME_SAMPLES = 2048
+_OVERLAP_SAMPLES = 256
+STEP = _FRAME_SAMPLES - _OVERLAP_SAMPLES
 
 
 @lru_cache(4)
-def _mixing(array: RigidSphere, sample_rate: int, pink: bool) -> Floats:
-    """(bins, microphones, microphones) that turn independent noise into the field's."""
-    hertz = scipy.fft.rfftfreq(_SIZE, 1 / sample_rate)
+def _mixing(array: ArrayResponse, sample_rate: int, pink: bool) -> Floats:
+    """(bins, microphones, microphones) that turn independent noise into the field's.
+
+    The covariance must be real, as a symmetric head's is.
+    """
+    hertz = scipy.fft.rfftfreq(_FRAME_SAMPLES, 1 / sample_rate)
     values, vectors = np.linalg.eigh(array.diffuse_covariance(hertz))
     root = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.swapaxes(1, 2)
     if pink:
         root *= pink_gain(hertz)[:, None, None]
         root /= np.sqrt(np.mean(root**2) * root.shape[1])
-    result: Floats = (root * np.sqrt(6 * _SIZE) / 2**16).astype(np.float32)
+    # A bin of two uniform 16-bit draws has a power of 2**32 / 6; the inverse FFT divides that by its size.
+    result: Floats = (root * np.sqrt(6 * _FRAME_SAMPLES) / 2**16).astype(np.float32)
     return result
 
 
@@ -32,22 +42,29 @@ class DiffuseNoise:
     Pink noise has power 1 at the microphones. White noise has power 1 in the field, before the head's effect.
     """
 
-    def __init__(self, rng: np.random.Generator, array: RigidSphere, sample_rate: int, *, pink: bool) -> None:
-        self._rng, self._mixing = rng, _mixing(array, sample_rate, pink)
-        self._rise = np.sin((np.arange(_OVERLAP, dtype=np.float32) + 0.5) * (np.pi / 2 / _OVERLAP))
-        self._carried = self._frames(1)[:, 0, STEP:]
-
-    def _frames(self, count: int) -> Floats:
-        # Uniform draws are cheaper than normal ones, and the transform makes them normal.
-        bins, microphones, _ = self._mixing.shape
-        draws = self._rng.bit_generator.random_raw(bins * microphones * count // 2 + 1).view(np.int16)
-        white = draws[: 2 * bins * microphones * count].reshape(bins, microphones, -1).astype(np.float32)
-        return scipy.fft.irfft((self._mixing @ white).view(np.complex64).transpose(1, 2, 0))
+    def __init__(
+        self, rng: np.random.Generator, array: ArrayResponse, sample_rate: int, *, pink: bool
+    ) -> None:
+        self._rng = rng
+        self._mixing = _mixing(array, sample_rate, pink)
+        middles = np.arange(_OVERLAP_SAMPLES, dtype=np.float32) + 0.5
+        self._fade_in = np.sin(middles * (np.pi / 2 / _OVERLAP_SAMPLES))
+        self._last_end = self._frames(1)[:, 0, STEP:]
 
     def read(self, samples: int) -> Floats:
         """(microphones, samples). It is seamless with the last read if that was a multiple of `STEP`."""
-        frames = self._frames(-(-samples // STEP))
-        before = np.concatenate([self._carried[:, None], frames[:, :-1, STEP:]], axis=1)
-        frames[..., :_OVERLAP] = frames[..., :_OVERLAP] * self._rise + before * self._rise[::-1]
-        self._carried = frames[:, -1, STEP:]
+        frames = self._frames(ceil(samples / STEP))
+        earlier_ends = np.concatenate([self._last_end[:, None], frames[:, :-1, STEP:]], axis=1)
+        beginnings = frames[..., :_OVERLAP_SAMPLES]
+        beginnings[:] = beginnings * self._fade_in + earlier_ends * self._fade_in[::-1]
+        self._last_end = frames[:, -1, STEP:]
         return frames[..., :STEP].reshape(len(frames), -1)[:, :samples]
+
+    def _frames(self, count: int) -> Floats:
+        """(microphones, count, samples). Uniform draws are cheap, and the transform makes them normal."""
+        bins, microphones, _ = self._mixing.shape
+        needed = 2 * bins * microphones * count  # real and imaginary parts, in turn
+        draws = self._rng.bit_generator.random_raw(needed // 4 + 1).view(np.int16)
+        white = draws[:needed].reshape(bins, microphones, -1).astype(np.float32)
+        spectra = (self._mixing @ white).view(np.complex64)
+        return scipy.fft.irfft(spectra.transpose(1, 2, 0))

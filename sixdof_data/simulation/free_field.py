@@ -6,19 +6,24 @@ from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.geometry import SOUND_M_S
 from sixdof_data.simulation.scene import Scene
 
-HISTORY_S = 0.1  # the longest flight
+HISTORY_S = 0.1  # the longest flight: 34 m
 
 
 def hear(
     scene: Scene, microphones_m: Floats, feeds: Floats, start: int, stop: int, sample_rate: int
 ) -> Floats:
-    """(stop - start, microphones), from (loudspeakers, n) feeds that end at `stop`."""
-    edges_m = scene.head(np.array([[start], [stop]]) / sample_rate).apply(microphones_m)
+    """(stop - start, microphones), from (loudspeakers, n) feeds that end at `stop`.
+
+    `microphones_m` are in the head frame. Each distance runs linearly from one end of the block to the other.
+    """
+    ends_s = np.array([start, stop]) / sample_rate
+    microphones_room_m = scene.head(ends_s[:, None]).apply(microphones_m)  # (2, microphones, 3)
+    heard_sample = np.arange(start, stop)[:, None]
     share = np.linspace(0, 1, stop - start, endpoint=False)[:, None]
     heard = np.zeros((stop - start, len(microphones_m)))
-    for feed, source_m in zip(feeds, scene.loudspeakers_m, strict=True):
-        first_m, last_m = norm(edges_m - source_m)
+    for feed, path in zip(feeds, scene.source_paths, strict=True):
+        first_m, last_m = norm(microphones_room_m - path.position_room_m(ends_s)[:, None])
         distance_m = first_m + share * (last_m - first_m)
-        left_at = np.arange(start, stop)[:, None] - distance_m * (sample_rate / SOUND_M_S)
-        heard += np.interp(left_at, np.arange(stop - len(feed), stop), feed) / distance_m
+        emitted_sample = heard_sample - distance_m * (sample_rate / SOUND_M_S)
+        heard += np.interp(emitted_sample, np.arange(stop - len(feed), stop), feed) / distance_m
     return heard

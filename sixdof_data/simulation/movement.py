@@ -1,4 +1,8 @@
-"""How a wearer moves: seated sway, turns and look-backs, and walking."""
+"""How a wearer moves: seated sway, turns and look-backs, and walking.
+
+Every size, speed and pause here is our choice of what looks natural; none is fitted to recorded people.
+Angles are yaw, pitch and roll, in degrees.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +19,27 @@ WALK_RADIUS_M = 0.75
 MARGIN_S = 3.0  # a trajectory reaches this far past both ends of its take
 _RATE_HZ = 50
 _PEAK_OVER_MEAN = 1.875  # of a minimum-jerk move's speed
+_SHORTEST_MOVE_S = 0.4
+_HEAD_FROM_NECK_M = (0.03, 0, 0.2)  # the head turns about the neck
+_SITTING_DROP = 0.25  # of the standing height
+_WALKING_GLANCE_SCALE = 0.6  # someone who walks looks about less far and less fast
+_STEP_HZ = 1.7
+_BOB_M_PER_M_S = 0.025  # each step lifts the head in proportion to the pace
+_BEND_FORWARD_M = 0.2  # at a full bend
+_BEND_DOWN_M = 0.35
+_BEND_PITCH_DEG = 35
+_BEND_S = 1.1
+_BEND_CHANCE = 0.2  # after each walk
+_LOOK_BACK_CHANCE = 0.5  # of each turn of the body
+_WALKED_WHILE_TURNING = 0.15  # of the way to the next place
+_FENCE_MARGIN_M = 0.002  # for the spline's overshoot
+_FENCE_SHARPNESS = 12
+_SWAY_WAVES = 4
+_NECK_SWAY_RMS_M = [0.008, 0.008, 0.002]
+_NECK_SWAY_HZ = 0.35
+_HEAD_SWAY_RMS_DEG = [1.5, 1.2, 0.6]
+_HEAD_SWAY_HZ = 0.6
+_GLANCE_RANGE_DEG = ([-65, -20, -7], [65, 25, 7])
 Random = np.random.Generator
 
 
@@ -22,118 +47,174 @@ class Trajectory:
     """T_room_head as a smooth function of seconds into a take; it stands still past its ends."""
 
     def __init__(self, time_s: Floats, pose: Floats) -> None:
+        """A quintic spline through (n, 7) positions and xyzw quaternions."""
         self._spline = make_interp_spline(time_s, np.hstack([pose[:, :3], continuous(pose[:, 3:])]), k=5)
-        self._span_s = time_s[0], time_s[-1]
+        self._first_s = time_s[0]
+        self._last_s = time_s[-1]
 
     def __call__(self, time_s: Floats) -> Transform:
-        return Transform.from_array(self._spline(np.clip(time_s, *self._span_s)))
+        return Transform.from_array(self._spline(np.clip(time_s, self._first_s, self._last_s)))
 
 
 @dataclass(frozen=True, slots=True)
 class _Person:
-    height_m: float  # of the headband
-    vigour: float
-    patience: float
+    height_m: float  # of the head's origin
+    speed_scale: float
+    pause_scale: float
 
     @staticmethod
     def named(subject: str) -> "_Person":
-        return _Person(*seeded("person", subject).uniform([1.55, 0.85, 0.7], [1.85, 1.15, 1.4]).tolist())
+        """The same in every take and for every seed."""
+        rng = seeded("person", subject)
+        return _Person(
+            height_m=rng.uniform(1.55, 1.85),
+            speed_scale=rng.uniform(0.85, 1.15),
+            pause_scale=rng.uniform(0.7, 1.4),
+        )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Move:
+    target: Floats
+    duration_s: float
+    pause_s: float  # at the target
 
 
 def move(rng: Random, subject: str, subset: SubsetName, seconds: float) -> Trajectory:
+    """Everyone sways. `stat` sits, `3DoF` turns the head and the body, and `6DoF` walks and looks about."""
     person = _Person.named(subject)
     time_s = np.arange(-MARGIN_S, seconds + MARGIN_S, 1 / _RATE_HZ)
-    neck_m = _sway(rng, time_s, [0.008, 0.008, 0.002], 0.35) + np.array([0, 0, person.height_m - 0.2])
-    angles_deg = _sway(rng, time_s, [1.5, 1.2, 0.6], 0.6) + np.array([rng.uniform(-180, 180), 0, 0])
+    neck_m = _sway(rng, time_s, _NECK_SWAY_RMS_M, _NECK_SWAY_HZ)
+    neck_m[:, 2] += person.height_m - _HEAD_FROM_NECK_M[2]
+    angles_deg = _sway(rng, time_s, _HEAD_SWAY_RMS_DEG, _HEAD_SWAY_HZ)
+    angles_deg[:, 0] += rng.uniform(-180, 180)
     if subset == "stat":
-        neck_m[:, 2] -= 0.25 * person.height_m
+        neck_m[:, 2] -= _SITTING_DROP * person.height_m
+    elif subset == "3DoF":
+        angles_deg += _minimum_jerk(time_s, _glances(rng, person, scale=1.0))
+        angles_deg[:, :1] += _minimum_jerk(time_s, _body_turns(rng, person))
     else:
-        eagerness = 1.0 if subset == "3DoF" else 0.6
-        angles_deg += _perform(time_s, _glances(rng, person, eagerness))
-    if subset == "3DoF":
-        angles_deg[:, :1] += _perform(time_s, _body_turns(rng, person))
-    if subset == "6DoF":
-        x_m, y_m, heading_deg, bend = _perform(time_s, _strolls(rng, person)).T
-        pace_m_s = np.hypot(np.gradient(x_m), np.gradient(y_m)) * _RATE_HZ
-        bob_m = 0.025 * pace_m_s * np.sin(2 * np.pi * 1.7 * person.vigour * time_s)
-        ahead = np.radians(heading_deg)
-        neck_m += np.column_stack(
-            [x_m + 0.2 * bend * np.cos(ahead), y_m + 0.2 * bend * np.sin(ahead), bob_m - 0.35 * bend]
-        )
+        angles_deg += _minimum_jerk(time_s, _glances(rng, person, _WALKING_GLANCE_SCALE))
+        walked_m, heading_deg, bend = _walk(rng, person, time_s)
+        neck_m += walked_m
         angles_deg[:, 0] += heading_deg - angles_deg[:, 0].mean()
-        angles_deg[:, 1] += 35 * bend
-    pose = (
-        Transform.from_euler(neck_m, angles_deg) @ Transform.from_euler([0.03, 0, 0.2], [0, 0, 0])
-    ).as_array()
-    pose[:, :2] /= (1 + (norm(pose[:, :2])[:, None] / (WALK_RADIUS_M - 0.002)) ** 12) ** (1 / 12)
+        angles_deg[:, 1] += _BEND_PITCH_DEG * bend
+    T_room_neck = Transform.from_euler(neck_m, angles_deg)
+    T_neck_head = Transform.from_euler(_HEAD_FROM_NECK_M, [0, 0, 0])
+    pose = (T_room_neck @ T_neck_head).as_array()
+    pose[:, :2] = _fenced(pose[:, :2])
     return Trajectory(time_s, pose)
 
 
-def _sway(rng: Random, time_s: Floats, sizes: list[float], fastest_hz: float) -> Floats:
-    waves = (
-        np.sin(2 * np.pi * (np.outer(time_s, rng.uniform(0.1, 1, 3) * fastest_hz) + rng.random(3)))
-        for _ in range(4)
+def _walk(rng: Random, person: _Person, time_s: Floats) -> tuple[Floats, Floats, Floats]:
+    """The neck's (n, 3) displacement in metres, the body's heading in degrees, and its bend from 0 to 1."""
+    x_m, y_m, heading_deg, bend = _minimum_jerk(time_s, _strolls(rng, person)).T
+    pace_m_s = np.hypot(np.gradient(x_m), np.gradient(y_m)) * _RATE_HZ
+    bob_m = _BOB_M_PER_M_S * pace_m_s * np.sin(2 * np.pi * _STEP_HZ * person.speed_scale * time_s)
+    lean_m = _BEND_FORWARD_M * bend
+    heading = np.radians(heading_deg)
+    walked_m = np.column_stack(
+        [x_m + lean_m * np.cos(heading), y_m + lean_m * np.sin(heading), bob_m - _BEND_DOWN_M * bend]
     )
-    result: Floats = sum(waves, np.zeros(3)) * np.array(sizes) / 2**0.5
+    return walked_m, heading_deg, bend
+
+
+def _fenced(place_m: Floats) -> Floats:
+    """(n, 2) places, softly limited to `WALK_RADIUS_M`; those well inside it hardly move."""
+    share_of_radius = norm(place_m)[:, None] / (WALK_RADIUS_M - _FENCE_MARGIN_M)
+    return place_m / (1 + share_of_radius**_FENCE_SHARPNESS) ** (1 / _FENCE_SHARPNESS)
+
+
+def _sway(rng: Random, time_s: Floats, rms: list[float], fastest_hz: float) -> Floats:
+    """(n, 3): on each axis, a sum of slow sines of random frequency and phase."""
+    total = np.zeros((len(time_s), 3))
+    for _ in range(_SWAY_WAVES):
+        hertz = rng.uniform(0.1, 1, 3) * fastest_hz
+        phase_turns = rng.random(3)
+        total += np.sin(2 * np.pi * (np.outer(time_s, hertz) + phase_turns))
+    result: Floats = total * np.array(rms) / np.sqrt(_SWAY_WAVES / 2)
     return result
 
 
-_Move = tuple[Floats, float, float]  # the target, the seconds that reaching it takes, the pause there
-
-
-def _perform(time_s: Floats, moves: Iterator[_Move]) -> Floats:
-    """Minimum-jerk moves from each target to the next, as people reach and look."""
-    targets, starts_s, lengths_s = [next(moves)[0]], [time_s[0]], []
+def _minimum_jerk(time_s: Floats, moves: Iterator[_Move]) -> Floats:
+    """(n, values): from each target to the next as people reach and look (Flash and Hogan, 1985)."""
+    targets = [next(moves).target]
+    starts_s = [time_s[0]]
+    durations_s = []
     while starts_s[-1] <= time_s[-1]:
-        target, length_s, pause_s = next(moves)
-        targets.append(target)
-        lengths_s.append(length_s)
-        starts_s.append(starts_s[-1] + length_s + pause_s)
-    at = np.searchsorted(starts_s, time_s, side="right") - 1
-    share = np.minimum((time_s - np.array(starts_s)[at]) / np.array(lengths_s)[at], 1)[:, None]
-    result: Floats = np.array(targets)[at] + np.diff(targets, axis=0)[at] * share**3 * (
-        10 - 15 * share + 6 * share**2
-    )
+        upcoming = next(moves)
+        targets.append(upcoming.target)
+        durations_s.append(upcoming.duration_s)
+        starts_s.append(starts_s[-1] + upcoming.duration_s + upcoming.pause_s)
+    current = np.searchsorted(starts_s, time_s, side="right") - 1
+    elapsed_s = time_s - np.array(starts_s)[current]
+    share = np.minimum(elapsed_s / np.array(durations_s)[current], 1)[:, None]
+    change = np.diff(targets, axis=0)[current]
+    result: Floats = np.array(targets)[current] + change * share**3 * (10 - 15 * share + 6 * share**2)
     return result
 
 
 def _seconds_for(distance: float, peak_speed: float) -> float:
-    return max(_PEAK_OVER_MEAN * abs(distance) / peak_speed, 0.4)
+    return max(_PEAK_OVER_MEAN * abs(distance) / peak_speed, _SHORTEST_MOVE_S)
 
 
-def _glances(rng: Random, person: _Person, eagerness: float) -> Iterator[_Move]:
-    """The head on the shoulders: yaw, pitch and roll."""
+def _glances(rng: Random, person: _Person, scale: float) -> Iterator[_Move]:
+    """The head's angles on the shoulders."""
     yaw_deg = 0.0
     while True:
-        target = rng.uniform([-65, -20, -7], [65, 25, 7]) * eagerness
-        speed_deg_s = rng.uniform(70, 200) * person.vigour * eagerness
-        yield target, _seconds_for(target[0] - yaw_deg, speed_deg_s), rng.uniform(0.1, 1.2) * person.patience
-        yaw_deg = target[0]
+        target_deg = rng.uniform(*_GLANCE_RANGE_DEG) * scale
+        speed_deg_s = rng.uniform(70, 200) * person.speed_scale * scale
+        pause_s = rng.uniform(0.1, 1.2) * person.pause_scale
+        yield _Move(target_deg, _seconds_for(target_deg[0] - yaw_deg, speed_deg_s), pause_s)
+        yaw_deg = target_deg[0]
 
 
 def _body_turns(rng: Random, person: _Person) -> Iterator[_Move]:
+    """The body's heading: quick looks back, and smaller turns at ease."""
     heading_deg = np.zeros(1)
     while True:
-        looks_back = rng.random() < 0.5
-        turn_deg = rng.choice([-1, 1]) * (rng.uniform(130, 180) if looks_back else rng.uniform(30, 100))
-        speed_deg_s = (rng.uniform(215, 290) if looks_back else rng.uniform(60, 140)) * person.vigour
+        looks_back = rng.random() < _LOOK_BACK_CHANCE
+        side = rng.choice([-1, 1])
+        if looks_back:
+            turn_deg = side * rng.uniform(130, 180)
+            speed_deg_s = rng.uniform(215, 290) * person.speed_scale
+        else:
+            turn_deg = side * rng.uniform(30, 100)
+            speed_deg_s = rng.uniform(60, 140) * person.speed_scale
         heading_deg = heading_deg + turn_deg
-        yield heading_deg, _seconds_for(turn_deg, speed_deg_s), rng.uniform(0.4, 2.2) * person.patience
+        pause_s = rng.uniform(0.4, 2.2) * person.pause_scale
+        yield _Move(heading_deg, _seconds_for(turn_deg, speed_deg_s), pause_s)
+
+
+_STROLLS_RADIUS_M = (0.35, 0.65)
+_STROLLS_TURN_DEG_S = (110, 200)
+_STROLLS_SPEED_M_S = (0.6, 1.1)
 
 
 def _strolls(rng: Random, person: _Person) -> Iterator[_Move]:
-    """Metres in x and y, the heading in degrees, and how far the body is bent."""
-    place_m, heading_deg = np.zeros(2), rng.uniform(-180, 180)
+    """Turn to a new place, walk there, and sometimes bend. Targets are x, y, the heading and the bend."""
+    place_m = np.zeros(2)
+    heading_deg = rng.uniform(-180, 180)
     while True:
-        angle = rng.uniform(0, 2 * np.pi)
-        step_m = rng.uniform(0.35, 0.65) * np.array([np.cos(angle), np.sin(angle)]) - place_m
-        turn_deg = (np.degrees(np.arctan2(step_m[1], step_m[0])) - heading_deg + 180) % 360 - 180
+        azimuth = rng.uniform(0, 2 * np.pi)
+        radius_m = rng.uniform(*_STROLLS_RADIUS_M)
+        way_m = radius_m * np.array([np.cos(azimuth), np.sin(azimuth)]) - place_m
+        bearing_deg = np.degrees(np.arctan2(way_m[1], way_m[0]))
+        turn_deg = (bearing_deg - heading_deg + 180) % 360 - 180
         heading_deg += turn_deg
-        turning_s = _seconds_for(turn_deg, rng.uniform(110, 200) * person.vigour)
-        yield np.array([*(place_m + 0.15 * step_m), heading_deg, 0]), turning_s, 0
-        place_m = place_m + step_m
-        walking_s = _seconds_for(float(norm(step_m)), rng.uniform(0.6, 1.1) * person.vigour)
-        yield np.array([*place_m, heading_deg, 0]), walking_s, rng.uniform(0, 0.5) * person.patience
-        if rng.random() < 0.2:
-            for bend in rng.uniform(0.5, 1), 0:
-                yield np.array([*place_m, heading_deg, bend]), 1.1 / person.vigour, rng.uniform(0, 0.6)
+        turning_s = _seconds_for(turn_deg, rng.uniform(*_STROLLS_TURN_DEG_S) * person.speed_scale)
+        turned_at_m = place_m + _WALKED_WHILE_TURNING * way_m
+        yield _Move(np.array([*turned_at_m, heading_deg, 0]), turning_s, pause_s=0)
+
+        place_m = place_m + way_m
+        speed_m_s = rng.uniform(*_STROLLS_SPEED_M_S) * person.speed_scale
+        pause_s = rng.uniform(0, 0.5) * person.pause_scale
+        yield _Move(
+            np.array([*place_m, heading_deg, 0]), _seconds_for(float(norm(way_m)), speed_m_s), pause_s
+        )
+
+        if rng.random() < _BEND_CHANCE:
+            down_and_up = (rng.uniform(0.5, 1), 0)
+            for bend in down_and_up:
+                target = np.array([*place_m, heading_deg, bend])
+                yield _Move(target, _BEND_S / person.speed_scale, pause_s=rng.uniform(0, 0.6))

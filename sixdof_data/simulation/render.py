@@ -1,80 +1,140 @@
 """A take's sound: every path from the loudspeakers, the tail, and noise at the take's SNR."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache, partial, reduce
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
 import scipy.fft
 
-from sixdof_data.core.arrays import Floats, Spectra
+from sixdof_data.core.arrays import Floats, Mask, Spectra
 from sixdof_data.core.audibility import block_size
 from sixdof_data.core.seeds import seeded
 from sixdof_data.programme.schedule import Feeds
-from sixdof_data.rig.resolved import resolve_rig
+from sixdof_data.rig.response import ArrayResponse
 from sixdof_data.simulation.diffuse import STEP, DiffuseNoise
-from sixdof_data.simulation.early import hear_early
+from sixdof_data.simulation.early import Emitter, filters_for, hear_early
 from sixdof_data.simulation.room import Room
 from sixdof_data.simulation.scene import Scene
 from sixdof_data.takes.take_writer import TakeWriter
 
 _GAIN = 0.5  # full scale for a source at 1 m, unless a take would clip
+_HIGHEST_PEAK = 0.95  # of full scale
+_NOISE_CREST = 7  # standard deviations, which normal noise exceeds once in 4e11 samples
+_SILENT_TAKE_POWER = 1e-3  # stands in for the events' power if there are none
+# Blocks are whole steps of the noise, which is then seamless. Their sizes are our choice, for the cache.
 _EARLY_BLOCK = 7 * STEP
+_FEWEST_EARLY_BLOCKS = 4  # in a block of the tail
+_CHANNELS_AT_ONCE = 4
+_CACHED_TAILS = 8
+_MEAN_PLACE_POINTS = 50
+
+ReadFeeds = Callable[[int, int], Floats]  # (loudspeakers, stop - start), from start and stop
+
+
+class _Tail:
+    """Late reverberation: each feed convolved, by overlap-save, with diffuse noise under its envelope."""
+
+    def __init__(self, array: ArrayResponse, envelopes: list[Floats], rate: int, seed: int) -> None:
+        self._array = array
+        self._envelopes = envelopes  # by track
+        self._rate = rate
+        self._seed = seed
+        self._length = max(map(len, envelopes))
+        self.block = _EARLY_BLOCK * max(_FEWEST_EARLY_BLOCKS, ceil(2 * self._length / _EARLY_BLOCK))
+        self._fft_size = scipy.fft.next_fast_len(self.block + self._length, real=True)
+        self._response = lru_cache(_CACHED_TAILS)(self._draw_response)
+
+    def add_to(self, heard: Floats, read: ReadFeeds, start: int) -> None:
+        """`heard` is (microphones, up to `block` samples) from sample `start`."""
+        samples = heard.shape[1]
+        feeds = read(start - self._length, start + samples)
+        sounding = np.flatnonzero(feeds.any(axis=1)).tolist()
+        if not sounding:
+            return
+        pairs = [(scipy.fft.rfft(feeds[track], self._fft_size), self._response(track)) for track in sounding]
+        for first in range(0, len(heard), _CHANNELS_AT_ONCE):
+            channels = slice(first, first + _CHANNELS_AT_ONCE)
+            spectra = reduce(np.add, (feed * response[channels] for feed, response in pairs))
+            late = scipy.fft.irfft(spectra, self._fft_size)
+            heard[channels] += late[:, self._length : self._length + samples]
+
+    def _draw_response(self, track: int) -> Spectra:
+        envelope = self._envelopes[track].astype(np.float32)
+        noise = DiffuseNoise(seeded(self._seed, track), self._array, self._rate, pink=False)
+        return scipy.fft.rfft(noise.read(len(envelope)) * envelope, self._fft_size)
+
+
+def _tail_of(scene: Scene, room: Room, samples: int, rate: int, seed: int) -> _Tail:
+    """It stays the same all through a take: that between the mean places of each source and the head."""
+    time_s = np.linspace(0, samples / rate, _MEAN_PLACE_POINTS)
+    listener_m = scene.head(time_s).position_m.mean(axis=0)
+    envelopes = [
+        room.tail_envelope(path.position_room_m(time_s).mean(axis=0), listener_m, rate)
+        for path in scene.source_paths
+    ]
+    return _Tail(scene.resolved.array, envelopes, rate, seed)
 
 
 def hear_room(
-    scene: Scene,
-    room: Room,
-    read: Callable[[int, int], Floats],
-    samples: int,
-    rate: int,
-    seed: int,
-    *,
-    tail: bool = True,
+    scene: Scene, room: Room, read: ReadFeeds, samples: int, rate: int, seed: int, *, tail: bool = True
 ) -> Iterator[Floats]:
-    """(microphones, n) blocks of what (loudspeakers, n) signals sound like, without noise."""
-    array, listener_m = (
-        resolve_rig(scene.rig).array,
-        scene.head(np.linspace(0, samples / rate, 50)).position_m.mean(axis=0),
-    )
-    tail = tail and room.t60_s > 0
-    envelopes = (
-        [room.tail_envelope(source_m, listener_m, rate) for source_m in scene.loudspeakers_m] if tail else []
-    )
-    reach = max(map(len, envelopes), default=0)
-    block = _EARLY_BLOCK * max(4, -(-2 * reach // _EARLY_BLOCK))
-    size = scipy.fft.next_fast_len(block + reach, real=True)
-
-    @lru_cache(8)
-    def tail_spectra(track: int) -> Spectra:
-        noise = DiffuseNoise(seeded(seed, track), array, rate, pink=False).read(len(envelopes[track]))
-        return scipy.fft.rfft(noise * envelopes[track].astype(np.float32), size)
-
-    def read_one(track: int, start: int, stop: int) -> Floats:
-        result: Floats = read(start, stop)[track]
-        return result
-
-    sources = [
-        (partial(read_one, track), places_m, room.reflection**bounces)
-        for track, (places_m, bounces) in enumerate(map(room.images, scene.loudspeakers_m))
+    """(microphones, n) blocks of what the loudspeakers' signals sound like, without noise."""
+    filters = filters_for(scene.resolved.array, rate)
+    images = room.images(room.order)
+    emitters = [
+        Emitter(partial(_read_track, read, track), path, images)
+        for track, path in enumerate(scene.source_paths)
     ]
-    for start in range(0, samples, block):
-        stop = min(start + block, samples)
-        starts = range(start, stop, _EARLY_BLOCK)
+    late = _tail_of(scene, room, samples, rate, seed) if tail and room.t60_s > 0 else None
+    block = late.block if late else _FEWEST_EARLY_BLOCKS * _EARLY_BLOCK
+    for start, stop in _blocks(0, samples, block):
         heard = np.hstack(
-            [hear_early(array, scene.head, sources, at, min(at + _EARLY_BLOCK, stop), rate) for at in starts]
-        )
-        feeds = read(start - reach, stop)
-        if tail and len(sounding := np.flatnonzero(feeds.any(axis=1))):
-            spectra = [
-                (scipy.fft.rfft(feeds[track], size), tail_spectra(track)) for track in sounding.tolist()
+            [
+                hear_early(filters, scene.head, emitters, *span, rate)
+                for span in _blocks(start, stop, _EARLY_BLOCK)
             ]
-            for channel in range(0, len(heard), 4):  # a few at a time stay in the cache
-                some = slice(channel, channel + 4)
-                late = scipy.fft.irfft(reduce(np.add, (feed * own[some] for feed, own in spectra)), size)
-                heard[some] += late[:, reach : reach + stop - start]
+        )
+        if late:
+            late.add_to(heard, read, start)
         yield heard
+
+
+def _read_track(read: ReadFeeds, track: int, start: int, stop: int) -> Floats:
+    result: Floats = read(start, stop)[track]
+    return result
+
+
+def _blocks(start: int, stop: int, size: int) -> list[tuple[int, int]]:
+    return [(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+@dataclass(slots=True)
+class _EventMeter:
+    """The events' peak, and their power at the microphones while any is audible."""
+
+    audible: Mask  # in each 10 ms
+    sample_rate: int
+    energy: float = 0.0
+    audible_samples: int = 0
+    peak: float = 0.0
+    shapes: list[tuple[int, ...]] = field(default_factory=list)  # of the blocks so far
+
+    def add(self, heard: Floats) -> None:
+        start = sum(samples for _, samples in self.shapes)
+        position = (start + np.arange(heard.shape[1])) // block_size(self.sample_rate)
+        sounding = self.audible[np.minimum(position, len(self.audible) - 1)]
+        self.energy += np.einsum("ms,ms->s", heard, heard)[sounding].sum(dtype=float) / len(heard)
+        self.audible_samples += int(sounding.sum())
+        self.peak = max(self.peak, float(heard.max()), -float(heard.min()))
+        self.shapes.append(heard.shape)
+
+    @property
+    def power(self) -> float:
+        return self.energy / self.audible_samples if self.audible_samples else _SILENT_TAKE_POWER
 
 
 def render(
@@ -87,29 +147,33 @@ def render(
     writer: TakeWriter,
     scratch: Path,
 ) -> float | None:
-    """Write the take's audio, and give its SNR. The events wait on disk until their power is known."""
-    rate, array = writer.sample_rate, resolve_rig(scene.rig).array
-    audible = feeds.by_block(samples, rate)[1]
-    energy, count, peak, lengths = 0.0, 0, 0.0, list[int]()
+    """Write the take's audio, and give its SNR in dB, or None if no event is audible.
+
+    The noise's level follows from the events' power, so they wait in a file in `scratch` until it is known.
+    """
+    rate = writer.sample_rate
+    _, audible = feeds.by_block(samples, rate)
+    events = _EventMeter(audible, rate)
     with TemporaryFile(dir=scratch) as store:
         for heard in hear_room(scene, room, feeds.read, samples, rate, seed):
-            blocks = (sum(lengths) + np.arange(heard.shape[1])) // block_size(rate)
-            sounding = audible[np.minimum(blocks, len(audible) - 1)]
-            energy += np.einsum("ms,ms->s", heard, heard)[sounding].sum(dtype=float) / len(heard)
-            count, peak = count + int(sounding.sum()), max(peak, float(heard.max()), -float(heard.min()))
-            lengths.append(heard.shape[1])
+            events.add(heard)
             store.write(heard.data)
-        level = float(np.sqrt((energy / count if count else 1e-3) / 10 ** (snr_db / 10)))
-        whole_type = np.int16 if writer.bits == 16 else np.int32
-        gain = min(_GAIN, 0.95 / (peak + 7 * level)) * np.iinfo(whole_type).max
-        noise, noise_energy = DiffuseNoise(seeded(seed, "noise"), array, rate, pink=True), 0.0
+
+        noise = DiffuseNoise(seeded(seed, "noise"), scene.resolved.array, rate, pink=True)
+        noise_rms = float(np.sqrt(events.power / 10 ** (snr_db / 10)))
+        sample_type = np.int16 if writer.bits == 16 else np.int32
+        unclipped_gain = _HIGHEST_PEAK / (events.peak + _NOISE_CREST * noise_rms)
+        gain = min(_GAIN, unclipped_gain) * np.iinfo(sample_type).max
+        noise_energy = 0.0
         store.seek(0)
-        for length in lengths:
-            heard = np.empty((len(array.offsets_m), length), np.float32)
+        for shape in events.shapes:
+            heard = np.empty(shape, np.float32)
             store.readinto(heard.data)
-            hiss = noise.read(length) * level
-            noise_energy += float(np.vdot(hiss, hiss)) / len(hiss)
-            heard += hiss
+            background = noise.read(heard.shape[1]) * noise_rms
+            noise_energy += float(np.vdot(background, background)) / len(background)
+            heard += background
             heard *= gain
-            writer.add_audio(np.rint(heard, out=heard).astype(whole_type).T)
-    return round(10 * float(np.log10(energy / count / (noise_energy / samples))), 2) if count else None
+            writer.add_audio(np.rint(heard, out=heard).astype(sample_type).T)
+    if not events.audible_samples:
+        return None
+    return round(10 * float(np.log10(events.power / (noise_energy / samples))), 2)

@@ -9,8 +9,27 @@ from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.geometry import SOUND_M_S
 
 _CORNERS_M = np.array([[-2.85, -2.6, 0], [3.15, 2.4, 3]])  # off centre, so that reflections do not coincide
-_CLEARANCE_M = 0.15
+_CLEARANCE_M = 0.15  # between a wall and anything in the room
 _WALKED_M = 1.0  # the tail must follow the direct sound wherever the wearer is
+_TAIL_T60S = 1.1  # the tail ends 66 dB down
+# Our choice: the tail begins with this share of its power, and has all of it after the last traced image.
+_FIRST_UNTRACED_SHARE = 0.3
+_SHORTEST_RISE_M = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ImageSources:
+    """The mirrored rooms of the image source method (Allen and Berkley, 1979). The real room is first."""
+
+    middles_m: Floats  # (images, 3)
+    signs: Floats  # (images, 3): -1 along each axis that is mirrored
+    bounces: Floats  # (images,)
+    gains: Floats  # (images,): the pressure that the walls leave
+
+    def positions_m(self, source_m: Floats) -> Floats:
+        """(images, n, 3), of a source at (n, 3) places."""
+        result: Floats = self.middles_m[:, None] + (source_m - self.middles_m[0]) * self.signs[:, None]
+        return result
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,7 +40,7 @@ class Room:
 
     @staticmethod
     def around(points_m: Floats, t60_s: float, order: int) -> "Room":
-        """6 × 5 × 3 m, or larger if the points need it."""
+        """6 × 5 × 3 m, or larger if the points need it. A T60 of 0 is anechoic."""
         low_m = np.minimum(_CORNERS_M[0], points_m.min(axis=0) - _CLEARANCE_M)
         high_m = np.maximum(_CORNERS_M[1], points_m.max(axis=0) + _CLEARANCE_M)
         return Room(np.array([low_m, high_m]), t60_s, order if t60_s else 0)
@@ -33,33 +52,43 @@ class Room:
 
     @property
     def reflection(self) -> float:
-        """Of pressure, at every wall, by Eyring's formula."""
-        free_path_m = 2 / np.sum(1 / self.size_m)
-        return float(10 ** (-3 * free_path_m / (SOUND_M_S * self.t60_s))) if self.t60_s else 0.0
+        """Of pressure, at every wall, by Eyring's formula: the decay over one mean free path."""
+        if not self.t60_s:
+            return 0.0
+        mean_free_path_m = 2 / np.sum(1 / self.size_m)  # four times the volume over the surface
+        return float(self._decay(mean_free_path_m))
 
-    def images(self, source_m: Floats, order: int | None = None) -> tuple[Floats, Floats]:
-        """(n, 3) places and (n,) numbers of reflections; the source itself is first."""
-        order = self.order if order is None else order
-        cells = np.array(
-            sorted(product(range(-order, order + 1), repeat=3), key=lambda cell: sum(map(abs, cell)))
-        )
-        cells = cells[np.abs(cells).sum(axis=1) <= order]
-        middle_m = self.corners_m.mean(axis=0)
-        return middle_m + cells * self.size_m + (source_m - middle_m) * (-1.0) ** cells, np.abs(cells).sum(
-            axis=1
+    def images(self, order: int) -> ImageSources:
+        """Those with up to `order` reflections, the fewest first."""
+        cells = np.array(list(product(range(-order, order + 1), repeat=3)))
+        cells = cells[np.argsort(np.abs(cells).sum(axis=1), kind="stable")]
+        bounces = np.abs(cells).sum(axis=1)
+        traced = bounces <= order
+        return ImageSources(
+            middles_m=self.corners_m.mean(axis=0) + cells[traced] * self.size_m,
+            signs=(-1.0) ** cells[traced],
+            bounces=bounces[traced],
+            gains=self.reflection ** bounces[traced],
         )
 
     def tail_envelope(self, source_m: Floats, listener_m: Floats, sample_rate: int) -> Floats:
-        """The RMS, by sample, of the response that the traced images leave out; 1 is direct sound at 1 m."""
-        places_m, bounces = self.images(source_m, self.order + 1)
-        paths_m = norm(places_m - listener_m)
-        first_m = max(paths_m[bounces > self.order].min(), paths_m[0] + _WALKED_M)
-        path_m = (
-            np.arange(round((1.1 * self.t60_s + first_m / SOUND_M_S) * sample_rate)) * SOUND_M_S / sample_rate
-        )
-        untraced = np.interp(
-            path_m, [first_m, max(paths_m[bounces <= self.order].max(), first_m + 1)], [0.3, 1], left=0
-        )
-        power = 4 * np.pi * SOUND_M_S / np.prod(self.size_m) / sample_rate  # one image a room's volume
-        result: Floats = np.sqrt(power * untraced) * 10 ** (-3 * path_m / (SOUND_M_S * self.t60_s))
+        """The RMS, by sample, of the response that the traced images leave out; 1 is direct sound at 1 m.
+
+        There is one image in each room's volume, and each spreads as 1 / distance. So the shell that sound
+        crosses in one sample brings the same power at any distance, but for the walls' decay.
+        """
+        images = self.images(self.order + 1)
+        paths_m = norm(images.positions_m(source_m[None])[:, 0] - listener_m)
+        traced = images.bounces <= self.order
+        begins_m = max(paths_m[~traced].min(), paths_m[0] + _WALKED_M)
+        whole_from_m = max(paths_m[traced].max(), begins_m + _SHORTEST_RISE_M)
+        samples = round((_TAIL_T60S * self.t60_s + begins_m / SOUND_M_S) * sample_rate)
+        path_m = np.arange(samples) * SOUND_M_S / sample_rate
+        untraced_share = np.interp(path_m, [begins_m, whole_from_m], [_FIRST_UNTRACED_SHARE, 1], left=0)
+        shell_power = 4 * np.pi * SOUND_M_S / np.prod(self.size_m) / sample_rate
+        result: Floats = np.sqrt(shell_power * untraced_share) * self._decay(path_m)
         return result
+
+    def _decay(self, path_m: Floats) -> Floats:
+        """Pressure falls by 60 dB, or three powers of ten, in one T60."""
+        return 10 ** (-3 * path_m / (SOUND_M_S * self.t60_s))

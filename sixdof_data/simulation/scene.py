@@ -1,145 +1,166 @@
-"""One take's wearer and loudspeakers: what the trackers say of them, and the truth."""
+"""One take's wearer and loudspeakers, and what the trackers say of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from sixdof_data.core.arrays import Floats, norm, within
-from sixdof_data.core.atomic import atomic_output
-from sixdof_data.core.geometry import (
-    NOMINAL_CORNERS_M,
-    Transform,
-    spherical,
-    unit,
-)
-from sixdof_data.core.toml_files import write_toml
-from sixdof_data.labels.activity import read_activity, sounding_s
-from sixdof_data.labels.label_array import active_frames
-from sixdof_data.rig.axes import AXES
-from sixdof_data.rig.resolved import resolve_rig
+from sixdof_data.core.geometry import NOMINAL_CORNERS_M, Transform, unit
+from sixdof_data.rig.resolved import ResolvedRig, resolve_rig
+from sixdof_data.rig.sources import FixedPlace, Source, SourcePath
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
-from sixdof_data.takes.folders import read_session, read_take
+from sixdof_data.simulation.truth import write_truth
 from sixdof_data.takes.take_writer import POLLED, Polled
-from sixdof_schemas import simulation
-from sixdof_schemas.built import LabelRow
-from sixdof_schemas.columns import column_names
 from sixdof_schemas.raw import Rig
 from sixdof_schemas.simulation import Imperfections
 
-TRUTH_FPS = 20
-_POSE_RATE_HZ = 50
-_TRACKING_OK, _OUT_OF_RANGE = 200, 201
+# Where loudspeakers stand; our choice, which keeps them outside the walk and inside the room.
+_NEAREST_STAND_M = 1.3  # from the room's centre
+_FARTHEST_STAND_M = 2.2
+_LOWEST_STAND_M = 0.4
+_HIGHEST_STAND_M = 2.4
+_STAND_CLEARANCE_M = 0.5  # from the wearer's path, which matters for a replayed walk
+_SPARE_STANDS = 100  # drawn in case others are in the way
+_PATH_POINTS = 1000
+
+_SHORTEST_OCCLUSION_S = 0.1
+_LONGEST_OCCLUSION_S = 1.5
+_LONGEST_OCCLUSION_SHARE = 1 / 8  # of a short take
+# A pose's standard deviations at `noise = 1`: 0.5 mm, and 0.03 degrees, which a quaternion halves.
+_POSE_NOISE = np.repeat([5e-4, np.radians(0.03) / 2], [3, 4])
+_DISTORTION_AT_M = 2  # where `distortion_m` is stated
+_LOGGED_AROUND_S = 1  # the trackers' log reaches this far past both ends of a take
+_SPARE_STAMPS = 1.05  # uneven spacings may add up to less than their mean would
+# The `result` column of trackers.csv.
+_TRACKING_OK = 200
+_OUT_OF_RANGE = 201
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Scene:
-    rig: Rig
+    rig: Rig  # as session.toml states it
     head: Trajectory
-    loudspeakers_m: Floats
+    loudspeakers_m: Floats  # (loudspeakers, 3): the cones, in the room frame
     imperfections: Imperfections
     screws_xyzw: Floats  # how each tracker is turned on its mount: the head's, then the loudspeakers'
-    hidden_s: Floats  # (head trackers, n, 2)
+    hidden_s: Floats  # (head trackers, occlusions, 2): when each begins and ends
+
+    @cached_property
+    def resolved(self) -> ResolvedRig:
+        return resolve_rig(self.rig)
+
+    @cached_property
+    def source_paths(self) -> list[SourcePath]:
+        """By DCASE track, in seconds into the take."""
+        return [FixedPlace(place_m) for place_m in self.loudspeakers_m]
 
     @staticmethod
     def draw(
         rng: np.random.Generator, rig: Rig, head: Trajectory, seconds: float, flaws: Imperfections
     ) -> "Scene":
         """Tracked loudspeakers go anywhere around the wearer; fixed ones stay where the rig has them."""
-        count, worn = len(rig.loudspeakers), len(rig.head.trackers)
-        angle, radius_m, height_m = rng.uniform([0, 1.3, 0.4], [2 * np.pi, 2.2, 2.4], (count + 100, 3)).T
-        places_m = np.column_stack([radius_m * np.cos(angle), radius_m * np.sin(angle), height_m])
-        path_m = head(np.linspace(0, seconds, 1000)).position_m
-        in_the_way = norm(places_m[:, None] - path_m).min(axis=1) < 0.5  # of a replayed walk
-        places_m = places_m[np.argsort(in_the_way, kind="stable")[:count]]
-        carried: dict[str, int] = {}
-        screws_xyzw = unit(rng.standard_normal((worn + count, 4)))
-        for track, one in enumerate(rig.loudspeakers.values()):
-            if one.tracker is None:
-                places_m[track] = AXES[rig.axes].built_vectors(one.position or ())
-            else:  # loudspeakers on one stand share its place
-                stand = carried.setdefault(one.tracker, track)
-                offset_m = AXES[rig.axes].built_vectors(one.offset) - _offset_m(rig, stand)
-                places_m[track] = Transform(places_m[stand], screws_xyzw[worn + stand]).apply(offset_m)
-        occlusions = int(flaws.occlusions * seconds / 60 + rng.random())
-        starts_s = rng.uniform(0, seconds, (worn, occlusions))
-        hidden_s = np.stack(
-            [starts_s, starts_s + rng.uniform(0.1, min(1.5, seconds / 8), starts_s.shape)], axis=-1
-        )
-        return Scene(rig, head, places_m, flaws, screws_xyzw, hidden_s)
+        resolved = resolve_rig(rig)
+        worn = len(resolved.head_trackers)
+        stands_m = _draw_stands_m(rng, len(resolved.sources), head, seconds)
+        screws_xyzw = unit(rng.standard_normal((worn + len(resolved.sources), 4)))
+        cones_m = _place_cones_m(resolved.sources, stands_m, screws_xyzw[worn:])
+        hidden_s = _draw_occlusions_s(rng, worn, seconds, flaws.occlusions)
+        return Scene(rig, head, cones_m, flaws, screws_xyzw, hidden_s)
 
     def track(self, rng: np.random.Generator, time_s: Floats) -> Polled:
         """Every tracker's reading at each of the sorted times, stamped with seconds into the take."""
-        rig, flaws, worn = self.rig, self.imperfections, len(self.rig.head.trackers)
-        T_body_head = resolve_rig(rig).T_body_head @ Transform.from_euler([0, 0, 0], flaws.mounting_deg)
-        T_room_body = self.head(time_s - flaws.latency_s) @ T_body_head.inverse()
-        mounts = [Transform(NOMINAL_CORNERS_M[one], self.screws_xyzw[one]) for one in range(worn)]
-        poses = [(T_room_body @ mount if worn > 1 else T_room_body).as_array() for mount in mounts]
-        carriers = [one.tracker for one in rig.loudspeakers.values()]
-        for track in map(carriers.index, rig.loudspeaker_trackers):
-            T_room_cone = Transform(self.loudspeakers_m[track], self.screws_xyzw[worn + track])
-            T_room_tracker = T_room_cone @ Transform.from_euler(-_offset_m(rig, track), [0, 0, 0])
-            poses.append(np.tile(T_room_tracker.as_array(), (len(time_s), 1)))
-        pose = np.stack(poses, axis=1)
-        pose[..., :2] *= 1 + flaws.distortion_m / 8 * np.sum(pose[..., :2] ** 2, axis=-1, keepdims=True)
-        pose += (
-            rng.standard_normal(pose.shape) * flaws.noise * np.repeat([5e-4, np.radians(0.03) / 2], [3, 4])
-        )
-        readings = np.zeros(pose.shape[:2], POLLED)
-        readings["time_s"], readings["valid"], readings["battery"] = time_s[:, None], True, 1
-        readings["tracker"] = [name.encode() for name in (*rig.head.trackers, *rig.loudspeaker_trackers)]
-        readings["pose"] = AXES[rig.axes].raw_poses(Transform.from_array(pose).as_array())
-        for one, spans_s in enumerate(self.hidden_s):
-            readings["valid"][:, one] = ~within(time_s, spans_s)
+        rig = self.resolved
+        true_pose = np.stack([*self._head_tracker_poses(time_s), *self._source_tracker_poses(time_s)], axis=1)
+        pose = self._as_measured(rng, true_pose)
+        readings = np.zeros(pose.shape[:2], POLLED)  # (times, trackers)
+        readings["time_s"] = time_s[:, None]
+        readings["tracker"] = [name.encode() for name in (*rig.head_trackers, *rig.source_trackers)]
+        readings["pose"] = rig.axes.raw_poses(pose)
+        readings["battery"] = 1
+        readings["valid"] = True
+        for tracker, spans_s in enumerate(self.hidden_s):
+            readings["valid"][:, tracker] = ~within(time_s, spans_s)
         readings["result"] = np.where(readings["valid"], _TRACKING_OK, _OUT_OF_RANGE)
         readings["pose"][~readings["valid"]] = 0
         return readings.ravel()
 
     def stamps_s(self, rng: np.random.Generator, seconds: float) -> Floats:
         """Uneven times of reading, from a second before a take until a second after it."""
-        jitter, rate_hz = self.imperfections.jitter, self.imperfections.rate_hz
-        time_s = (
-            np.cumsum(rng.uniform(1 - jitter, 1 + jitter, int((seconds * 1.05 + MARGIN_S) * rate_hz)))
-            / rate_hz
-        )
-        return time_s[time_s < seconds + 2] - 1
+        jitter = self.imperfections.jitter
+        rate_hz = self.imperfections.rate_hz
+        count = int((seconds * _SPARE_STAMPS + MARGIN_S) * rate_hz)
+        logged_s = np.cumsum(rng.uniform(1 - jitter, 1 + jitter, count)) / rate_hz
+        return logged_s[logged_s < seconds + 2 * _LOGGED_AROUND_S] - _LOGGED_AROUND_S
 
     def write_truth(self, session: Path, folder: Path, start_s: float = 0) -> None:
         """Beside a written take, whose audio begins `start_s` into this scene."""
-        take = read_take(read_session(session), folder)
-        frames = int(take.audio.duration_s * TRUTH_FPS)
-        rows = [np.empty((0, 3), int)]
-        for event in take.events:
-            spans_s = sounding_s(event, read_activity(session / str(event.clip)), take.clock)
-            frame = active_frames(spans_s, TRUTH_FPS, frames)
-            rows.append(np.column_stack([frame, frame * 0 + event.class_index, frame * 0 + event.track]))
-        active = np.unique(np.concatenate(rows), axis=0)
-        T_head_room = self.head(start_s + (active[:, 0] + 0.5) / TRUTH_FPS).inverse()
-        labels = np.hstack([active, spherical(T_head_room.apply(self.loudspeakers_m[active[:, 2]]))])
-        _save(
-            folder / simulation.TRUE_LABELS_FILE,
-            labels,
-            column_names(LabelRow)[1:],
-            "%d,%d,%d,%.4f,%.4f,%.4f",
-        )
-        time_s = np.arange(0, take.audio.duration_s, 1 / _POSE_RATE_HZ)
-        poses = np.column_stack([time_s, self.head(start_s + time_s).as_array()])
-        _save(
-            folder / simulation.TRUE_POSES_FILE,
-            poses,
-            column_names(simulation.PoseRow),
-            "%.6f",
-        )
-        truth = simulation.TrueScene(
-            loudspeakers_m=self.loudspeakers_m.tolist(), imperfections=self.imperfections.model_dump()
-        )
-        write_toml(truth, folder / simulation.TRUE_SCENE_FILE)
+        write_truth(session, folder, self.head, self.source_paths, self.imperfections, start_s)
+
+    def _head_tracker_poses(self, time_s: Floats) -> list[Floats]:
+        """(times, 7) for each, with the latency and the headband's tilt that the rig does not state."""
+        T_stated_head = Transform.from_euler([0, 0, 0], self.imperfections.mounting_deg)
+        T_body_head = self.resolved.T_body_head @ T_stated_head
+        T_room_body = self.head(time_s - self.imperfections.latency_s) @ T_body_head.inverse()
+        if len(self.resolved.head_trackers) == 1:
+            return [T_room_body.as_array()]
+        return [
+            (T_room_body @ Transform(corner_m, self.screws_xyzw[tracker])).as_array()
+            for tracker, corner_m in enumerate(NOMINAL_CORNERS_M)
+        ]
+
+    def _source_tracker_poses(self, time_s: Floats) -> list[Floats]:
+        """(times, 7) for each, from the first loudspeaker that it carries."""
+        rig = self.resolved
+        carriers = [source.tracker for source in rig.sources]
+        poses = []
+        for tracker in rig.source_trackers:
+            track = carriers.index(tracker)
+            screw_xyzw = self.screws_xyzw[len(rig.head_trackers) + track]
+            to_cone_room_m = Transform(np.zeros(3), screw_xyzw).apply(rig.sources[track].offset_tracker_m)
+            position_m = self.source_paths[track].position_room_m(time_s) - to_cone_room_m
+            poses.append(np.hstack([position_m, np.tile(screw_xyzw, (len(time_s), 1))]))
+        return poses
+
+    def _as_measured(self, rng: np.random.Generator, true_pose: Floats) -> Floats:
+        """(..., 7) poses, pushed outwards by the cube of their distance from the centre, and with noise."""
+        pose = true_pose.copy()
+        squared_radius_m2 = np.sum(pose[..., :2] ** 2, axis=-1, keepdims=True)
+        pose[..., :2] *= 1 + self.imperfections.distortion_m / _DISTORTION_AT_M**3 * squared_radius_m2
+        pose += rng.standard_normal(pose.shape) * self.imperfections.noise * _POSE_NOISE
+        return Transform.from_array(pose).as_array()  # with unit quaternions again
 
 
-def _offset_m(rig: Rig, track: int) -> Floats:
-    return AXES[rig.axes].built_vectors(list(rig.loudspeakers.values())[track].offset)
+def _draw_stands_m(rng: np.random.Generator, count: int, head: Trajectory, seconds: float) -> Floats:
+    """(count, 3) places around the room's centre, clear of the wearer's path if there are enough such."""
+    lowest = [0, _NEAREST_STAND_M, _LOWEST_STAND_M]
+    highest = [2 * np.pi, _FARTHEST_STAND_M, _HIGHEST_STAND_M]
+    azimuth, radius_m, height_m = rng.uniform(lowest, highest, (count + _SPARE_STANDS, 3)).T
+    places_m = np.column_stack([radius_m * np.cos(azimuth), radius_m * np.sin(azimuth), height_m])
+    path_m = head(np.linspace(0, seconds, _PATH_POINTS)).position_m
+    in_the_way = norm(places_m[:, None] - path_m).min(axis=1) < _STAND_CLEARANCE_M
+    return places_m[np.argsort(in_the_way, kind="stable")[:count]]
 
 
-def _save(path: Path, table: Floats, columns: list[str], form: str) -> None:
-    with atomic_output(path) as partial:
-        np.savetxt(partial, table, form, ",", header=",".join(columns), comments="")
+def _place_cones_m(sources: tuple[Source, ...], stands_m: Floats, screws_xyzw: Floats) -> Floats:
+    """(sources, 3). Loudspeakers on one tracker share the stand of the first, apart by their offsets."""
+    carriers = [source.tracker for source in sources]
+    cones_m = np.empty_like(stands_m)
+    for track, source in enumerate(sources):
+        if source.position_room_m is not None:
+            cones_m[track] = source.position_room_m
+        else:
+            first = carriers.index(source.tracker)
+            from_first_m = source.offset_tracker_m - sources[first].offset_tracker_m
+            cones_m[track] = Transform(stands_m[first], screws_xyzw[first]).apply(from_first_m)
+    return cones_m
+
+
+def _draw_occlusions_s(rng: np.random.Generator, trackers: int, seconds: float, a_minute: float) -> Floats:
+    """(trackers, occlusions, 2). Their number is rounded at random, so that short takes keep the rate."""
+    count = int(a_minute * seconds / 60 + rng.random())
+    starts_s = rng.uniform(0, seconds, (trackers, count))
+    longest_s = min(_LONGEST_OCCLUSION_S, seconds * _LONGEST_OCCLUSION_SHARE)
+    lengths_s = rng.uniform(_SHORTEST_OCCLUSION_S, longest_s, starts_s.shape)
+    return np.stack([starts_s, starts_s + lengths_s], axis=-1)

@@ -1,0 +1,66 @@
+"""A rig file as a simulation changes it: its conditions, channels, loudspeakers and head."""
+
+from pathlib import Path
+from string import ascii_uppercase
+
+import numpy as np
+
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.rig.resolved import resolve_rig
+from sixdof_data.simulation.sphere_filters import MAX_ARRAY_RADIUS_M
+from sixdof_schemas.lab import Lab, Plan
+from sixdof_schemas.raw import Loudspeaker, Rig
+from sixdof_schemas.simulation import MAX_T60_S, Simulation
+
+_CENTRE_DECIMALS = 6  # session.toml has the head's centre to a micrometre
+_SAME_PLACE_M = 1e-5  # ten times that rounding
+
+
+def adapt_lab(lab: Lab, plan: Plan, settings: Simulation, path: Path) -> Lab:
+    """The lab that is simulated, whose rig goes into session.toml. `path` names its file in messages."""
+    rig = lab.rig
+    audio = lab.audio
+    if rig.microphones is None or resolve_rig(rig).array.radii_m.max() > MAX_ARRAY_RADIUS_M:
+        raise SixdofError(
+            f"{path}: to be simulated, list rig.microphones, within {MAX_ARRAY_RADIUS_M} m of their mean."
+        )
+    if max(plan.t60_s) > MAX_T60_S:
+        raise SixdofError(
+            f"A T60 of {max(plan.t60_s):g} s cannot be simulated; give seconds, up to {MAX_T60_S}."
+        )
+    if settings.channels:
+        rig = keep_channels(rig, settings.channels)
+        audio = audio.model_copy(update={"inputs": settings.channels})
+    if settings.loudspeakers:
+        names = ascii_uppercase[: settings.loudspeakers]
+        tracked = {name: Loudspeaker(tracker=f"LHR-{name}") for name in names}
+        rig = rig.model_copy(update={"loudspeakers": tracked})
+    if settings.head_radius_m is not None:
+        rig = rig.model_copy(update={"head_radius_m": settings.head_radius_m})
+    return lab.model_copy(update={"plan": plan, "rig": rig, "audio": audio})
+
+
+def keep_channels(rig: Rig, channels: list[int]) -> Rig:
+    """The rig with only these microphones, each where it was, on a head that stays where it was.
+
+    The head's centre is the mean of all microphones unless it is stated, so it is stated here. Like the
+    microphones, it is measured from the point that the file measures from.
+    """
+    microphones = rig.microphones or []
+    if max(channels) >= len(microphones):
+        raise SixdofError(f"There is no channel {max(channels)}; choose from 0 to {len(microphones) - 1}.")
+    measured_centre_m = np.array(rig.head_centre_m or np.mean(microphones, axis=0), float)
+    # Adding 0 turns -0 into 0.
+    stated_centre_m = tuple(round(metres, _CENTRE_DECIMALS) + 0.0 for metres in measured_centre_m.tolist())
+    kept = rig.model_copy(
+        update={
+            "microphones": [microphones[channel] for channel in channels],
+            "head_centre_m": stated_centre_m,
+        }
+    )
+    centre_head_m = resolve_rig(rig).array.centre_head_m
+    if np.allclose(resolve_rig(kept).array.centre_head_m, centre_head_m, atol=_SAME_PLACE_M):
+        return kept
+    # The centre is as near to the trackers as to the head's origin, and rounding tipped the default choice.
+    from_head = np.allclose(measured_centre_m, centre_head_m, atol=_SAME_PLACE_M)
+    return kept.model_copy(update={"microphones_from": "head" if from_head else "trackers"})

@@ -1,0 +1,111 @@
+"""One simulated take: its scene, its logs, its sound and its truth."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sixdof_data.core.arrays import Floats
+from sixdof_data.core.atomic import atomic_folder
+from sixdof_data.core.seeds import seeded
+from sixdof_data.core.toml_files import write_toml
+from sixdof_data.programme.clips import Clip
+from sixdof_data.programme.plan import Step
+from sixdof_data.programme.schedule import Feeds, draw_schedule
+from sixdof_data.simulation.movement import move
+from sixdof_data.simulation.render import render
+from sixdof_data.simulation.replay import Replay
+from sixdof_data.simulation.room import Room
+from sixdof_data.simulation.scene import Scene
+from sixdof_data.takes.take_writer import TakeWriter, start_take
+from sixdof_schemas.lab import Lab
+from sixdof_schemas.raw import TAKE_FILE
+from sixdof_schemas.simulation import Imperfections, Simulation
+
+_HOST_START_S = 1000.0  # not 0, so that a reader that confuses the two clocks is found out
+_CALLBACK_SAMPLES = 1024  # clock.csv has a row for each audio callback
+_MEAN_CALLBACK_DELAY_S = 4e-4  # our choice; a callback is late by an exponential draw, and never early
+_STAMPS_A_BATCH = 4000  # bounds the memory of a long take
+_PATH_STEP_S = 0.1  # how finely the wearer's path is followed to fit a room around it
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TakeJob:
+    folder: Path
+    step: Step
+    seconds: float
+    lab: Lab
+    settings: Simulation
+    pool: list[list[Clip]]  # by class
+    replay: Replay | None
+
+    @property
+    def session(self) -> Path:
+        return self.folder.parent
+
+    def is_finished(self) -> bool:
+        return (self.folder / TAKE_FILE).exists()
+
+
+def simulate_take(job: TakeJob) -> None:
+    """Write the take's folder, whole or not at all. Its bytes depend on the job alone."""
+    if job.is_finished():  # its first worker was lost just after finishing
+        return
+    audio = job.lab.audio
+    samples = round(job.seconds * audio.sample_rate)
+    # One stream for each part, so that an option changes only its own part of a take.
+    streams = seeded(job.settings.seed, job.step, job.folder.name).spawn(5)
+    motion_rng, placing_rng, schedule_rng, device_rng, sound_rng = streams
+
+    scene = _draw_scene(job, motion_rng, placing_rng)
+    path_m = scene.head(np.arange(0, job.seconds, _PATH_STEP_S)).position_m
+    room = Room.around(np.vstack([path_m, scene.loudspeakers_m]), job.step.t60_s, job.settings.reflections)
+    names = scene.resolved.source_names
+    cues = draw_schedule(
+        schedule_rng, job.pool, job.session, job.lab.playback, len(names), audio.sample_rate, samples
+    )
+    feeds = Feeds(cues, job.session, len(names))
+    sound_seed = int(sound_rng.integers(2**63))
+
+    take = job.step.settings()
+    with atomic_folder(job.folder) as folder:
+        start_take(folder, take, audio.sample_rate, len(audio.inputs), audio.bits)
+        with TakeWriter(folder, audio.sample_rate, len(audio.inputs), audio.bits) as writer:
+            _log_trackers(writer, scene, device_rng, job.seconds)
+            _log_clock(writer, scene.imperfections, device_rng, samples)
+            for cue in cues:
+                writer.add_event(cue.start, cue.stop, names[cue.track], cue.class_name, cue.clip)
+            snr_db = render(scene, room, feeds, job.step.snr_db, samples, sound_seed, writer, folder)
+        finished = take.model_copy(update={"measured_snr_db": snr_db, "events": writer.events})
+        write_toml(finished, folder / TAKE_FILE)
+        scene.write_truth(job.session, folder)
+
+
+def _draw_scene(job: TakeJob, motion_rng: np.random.Generator, placing_rng: np.random.Generator) -> Scene:
+    if job.replay:
+        head = job.replay.excerpt(motion_rng, job.seconds)
+    else:
+        head = move(motion_rng, job.step.subject, job.step.subset, job.seconds)
+    return Scene.draw(placing_rng, job.lab.rig, head, job.seconds, job.settings.imperfections)
+
+
+def _host_s(take_s: Floats, imperfections: Imperfections) -> Floats:
+    """The host's clock, which drifts against the audio's."""
+    return _HOST_START_S + take_s * (1 + imperfections.drift_ppm * 1e-6)
+
+
+def _log_trackers(writer: TakeWriter, scene: Scene, rng: np.random.Generator, seconds: float) -> None:
+    stamps_s = scene.stamps_s(rng, seconds)
+    for batch_s in np.array_split(stamps_s, 1 + len(stamps_s) // _STAMPS_A_BATCH):
+        readings = scene.track(rng, batch_s)
+        readings["time_s"] = _host_s(readings["time_s"], scene.imperfections)
+        writer.add_readings(readings)
+
+
+def _log_clock(
+    writer: TakeWriter, imperfections: Imperfections, rng: np.random.Generator, samples: int
+) -> None:
+    callback_samples = np.arange(0, samples + 2 * _CALLBACK_SAMPLES, _CALLBACK_SAMPLES)
+    due_host_s = _host_s(callback_samples / writer.sample_rate, imperfections)
+    delay_s = rng.exponential(_MEAN_CALLBACK_DELAY_S, len(callback_samples))
+    writer.add_clock(callback_samples.tolist(), due_host_s + delay_s)
