@@ -31,7 +31,7 @@ def simulate_on(lab, folder, **options):
 
 def test_an_offset_to_the_ears_moves_the_labels_and_nothing_else(tmp_path, sixdof):
     """A wearer who turns about the vertical: the trackers are always 10 cm above the ears."""
-    time_s = np.arange(0, 20.01, 0.02)
+    time_s = np.arange(0, 22, 0.02)
     R_room_head = Rotation.from_euler("z", 2 * np.sin(time_s)[:, None])
     sessions = {}
     for name, offset, height_m in ("plain", (0, 0, 0), 1.7), ("ears", TO_EARS_M, 1.6):

@@ -4,8 +4,10 @@ Independent noise is drawn in the frequency domain, and mixed in each bin by the
 covariance in a diffuse field. Successive frames are cross-faded at constant power.
 """
 
+from collections.abc import Hashable
 from functools import lru_cache
 from math import ceil
+from typing import cast
 
 import numpy as np
 import scipy.fft
@@ -46,7 +48,7 @@ class DiffuseNoise:
         self, rng: np.random.Generator, array: ArrayResponse, sample_rate: int, *, pink: bool
     ) -> None:
         self._rng = rng
-        self._mixing = _mixing(array, sample_rate, pink)
+        self._mixing = _mixing(cast(Hashable, array), sample_rate, pink)
         middles = np.arange(_OVERLAP_SAMPLES, dtype=np.float32) + 0.5
         self._fade_in = np.sin(middles * (np.pi / 2 / _OVERLAP_SAMPLES))
         self._last_end = self._frames(1)[:, 0, STEP:]

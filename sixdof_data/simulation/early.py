@@ -114,7 +114,7 @@ def _frames_at_centre(
     return frames
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+@numba.njit(cache=True, fastmath=True, nogil=True)  # type: ignore[untyped-decorator]
 def _delay_into_frames(signal: Any, position: Any, gain: Any, hop: int, middle: int, frames: Any) -> None:
     """Read `signal` at positions and gains that run linearly between knots, under triangular windows."""
     count = frames.shape[1]
@@ -131,7 +131,7 @@ def _delay_into_frames(signal: Any, position: Any, gain: Any, hop: int, middle: 
                     frames[path, knot - 1, middle + sample] = value * (1 - share)
 
 
-@numba.njit(fastmath=True, inline="always")
+@numba.njit(fastmath=True, inline="always")  # type: ignore[untyped-decorator]
 def _cubic(signal: Any, position: float) -> Any:
     """Lagrange interpolation through four samples, as the straight line plus a term for its curvature."""
     whole = int(position)
@@ -144,7 +144,7 @@ def _cubic(signal: Any, position: float) -> Any:
     return left + t * (right - left) + t * (t - 1) / 6 * curvature
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+@numba.njit(cache=True, fastmath=True, nogil=True)  # type: ignore[untyped-decorator]
 def _overlap_add(frames: Any, hop: int, out: Any) -> None:
     for frame in range(len(frames)):
         source = frames[frame]

@@ -122,7 +122,8 @@ def _walk(rng: Random, person: _Person, time_s: Floats) -> tuple[Floats, Floats,
 def _fenced(place_m: Floats) -> Floats:
     """(n, 2) places, softly limited to `WALK_RADIUS_M`; those well inside it hardly move."""
     share_of_radius = norm(place_m)[:, None] / (WALK_RADIUS_M - _FENCE_MARGIN_M)
-    return place_m / (1 + share_of_radius**_FENCE_SHARPNESS) ** (1 / _FENCE_SHARPNESS)
+    shrink: Floats = (1 + share_of_radius**_FENCE_SHARPNESS) ** (1 / _FENCE_SHARPNESS)
+    return place_m / shrink
 
 
 def _sway(rng: Random, time_s: Floats, rms: list[float], fastest_hz: float) -> Floats:

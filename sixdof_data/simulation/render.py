@@ -71,7 +71,10 @@ class _Tail:
 def _tail_of(scene: Scene, room: Room, samples: int, rate: int, seed: int) -> _Tail:
     """It stays the same all through a take: that between the mean places of each source and the head."""
     time_s = np.linspace(0, samples / rate, _MEAN_PLACE_POINTS)
-    listener_m = scene.head(time_s).position_m.mean(axis=0)
+    # The point that the microphones were measured from, which a head's `offset` does not move.
+    measured_mean_m = np.mean(scene.rig.microphones or [(0, 0, 0)], axis=0)
+    listener_head_m = scene.resolved.microphones_mean_m - measured_mean_m
+    listener_m = scene.head(time_s).apply(listener_head_m).mean(axis=0)
     envelopes = [
         room.tail_envelope(path.position_room_m(time_s).mean(axis=0), listener_m, rate)
         for path in scene.source_paths

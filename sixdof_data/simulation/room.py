@@ -56,7 +56,7 @@ class Room:
         if not self.t60_s:
             return 0.0
         mean_free_path_m = 2 / np.sum(1 / self.size_m)  # four times the volume over the surface
-        return float(self._decay(mean_free_path_m))
+        return float(self._decay(np.asarray(mean_free_path_m)))
 
     def images(self, order: int) -> ImageSources:
         """Those with up to `order` reflections, the fewest first."""

@@ -25,6 +25,8 @@ def session_tag(
     lab: Lab, settings: Simulation, take_s: float, replay: Replay | None, library: Library
 ) -> str:
     """The minutes do not count, so that a longer run adds takes to the same sessions."""
+    if not any(lab.rig.head.offset):  # the two points that microphones are measured from are then one
+        lab = lab.model_copy(update={"rig": lab.rig.model_copy(update={"microphones_from": None})})
     identity = [
         lab,
         settings.model_copy(update={"minutes": 0}),

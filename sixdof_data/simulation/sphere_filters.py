@@ -99,7 +99,7 @@ def _split_parts(spectra: Spectra, parts: Floats) -> None:
     parts[..., 1, :] = spectra.imag[..., :-1]
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+@numba.njit(cache=True, fastmath=True, nogil=True)  # type: ignore[untyped-decorator]
 def _filter_and_sum(parts: Any, table: Any, node: Any, angle_row: Any, mixed: Any) -> None:
     """Sum the paths' spectra into `mixed`, each through the filter at its fractional node and row."""
     bins = parts.shape[3]
