@@ -81,7 +81,9 @@ def write_set(audio_folder, audio):
 def forget_the_format(path):
     """As an index of format 1, which has neither column."""
     table = parquet.read_table(path)
-    parquet.write_table(pa.table(table).drop_columns(["ambisonic", "fingerprint"]), path)
+    description = table.schema.metadata[b"sixdof"].replace(b'"format":2', b'"format":1')
+    table = pa.table(table).drop_columns(["ambisonic", "fingerprint", "shard_format"])
+    parquet.write_table(table.replace_schema_metadata({b"sixdof": description}), path)
 
 
 @pytest.mark.parametrize("format_1", [False, True])

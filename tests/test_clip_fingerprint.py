@@ -14,7 +14,7 @@ from sixdof_data.dataset.shared_clips import shared_clips
 from sixdof_data.programme.clips import open_library
 from sixdof_data.simulation.sounds import built_in_library
 from sixdof_schemas.built import CLIPS_FILE, ClipRow
-from support.lab import SHARED
+from support.lab import OUTSIDE_FILES_ABSENT, SHARED
 
 RATE = 24_000
 
@@ -40,7 +40,7 @@ def versions(sound, rate, rng):
 def test_real_clips_match_their_versions_and_no_other_clip():
     paths = sorted(SHARED.glob("data/clips/*/*.ogg"))
     if not paths:
-        pytest.skip("the real clips are absent")
+        pytest.skip(OUTSIDE_FILES_ABSENT)
     rng, fingerprints, expected = np.random.default_rng(0), [], []
     for number, path in enumerate(paths):
         sound, rate = soundfile.read(path, dtype="float32", always_2d=True)

@@ -18,9 +18,9 @@ EDITED_FOLDER = "edited"
 
 def edited_label_files(dataset: Path, record: TakeRecord, replacements: Path) -> Iterator[str]:
     """Paths in the dataset. `replacements` is the folder, if there is one, that has the take's new files."""
-    for place in record.places:
+    for location in record.locations:
         for labels_folder in built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER:
-            name = f"{labels_folder}/{place.recording}.csv"
+            name = f"{labels_folder}/{location.recording}.csv"
             path = dataset / name
             if not path.is_file():
                 continue
@@ -28,10 +28,10 @@ def edited_label_files(dataset: Path, record: TakeRecord, replacements: Path) ->
             if (replacements / name).is_file() and (replacements / name).read_bytes() == text:
                 continue
             try:
-                place.verify(path, f"{labels_folder}/", text_digest(text))
+                location.verify(path, f"{labels_folder}/", text_digest(text))
             except SixdofError:
                 yield name
-            if not place.checksums and record.files.get(name) != (len(text), path.stat().st_mtime_ns):
+            if not location.checksums and record.files.get(name) != (len(text), path.stat().st_mtime_ns):
                 yield name
 
 

@@ -26,7 +26,7 @@ class UntrustedLabelsError(SixdofError):
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class StatedFacts:
     """What a take's settings say of it."""
 
     facts: dict[str, Any]  # by the index's columns
@@ -44,7 +44,7 @@ class InputTake:
     classes: Sequence[str] | None  # where they are known before it is built
     build: Callable[[TakeRecord, Path], TakeRecord]  # fills a blank record, and writes its files in a folder
     root: Path  # the folder that its clips' paths start from; messages in the dataset leave out what is above
-    statement: Callable[[], Statement | None] = lambda: None  # None if its settings cannot be read
+    statement: Callable[[], StatedFacts | None] = lambda: None  # None if its settings cannot be read
 
     @property
     def key(self) -> str:

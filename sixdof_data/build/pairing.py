@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sixdof_data.build.comparison import Comparison, holds_built_sound, shares_sound
+from sixdof_data.build.built_sound import Comparison, holds_built_sound, shares_sound
 from sixdof_data.build.inputs import InputTake
 from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.core.errors import SixdofError

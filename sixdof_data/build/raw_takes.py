@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from sixdof_data.build.clip_rows import clip_rows
-from sixdof_data.build.inputs import Statement, UntrustedLabelsError, left_out
+from sixdof_data.build.inputs import StatedFacts, UntrustedLabelsError, left_out
 from sixdof_data.build.records import TakeRecord, signature
-from sixdof_data.build.take_outputs import Content, write_take
+from sixdof_data.build.take_outputs import TakeContent, write_take
 from sixdof_data.checking import wording
 from sixdof_data.checking.diagnosis import Diagnosis, spot_check
 from sixdof_data.core.errors import SixdofError
@@ -48,7 +48,7 @@ def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, wor
     return record
 
 
-def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> Content:
+def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> TakeContent:
     """Everything that the take's shard and label files hold."""
     session = take.session.settings
     rig = take.session.rig
@@ -65,18 +65,18 @@ def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> Con
     head = labelled.head
     series = {"pose": head.T_room_head.as_array(), "motion": head.motion, "imu": head.imu}
     acoustic = diagnosis.directions(take)
-    return Content(take.audio, facts, series, labelled.labels, labelled.kept, labelled.cuts, acoustic)
+    return TakeContent(take.audio, facts, series, labelled.labels, labelled.kept, labelled.cuts, acoustic)
 
 
-def read_statement(session: RawSession | None, folder: Path) -> Statement | None:
+def read_statement(session: RawSession | None, folder: Path) -> StatedFacts | None:
     """What the TOML files say of a take, as far as they can be read, without opening its audio or logs."""
     if session is None:
         return None
     try:
         settings = read_toml(raw.Take, find_file(folder, raw.TAKE_FILE))
     except (SixdofError, OSError):
-        return Statement({"subject": session.settings.subject}, rejected=False)
-    return Statement(_stated_facts(session.settings, settings), settings.rejected)
+        return StatedFacts({"subject": session.settings.subject}, rejected=False)
+    return StatedFacts(_stated_facts(session.settings, settings), settings.rejected)
 
 
 def _stated_facts(session: raw.Session, settings: raw.Take) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from sixdof_data.core.atomic import write_bytes
 from sixdof_data.dataset.identity import take_stem
-from sixdof_data.dataset.reading import Place
+from sixdof_data.dataset.reading import RecordingLocation
 from sixdof_schemas.built import ClipRow, ExcludedRow, IndexRow
 from sixdof_schemas.migrations import migrate_take_record
 
@@ -48,8 +48,8 @@ class TakeRecord(BaseModel):
         return f"{self.session}/{self.take}"
 
     @property
-    def places(self) -> list[Place]:
-        return [Place.of(vars(row)) for row in self.recordings]
+    def locations(self) -> list[RecordingLocation]:
+        return [RecordingLocation.of(vars(row)) for row in self.recordings]
 
     def write(self, path: Path) -> None:
         """A line of JSON, and its checksum: the index is rewritten from it."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sixdof_data.build.records import TakeRecord
-from sixdof_data.build.take_outputs import Content, write_take
+from sixdof_data.build.take_outputs import TakeContent, write_take
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.wav import AudioFile
@@ -44,12 +44,12 @@ class _StoredAudio(AudioFile):
     def read(self, start: int, stop: int, out: NDArray[Any] | None = None) -> NDArray[Any]:
         out = np.empty((self.channels, stop - start), self.dtype) if out is None else out
         out[:] = 0
-        for row, place in zip(self.record.recordings, self.record.places, strict=True):
+        for row, location in zip(self.record.recordings, self.record.locations, strict=True):
             first = first_sample(row.start_s, self.sample_rate)
-            if first <= start and stop <= first + place.samples:
-                with open_shard(self.path, place) as file:
+            if first <= start and stop <= first + location.samples:
+                with open_shard(self.path, location) as file:
                     for channel, values in enumerate(out):
-                        read_stored(file, place, channel, start - first, values)
+                        read_stored(file, location, channel, start - first, values)
         return out
 
 
@@ -83,7 +83,7 @@ def _require_same_audio(dataset: Path, earlier: TakeRecord, record: TakeRecord) 
             )
 
 
-def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any]) -> Content:
+def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any]) -> TakeContent:
     """A built take as if it had just been labelled: its recordings, each back in its place in time."""
     rows = record.recordings
     firsts = [round(row.start_s * record.fps) for row in rows]
@@ -93,16 +93,16 @@ def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any])
         name: np.zeros((frames, columns)) for name, columns in SERIES_COLUMNS.items()
     }
     labels: dict[int, tuple[Labels, Labels]] = {}
-    for first, place in zip(firsts, record.places, strict=True):
-        with open_shard(dataset, place) as file:
-            relative, own_series = read_whole(file, place)
+    for first, location in zip(firsts, record.locations, strict=True):
+        with open_shard(dataset, location) as file:
+            relative, own_series = read_whole(file, location)
         labels[first] = (
             without_recording(relative),
-            _parse(read_label_file(dataset, place, built.ROOM_LABELS_FOLDER)),
+            _parse(read_label_file(dataset, location, built.ROOM_LABELS_FOLDER)),
         )
-        kept[first : first + place.frames] = True
+        kept[first : first + location.frames] = True
         for name, values in own_series.items():
-            series[name][first : first + place.frames] = values
+            series[name][first : first + location.frames] = values
     heard = []
     for shard_name, shard_xxh128 in {row.shard: row.shard_xxh128 for row in rows}.items():
         with open_hdf5(dataset / shard_name, shard_xxh128) as shard:
@@ -114,7 +114,9 @@ def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any])
     sample_rate = rows[0].sample_rate
     samples = first_sample(rows[-1].start_s, sample_rate) + rows[-1].samples
     audio = _StoredAudio(dataset, sample_rate, rows[0].channels, samples, rows[0].audio_type, 0, 0, record)
-    return Content(audio, facts, series, lambda first, _: labels[first], kept, heard=np.concatenate(heard))
+    return TakeContent(
+        audio, facts, series, lambda first, _: labels[first], kept, heard=np.concatenate(heard)
+    )
 
 
 def _parse(dcase_csv: bytes) -> Labels:

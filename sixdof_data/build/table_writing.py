@@ -52,14 +52,14 @@ def _stored_labels(
 ) -> Iterator[tuple[str, Labels]]:
     """By recording. A damaged shard must not stop a publication, or no build could replace it."""
     for record in records:
-        for place in record.places:
+        for location in record.locations:
             try:
-                with open_shard(folder, place) as file:
-                    labels = read_labels(file, place, 0, place.frames)
+                with open_shard(folder, location) as file:
+                    labels = read_labels(file, location, 0, location.frames)
             except SixdofError as error:
                 unreadable[record.key] = str(error)
             else:
-                yield place.recording, without_recording(labels)
+                yield location.recording, without_recording(labels)
 
 
 def _write_labels(folder: Path, recordings: Iterable[tuple[str, Labels]]) -> None:

@@ -32,7 +32,7 @@ Span = tuple[int, int]  # a recording's first and stop frame
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Content:
+class TakeContent:
     """A labelled take, whatever it came from. Frames count from its start."""
 
     audio: AudioFile
@@ -45,7 +45,7 @@ class Content:
     heard: Floats = field(default_factory=lambda: np.empty((0, 4)))
 
 
-def write_take(blank: TakeRecord, content: Content, work: Path) -> TakeRecord:
+def write_take(blank: TakeRecord, content: TakeContent, work: Path) -> TakeRecord:
     """Files go under `work`, with the paths that they will have in the dataset."""
     record = blank.model_copy(deep=True)
     record.excluded = [
@@ -105,7 +105,7 @@ def _list_files(work: Path) -> dict[str, tuple[int, int]]:
 
 
 def _write_group(
-    record: TakeRecord, content: Content, work: Path, spans: Sequence[Span]
+    record: TakeRecord, content: TakeContent, work: Path, spans: Sequence[Span]
 ) -> list[built.IndexRow]:
     """Write one shard and its recordings' label files. Gives their rows of the index."""
     audio = content.audio
@@ -156,7 +156,7 @@ def _shard_folder(attributes: built.ShardAttributes) -> Path:
 
 
 def _prepare_recording(
-    record: TakeRecord, content: Content, work: Path, span: Span
+    record: TakeRecord, content: TakeContent, work: Path, span: Span
 ) -> tuple[Recording, list[str]]:
     """Write its label files, and give what goes into the shard, with the digests of `CHECKED_PARTS`."""
     first, stop = span
@@ -187,7 +187,7 @@ def _series_between(series: dict[str, Floats], first: int, stop: int) -> dict[st
 
 
 def _heard_between(heard: Floats, start_s: float, stop_s: float) -> Floats:
-    """The rows of `Content.heard` in this stretch, with times from its start."""
+    """The rows of `TakeContent.heard` in this stretch, with times from its start."""
     time_s = heard[:, 0]
     rows: Floats = heard[(time_s >= start_s) & (time_s < stop_s)].astype(np.float32)
     rows[:, 0] -= start_s

@@ -21,7 +21,7 @@ from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.excluded import read_excluded
 from sixdof_data.dataset.index import inside, read_index, read_table
-from sixdof_data.dataset.reading import Place, read_label_file
+from sixdof_data.dataset.reading import RecordingLocation, read_label_file
 from sixdof_data.dataset.schemes import read_schemes, splits_of
 from sixdof_data.dataset.shards import open_hdf5
 from sixdof_data.labels.dcase import dcase_csv
@@ -119,25 +119,25 @@ def check_shard(job: ShardJob) -> tuple[Verdict, TakeSummary | None]:
 
 def _recording_faults(job: ShardJob, row: dict[Any, Any], shard: Any) -> Iterator[Fault]:
     """Compare a recording in its shard with the index, labels.parquet and its label files."""
-    place = Place.of(row)
-    name = place.recording
+    location = RecordingLocation.of(row)
+    name = location.recording
     group = shard.get(name)
     agrees_with_index = (
         group is not None
-        and group["audio"].shape == (place.channels, place.samples)
-        and group["audio"].id.get_offset() == place.audio_offset
-        and len(group["pose"]) == place.frames
+        and group["audio"].shape == (location.channels, location.samples)
+        and group["audio"].id.get_offset() == location.audio_offset
+        and len(group["pose"]) == location.frames
     )
     if not agrees_with_index:
-        yield wording.table_disagrees(built.INDEX_FILE, place.shard, name)
+        yield wording.table_disagrees(built.INDEX_FILE, location.shard, name)
         return
     labels = without_recording(group["labels"][:])
     if name in job.labels and labels.tobytes() != job.labels[name].tobytes():
-        yield wording.table_disagrees(built.LABELS_FILE, place.shard, name)
+        yield wording.table_disagrees(built.LABELS_FILE, location.shard, name)
     try:  # reading a label file tests its checksum, if the index has one
-        head_relative_csv = read_label_file(job.folder, place, built.LABELS_FOLDER)
-        read_label_file(job.folder, place, built.ROOM_LABELS_FOLDER)
-        if not place.checksums and head_relative_csv.split() != dcase_csv(labels).split():
+        head_relative_csv = read_label_file(job.folder, location, built.LABELS_FOLDER)
+        read_label_file(job.folder, location, built.ROOM_LABELS_FOLDER)
+        if not location.checksums and head_relative_csv.split() != dcase_csv(labels).split():
             yield wording.label_file_differs(job.folder / built.LABELS_FOLDER / f"{name}.csv")
     except SixdofError as error:
         yield wording.damaged_file(error)

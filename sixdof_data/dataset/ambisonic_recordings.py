@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.dataset.reading import Place, open_shard, places_of, read_audio
+from sixdof_data.dataset.reading import RecordingLocation, locations_of, open_shard, read_audio
 from sixdof_data.features.ambisonics import has_ambisonic_channel_count, named_ambisonic, sounds_ambisonic
 
 _RECORDINGS_HEARD = 6  # of each session; our choice: enough for a vote, and quick to read
@@ -40,17 +40,17 @@ def ambisonics_error(folder: Path, recording: str, consequence: str) -> SixdofEr
 
 
 def _session_sounds_ambisonic(folder: Path, rows: pd.DataFrame) -> bool:
-    places = places_of(folder, rows.nlargest(_RECORDINGS_HEARD, "label_rows"))
-    votes = sum(_recording_sounds_ambisonic(folder, place) for place in places)
-    if 2 * votes < len(places):
+    locations = locations_of(folder, rows.nlargest(_RECORDINGS_HEARD, "label_rows"))
+    votes = sum(_recording_sounds_ambisonic(folder, location) for location in locations)
+    if 2 * votes < len(locations):
         return False
     from sixdof_data.dataset.shards import read_microphones_m
 
-    return read_microphones_m(folder / places[0].shard, places[0].shard_xxh128) is None
+    return read_microphones_m(folder / locations[0].shard, locations[0].shard_xxh128) is None
 
 
 @lru_cache(4096)  # a place has its shard's checksum, so an answer is never stale
-def _recording_sounds_ambisonic(folder: Path, place: Place) -> bool:
-    with open_shard(folder, place) as file:
-        read = partial(read_audio, file, place, range(4))
-        return sounds_ambisonic(read, place.channels, place.samples, place.sample_rate)
+def _recording_sounds_ambisonic(folder: Path, location: RecordingLocation) -> bool:
+    with open_shard(folder, location) as file:
+        read = partial(read_audio, file, location, range(4))
+        return sounds_ambisonic(read, location.channels, location.samples, location.sample_rate)

@@ -22,7 +22,7 @@ from sixdof_data.core.errors import SixdofError, resumable
 from sixdof_data.core.parallel import Progress, Workers, run_jobs, workers_for
 from sixdof_data.core.paths import plain_name
 from sixdof_data.dataset.index import read_table
-from sixdof_data.dataset.reading import Place, digest_of, open_shard, read_audio, read_into
+from sixdof_data.dataset.reading import RecordingLocation, digest_of, open_shard, read_audio, read_into
 from sixdof_data.features.files import npy_header
 from sixdof_data.features.kinds import VERSION, Features, as_features
 from sixdof_data.features.stream import Stream
@@ -37,7 +37,7 @@ _MIN_DEVIATION = 1e-6  # a band that varies less is constant but for rounding, a
 _BYTES_A_SAMPLE = 2  # as in 16-bit audio; only for judging how many workers a job is worth
 _FITTED_RECORDINGS = 200  # over three hours of full ones; more would change nothing
 
-Job = tuple[Place, Sequence[int]]  # a recording, and its channels
+Job = tuple[RecordingLocation, Sequence[int]]  # a recording, and its channels
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -89,54 +89,61 @@ class FeatureStore:
                 )
 
     def read(
-        self, file: io.FileIO, place: Place, channels: Sequence[int], start_s: float, seconds: float
+        self,
+        file: io.FileIO,
+        location: RecordingLocation,
+        channels: Sequence[int],
+        start_s: float,
+        seconds: float,
     ) -> Floats:
         """Part of the whole recording's features, so a window's first frame hears what came before it."""
         first = round(start_s / self.features.hop_s)
         frames = int(seconds / self.features.hop_s + _HOP_ROUNDING)
         if self.cache:
-            values = self._read_cached(place, channels, first, frames)
+            values = self._read_cached(location, channels, first, frames)
             if values is None:
-                values = self._write_cached(file, place, channels)[:, first : first + frames].copy()
+                values = self._write_cached(file, location, channels)[:, first : first + frames].copy()
         else:
-            values = self._compute(file, place, channels, first, frames)
+            values = self._compute(file, location, channels, first, frames)
         return self.normalisation(values) if self.normalisation else values
 
     def _compute(
-        self, file: io.FileIO, place: Place, channels: Sequence[int], first: int, frames: int
+        self, file: io.FileIO, location: RecordingLocation, channels: Sequence[int], first: int, frames: int
     ) -> Floats:
         """Resume the stream at feature frame `first`, with the earlier audio that its window reaches."""
-        stream = Stream(self.features, place.sample_rate, len(channels))
+        stream = Stream(self.features, location.sample_rate, len(channels))
         start, stop = stream.ends(np.array([first - 1, first + frames - 1])).tolist()
-        past = min(self.features.sizes(place.sample_rate)[0], start)
+        past = min(self.features.sizes(location.sample_rate)[0], start)
         samples = past + stop - start
-        if frames >= self._frames(place):  # read to its very end, so that it is verified
-            samples = max(samples, place.samples)
-        audio = read_audio(file, place, channels, start - past, samples)
+        if frames >= self._frames(location):  # read to its very end, so that it is verified
+            samples = max(samples, location.samples)
+        audio = read_audio(file, location, channels, start - past, samples)
         stream.resume(first, audio[:, :past])
         return stream.push(audio[:, past : past + stop - start])
 
-    def _frames(self, place: Place) -> int:
+    def _frames(self, location: RecordingLocation) -> int:
         """Of features. A recording may be a sample short, where label frames are not whole samples."""
-        return int((place.samples + 1) / place.sample_rate / self.features.hop_s)
+        return int((location.samples + 1) / location.sample_rate / self.features.hop_s)
 
-    def _path(self, place: Place, channels: Sequence[int]) -> str:
+    def _path(self, location: RecordingLocation, channels: Sequence[int]) -> str:
         folder_name = _folder_name(self.features, tuple(channels))
-        file_name = _file_name(place.recording, place.shard_xxh128)
+        file_name = _file_name(location.recording, location.shard_xxh128)
         return os.sep.join([str(self.folder), FEATURES_FOLDER, folder_name, file_name])  # noqa: PTH118 (for speed)
 
-    def _read_cached(self, place: Place, channels: Sequence[int], first: int, frames: int) -> Floats | None:
+    def _read_cached(
+        self, location: RecordingLocation, channels: Sequence[int], first: int, frames: int
+    ) -> Floats | None:
         """None if the file is missing or damaged. Its checksum is compared when it is read whole.
 
         np.load would parse the header and map the file anew, which takes longer than the read.
         """
         planes = self.features.planes(len(channels))
         bands = self.features.bands
-        all_frames = self._frames(place)
+        all_frames = self._frames(location)
         header = npy_header((planes, all_frames, bands))
         frame_bytes = _FLOAT32_BYTES * bands
         file_bytes = len(header) + planes * all_frames * frame_bytes + _DIGEST_BYTES
-        with suppress(FileNotFoundError), io.FileIO(self._path(place, channels)) as cached:
+        with suppress(FileNotFoundError), io.FileIO(self._path(location, channels)) as cached:
             if cached.read(len(header)) != header or cached.seek(0, os.SEEK_END) != file_bytes:
                 return None
             values = np.empty((planes, min(frames, all_frames - first), bands), np.float32)
@@ -146,11 +153,11 @@ class FeatureStore:
                 return values
         return None
 
-    def _write_cached(self, file: io.FileIO, place: Place, channels: Sequence[int]) -> Floats:
+    def _write_cached(self, file: io.FileIO, location: RecordingLocation, channels: Sequence[int]) -> Floats:
         """Compute a whole recording's features, store them, and give them."""
-        path = Path(self._path(place, channels))
+        path = Path(self._path(location, channels))
         path.unlink(missing_ok=True)
-        whole = self._compute(file, place, channels, 0, self._frames(place))
+        whole = self._compute(file, location, channels, 0, self._frames(location))
         with (
             suppress(FileNotFoundError),  # another process tidied the cache meanwhile
             atomic_output(path, contested=True) as partial,
@@ -159,30 +166,34 @@ class FeatureStore:
             out.writelines([npy_header(whole.shape), whole.data, digest_of(whole).encode()])
         return whole
 
-    def _read_whole(self, place: Place, channels: Sequence[int]) -> Floats:
-        with open_shard(self.folder, place) as file:
-            return self.read(file, place, channels, 0, place.samples / place.sample_rate)
+    def _read_whole(self, location: RecordingLocation, channels: Sequence[int]) -> Floats:
+        with open_shard(self.folder, location) as file:
+            return self.read(file, location, channels, 0, location.samples / location.sample_rate)
 
     def _renew(self, job: Job) -> bool:
         """Whether its file had to be written."""
-        place, channels = job
-        if self._read_cached(place, channels, 0, self._frames(place)) is not None:
+        location, channels = job
+        if self._read_cached(location, channels, 0, self._frames(location)) is not None:
             return False
-        with open_shard(self.folder, place) as file:
-            self._write_cached(file, place, channels)
+        with open_shard(self.folder, location) as file:
+            self._write_cached(file, location, channels)
         return True
 
     def fill(
         self,
-        places: Sequence[Place],
+        locations: Sequence[RecordingLocation],
         channel_sets: Sequence[Sequence[int] | None],
         workers: Workers | None,
         progress: Progress | None,
     ) -> int:
         """Cache what is missing or damaged, and give how many files that was."""
-        jobs = [(place, channels or range(place.channels)) for place in places for channels in channel_sets]
+        jobs = [
+            (location, channels or range(location.channels))
+            for location in locations
+            for channels in channel_sets
+        ]
         missing = [job for job in jobs if not Path(self._path(*job)).exists()]
-        missing_samples = sum(place.samples * len(channels) for place, channels in missing)
+        missing_samples = sum(location.samples * len(channels) for location, channels in missing)
         workers = workers or workers_for(_BYTES_A_SAMPLE * missing_samples)
         with resumable(f"Caching the features of {self.folder}"):
             self._tidy()  # first, since the disk may need the room
@@ -200,18 +211,18 @@ class FeatureStore:
                 with suppress(OSError):
                     path.unlink()
 
-    def fit(self, places: Sequence[Place], channels: Sequence[int] | None) -> Normalisation:
-        """The mean and deviation of each plane and band, over recordings spread evenly through `places`."""
-        if not places:
+    def fit(self, locations: Sequence[RecordingLocation], channels: Sequence[int] | None) -> Normalisation:
+        """The mean and deviation of each plane and band, over recordings spread evenly through `locations`."""
+        if not locations:
             raise SixdofError(
                 f"{self.folder} has no training recording to fit the normalisation on; add takes."
             )
         frames = 0
         sums = np.zeros(1)  # becomes (planes, bands)
         sums_of_squares = np.zeros(1)
-        step = math.ceil(len(places) / _FITTED_RECORDINGS)
-        for place in places[::step]:
-            values = self._read_whole(place, channels or range(place.channels))
+        step = math.ceil(len(locations) / _FITTED_RECORDINGS)
+        for location in locations[::step]:
+            values = self._read_whole(location, channels or range(location.channels))
             frames += values.shape[1]
             sums = sums + values.sum(axis=1, dtype=float)
             sums_of_squares = sums_of_squares + np.square(values).sum(axis=1, dtype=float)

@@ -8,7 +8,7 @@ import xxhash
 
 from sixdof_data.core.paths import plain_name
 from sixdof_data.dataset.migration import fingerprint_shards
-from sixdof_data.dataset.reading import places_of
+from sixdof_data.dataset.reading import locations_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,5 +35,5 @@ def take_fingerprints(folder: Path, index: "pd.DataFrame") -> dict[str, str]:
     found = dict(zip(ids.tolist(), index["fingerprint"].tolist(), strict=True))
     unknown = index["fingerprint"].isna()
     for take_id, rows in index[unknown].groupby(ids[unknown]):
-        found[str(take_id)] = fingerprint_shards(folder, places_of(folder, rows), rows["start_s"].tolist())
+        found[str(take_id)] = fingerprint_shards(folder, locations_of(folder, rows), rows["start_s"].tolist())
     return found

@@ -21,9 +21,9 @@ from sixdof_data.core.wav import to_sample
 from sixdof_data.dataset.index import clean_filters, read_index, require_known_values, select
 from sixdof_data.dataset.mirror import mirror_channels, same_array
 from sixdof_data.dataset.reading import (
-    Place,
+    RecordingLocation,
+    locations_of,
     open_shard,
-    places_of,
     read_whole,
     stored_blocks,
 )
@@ -119,11 +119,11 @@ class Dataset:
         self.fps = description.fps
         self.classes = description.classes
         self._slots = slots
-        self._places = places_of(folder, index)
-        self._by_name = {place.recording: place for place in self._places}
+        self._locations = locations_of(folder, index)
+        self._by_name = {location.recording: location for location in self._locations}
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._locations)
 
     def __getitem__(self, recording: int | str) -> Item:
         return self.recording(recording)
@@ -143,8 +143,8 @@ class Dataset:
 
         smallest = self.index.sort_values("shard_bytes").drop_duplicates("session")
         found = [
-            read_microphones_m(self.folder / place.shard, place.shard_xxh128)
-            for place in places_of(self.folder, smallest)
+            read_microphones_m(self.folder / location.shard, location.shard_xxh128)
+            for location in locations_of(self.folder, smallest)
         ]
         for session, microphones_m in zip(smallest["session"], found, strict=True):
             if not same_array(microphones_m, found[0]):
@@ -177,9 +177,9 @@ class Dataset:
             raise SixdofError(
                 f"{self.folder} has no recording {recording!r} under these filters; see its index."
             )
-        place = self._by_name[recording] if isinstance(recording, str) else self._places[recording]
-        reader = self._reader([place], channels, targets, features, normalise, cache)
-        return reader.read(place, 0, place.frames, place.samples)
+        location = self._by_name[recording] if isinstance(recording, str) else self._locations[recording]
+        reader = self._reader([location], channels, targets, features, normalise, cache)
+        return reader.read(location, 0, location.frames, location.samples)
 
     def windows(
         self,
@@ -197,13 +197,13 @@ class Dataset:
 
         With `features` a window has those in place of audio. `mirror` appends every window's mirror image.
         """
-        reader = self._reader(self._places, channels, targets, features, normalise, cache)
+        reader = self._reader(self._locations, channels, targets, features, normalise, cache)
         frames = self._whole_frames("seconds", seconds)
         hop_frames = self._whole_frames("hop_s", seconds if hop_s is None else hop_s)
         self._require_one_value("sample_rate")
         if channels is None:
             self._require_one_value("channels")
-        longest = max((place.frames for place in self._places), default=frames)
+        longest = max((location.frames for location in self._locations), default=frames)
         if longest < frames:
             raise SixdofError(
                 f"No recording lasts {seconds:g} s; ask for at most {longest / self.fps:g} seconds."
@@ -212,25 +212,25 @@ class Dataset:
             reader.features.require_whole_hops(frames / self.fps, hop_frames / self.fps)
 
         readers = [reader]
-        if mirror and self._places:
+        if mirror and self._locations:
             mirrored_channels = mirror_channels(self.microphones_m, channels)
             readers.append(replace(reader, channels=mirrored_channels, mirrored=True))
-        samples = to_sample(frames, self._places[0].sample_rate, self.fps) if self._places else 0
-        return Windows(readers, self._places, frames, hop_frames, samples)
+        samples = to_sample(frames, self._locations[0].sample_rate, self.fps) if self._locations else 0
+        return Windows(readers, self._locations, frames, hop_frames, samples)
 
     def labels_and_motion(self) -> Iterator[tuple[Labels, Floats]]:
         """Of each whole recording, without reading its audio."""
-        for place in self._places:
-            with open_shard(self.folder, place) as file:
-                labels, series = read_whole(file, place)
+        for location in self._locations:
+            with open_shard(self.folder, location) as file:
+                labels, series = read_whole(file, location)
             yield without_recording(labels), series["motion"]
 
     def verify(self, channels: Sequence[int] | None = None) -> None:
         """Raise if these channels are damaged anywhere. A window is too little of one to tell."""
-        self._require_channels(self._places, channels)
-        for place in self._places:
-            with open_shard(self.folder, place) as file:
-                for _ in stored_blocks(file, place, channels or range(place.channels)):
+        self._require_channels(self._locations, channels)
+        for location in self._locations:
+            with open_shard(self.folder, location) as file:
+                for _ in stored_blocks(file, location, channels or range(location.channels)):
                     pass
 
     def cache_features(
@@ -249,14 +249,14 @@ class Dataset:
         """
         from sixdof_data.dataset.feature_store import FeatureStore
 
-        self._require_channels(self._places, channels)
-        self._require_microphones(self._places)
+        self._require_channels(self._locations, channels)
+        self._require_microphones(self._locations)
         channel_sets = [channels]
-        if mirror and self._places:
+        if mirror and self._locations:
             channel_sets.append(mirror_channels(self.microphones_m, channels))
         pool = Cluster.at(scheduler, self.folder / INDEX_FILE) or workers
         store = FeatureStore.of(self.folder, features, cache=True)
-        return store.fill(self._places, channel_sets, pool, progress)
+        return store.fill(self._locations, channel_sets, pool, progress)
 
     def normalisation(
         self,
@@ -269,13 +269,13 @@ class Dataset:
         from sixdof_data.dataset.feature_store import FeatureStore
 
         training = load(self.folder, split="train", scheme=self.scheme)
-        self._require_channels(training._places, channels)
-        training._require_microphones(training._places)
-        return FeatureStore.of(self.folder, features, cache).fit(training._places, channels)
+        self._require_channels(training._locations, channels)
+        training._require_microphones(training._locations)
+        return FeatureStore.of(self.folder, features, cache).fit(training._locations, channels)
 
     def _reader(
         self,
-        places: Sequence[Place],
+        locations: Sequence[RecordingLocation],
         channels: Sequence[int] | None,
         targets: Targets | None,
         features: "Features | str | None",
@@ -284,12 +284,12 @@ class Dataset:
     ) -> StretchReader:
         if targets is not None and targets not in TARGETS:
             raise SixdofError(f"There are no targets {targets!r}; {suggest(str(targets), TARGETS)}")
-        chosen = self._require_channels(places, channels)
+        chosen = self._require_channels(locations, channels)
         store = None
         if features:
             from sixdof_data.dataset.feature_store import FeatureStore
 
-            self._require_microphones(places)
+            self._require_microphones(locations)
             if normalise is True:
                 normalise = self.normalisation(features, chosen, cache=cache)
             store = FeatureStore.of(self.folder, features, cache, normalise or None)
@@ -297,20 +297,22 @@ class Dataset:
             raise SixdofError("normalise and cache apply to features; add features='salsa_lite'.")
         return StretchReader(self.folder, self.fps, self._slots, len(self.classes), chosen, targets, store)
 
-    def _require_microphones(self, places: Sequence[Place]) -> None:
+    def _require_microphones(self, locations: Sequence[RecordingLocation]) -> None:
         from sixdof_data.dataset.ambisonic_recordings import ambisonics_error
         from sixdof_data.features.ambisonics import NO_FEATURES
 
-        for place in places:
-            if place.recording in self.ambisonic_recordings:
-                raise ambisonics_error(self.folder, place.recording, NO_FEATURES)
+        for location in locations:
+            if location.recording in self.ambisonic_recordings:
+                raise ambisonics_error(self.folder, location.recording, NO_FEATURES)
 
-    def _require_channels(self, places: Sequence[Place], channels: Sequence[int] | None) -> list[int] | None:
+    def _require_channels(
+        self, locations: Sequence[RecordingLocation], channels: Sequence[int] | None
+    ) -> list[int] | None:
         """Give them as a list of integers, once every one of these recordings is known to have them."""
         if channels is None:
             return None
         chosen = [operator.index(channel) for channel in channels]
-        fewest = min(places, key=lambda place: place.channels, default=None)
+        fewest = min(locations, key=lambda location: location.channels, default=None)
         if fewest and not (chosen and 0 <= min(chosen) <= max(chosen) < fewest.channels):
             raise SixdofError(
                 f"channels is {chosen}, but {fewest.recording} has channels 0 to {fewest.channels - 1}; "

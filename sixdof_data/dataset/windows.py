@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from sixdof_data.core.wav import to_sample
 from sixdof_data.dataset.mirror import mirror_item
 from sixdof_data.dataset.reading import (
-    Place,
+    RecordingLocation,
     open_shard,
     read_audio,
     read_labels,
@@ -41,28 +41,28 @@ class StretchReader:
     mirrored: bool = False
     verified: set[str] = field(default_factory=set)  # recordings whose labels and series were read whole
 
-    def read(self, place: Place, first: int, frames: int, samples: int) -> Item:
+    def read(self, location: RecordingLocation, first: int, frames: int, samples: int) -> Item:
         """The stretch that starts at label frame `first`, and lasts `frames` frames and `samples` samples."""
-        channels = range(place.channels) if self.channels is None else self.channels
+        channels = range(location.channels) if self.channels is None else self.channels
         start_s = first / self.fps
-        with open_shard(self.folder, place) as file:
-            if frames < place.frames and place.recording not in self.verified:
-                read_whole(file, place)  # checksums cover whole arrays only
-                self.verified.add(place.recording)
-            item = read_series(file, place, first, frames)
-            labels = read_labels(file, place, first, frames)
+        with open_shard(self.folder, location) as file:
+            if frames < location.frames and location.recording not in self.verified:
+                read_whole(file, location)  # checksums cover whole arrays only
+                self.verified.add(location.recording)
+            item = read_series(file, location, first, frames)
+            labels = read_labels(file, location, first, frames)
             if self.features:
-                item["features"] = self.features.read(file, place, channels, start_s, frames / self.fps)
+                item["features"] = self.features.read(file, location, channels, start_s, frames / self.fps)
             else:
-                start_sample = to_sample(first, place.sample_rate, self.fps)
-                item["audio"] = read_audio(file, place, channels, start_sample, samples)
+                start_sample = to_sample(first, location.sample_rate, self.fps)
+                item["audio"] = read_audio(file, location, channels, start_sample, samples)
         if self.mirrored:
             mirror_item(item, labels)
         frame = labels["frame"] - first
         item["labels"] = padded_labels(labels, frame, frames, self.slots)
         if self.targets:
             item["target"] = TARGETS[self.targets](labels, frame, frames, self.classes)
-        item["recording"] = place.recording
+        item["recording"] = location.recording
         item["start_s"] = start_s
         return item
 
@@ -74,14 +74,19 @@ class Windows:
     """
 
     def __init__(
-        self, readers: list[StretchReader], places: list[Place], frames: int, hop_frames: int, samples: int
+        self,
+        readers: list[StretchReader],
+        locations: list[RecordingLocation],
+        frames: int,
+        hop_frames: int,
+        samples: int,
     ) -> None:
         self._readers = readers
-        self._places = places
+        self._locations = locations
         self._frames = frames
         self._hop_frames = hop_frames
         self._samples = samples
-        counts = [max((place.frames - frames) // hop_frames + 1, 0) for place in places]
+        counts = [max((location.frames - frames) // hop_frames + 1, 0) for location in locations]
         self._windows_before = list(accumulate(counts, initial=0))  # each recording
         self._windows_a_reader = sum(counts)
 
@@ -93,7 +98,9 @@ class Windows:
         reader, window = divmod(position, self._windows_a_reader)
         recording = bisect_right(self._windows_before, window) - 1
         first_frame = (window - self._windows_before[recording]) * self._hop_frames
-        return self._readers[reader].read(self._places[recording], first_frame, self._frames, self._samples)
+        return self._readers[reader].read(
+            self._locations[recording], first_frame, self._frames, self._samples
+        )
 
     def __iter__(self) -> Iterator[Item]:
         return map(self.__getitem__, range(len(self)))

@@ -19,7 +19,7 @@ from sixdof_data.core.sound import FULL_SCALE
 from sixdof_data.core.wav_headers import plain_wav_header
 from sixdof_data.dataset.ambisonic_recordings import ambisonics_error
 from sixdof_data.dataset.loader import Dataset
-from sixdof_data.dataset.reading import Place, open_shard, read_audio
+from sixdof_data.dataset.reading import RecordingLocation, open_shard, read_audio
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME
 from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, write_all
 from sixdof_data.exchange.label_rate import at_rate
@@ -125,14 +125,14 @@ def _write(
     dataset: Path, folder: Path, fps: int, channels: list[int], audio_format: str, row: dict[str, Any]
 ) -> str | None:
     """Write one recording and return its name, or None if it has no label after frame 0."""
-    place = Place.of(row)
-    with open_shard(dataset, place) as shard:
-        labels, pose = labels_and_pose(shard, place)
+    location = RecordingLocation.of(row)
+    with open_shard(dataset, location) as shard:
+        labels, pose = labels_and_pose(shard, location)
         labels = at_rate(labels, pose, fps, FPS)
         if not labels["frame"].any():
             return None
         frames = row["frames"] * FPS // fps
-        sound = _resampled_audio(shard, place, channels, frames * SAMPLE_RATE // FPS)
+        sound = _resampled_audio(shard, location, channels, frames * SAMPLE_RATE // FPS)
     name = f"dev-{row['split']}/{row['name']}"
     header = plain_wav_header(SAMPLE_RATE, len(channels), 8 * sound.itemsize, sound.nbytes)
     write_bytes(folder / f"{audio_format}_dev/{name}.wav", header, sound.data)
@@ -140,14 +140,16 @@ def _write(
     return str(row["name"])
 
 
-def _resampled_audio(shard: io.FileIO, place: Place, channels: list[int], samples: int) -> NDArray[np.int16]:
+def _resampled_audio(
+    shard: io.FileIO, location: RecordingLocation, channels: list[int], samples: int
+) -> NDArray[np.int16]:
     """(samples, channels) at SAMPLE_RATE, cut or padded with silence to that length."""
     sound = np.zeros((samples, len(channels)), np.int16)
     limits = np.iinfo(np.int16)
     for column, channel in enumerate(channels):
-        values = read_audio(shard, place, [channel], 0, place.samples)[0]
-        if place.sample_rate != SAMPLE_RATE:
-            values = soxr.resample(values, place.sample_rate, SAMPLE_RATE)
+        values = read_audio(shard, location, [channel], 0, location.samples)[0]
+        if location.sample_rate != SAMPLE_RATE:
+            values = soxr.resample(values, location.sample_rate, SAMPLE_RATE)
         values = values[:samples]
         sound[: len(values), column] = np.rint(values * FULL_SCALE["int16"]).clip(limits.min, limits.max)
     return sound

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sixdof_data.build.outcome import BuildReport
-from sixdof_data.build.take_outputs import Content
+from sixdof_data.build.take_outputs import TakeContent
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.parallel import Progress
 from sixdof_data.core.paths import PathLike, by_stem, files_under
@@ -212,7 +212,7 @@ def _read(
     fps: int,
     facts: dict[str, Any],
     audio_format: AudioFormat | None,
-) -> Content:
+) -> TakeContent:
     """`file` is the label file, or why it could not be read."""
     if isinstance(file, str):
         raise SixdofError(file)
@@ -229,7 +229,7 @@ def _read(
         span = labels_between(labels, first, stop)
         return span, span  # a still head sees what the room does
 
-    return Content(
+    return TakeContent(
         audio,
         facts,
         {name: np.tile(np.array(row), (frames, 1)) for name, row in _STILL_HEAD.items()},

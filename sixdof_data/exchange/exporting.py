@@ -14,7 +14,7 @@ from sixdof_data.core.parallel import Progress, run_jobs, workers_for
 from sixdof_data.dataset.ambisonic_recordings import ambisonics_error
 from sixdof_data.dataset.index import require_recordings
 from sixdof_data.dataset.loader import Dataset, load
-from sixdof_data.dataset.reading import Place, read_whole
+from sixdof_data.dataset.reading import RecordingLocation, read_whole
 from sixdof_data.dataset.shared_clips import shared_clip_warnings, shared_clips
 from sixdof_data.labels.label_array import Labels, without_recording
 
@@ -41,9 +41,9 @@ def choose(
     return data, shared_clip_warnings(shared)
 
 
-def labels_and_pose(file: io.FileIO, place: Place) -> tuple[Labels, Floats]:
+def labels_and_pose(file: io.FileIO, location: RecordingLocation) -> tuple[Labels, Floats]:
     """A recording's head-relative labels, and its (frames, 7) head poses."""
-    labels, series = read_whole(file, place)
+    labels, series = read_whole(file, location)
     return without_recording(labels), series["pose"].astype(np.float64)
 
 

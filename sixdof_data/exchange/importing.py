@@ -13,7 +13,7 @@ from sixdof_data.build.outcome import BuildError, BuildReport
 from sixdof_data.build.pairing import Pairing
 from sixdof_data.build.planner import Update, building
 from sixdof_data.build.records import TakeRecord
-from sixdof_data.build.take_outputs import Content, write_take
+from sixdof_data.build.take_outputs import TakeContent, write_take
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.parallel import Progress
 from sixdof_data.core.wav import AudioFile
@@ -30,7 +30,7 @@ class Imported:
     session: str
     take: str
     files: list[Path]
-    read: Callable[[], Content]
+    read: Callable[[], TakeContent]
 
 
 def import_items(
@@ -73,7 +73,7 @@ def _offer(item: Imported, source: Path, settings: str) -> InputTake:
     )
 
 
-def _import(read: Callable[[], Content], blank: TakeRecord, work: Path) -> TakeRecord:
+def _import(read: Callable[[], TakeContent], blank: TakeRecord, work: Path) -> TakeRecord:
     return write_take(blank, read(), work)
 
 

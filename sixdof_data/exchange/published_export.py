@@ -15,7 +15,7 @@ from sixdof_data.core.geometry import NOMINAL_CORNERS_M, Transform
 from sixdof_data.core.parallel import Progress
 from sixdof_data.core.paths import PathLike, plain_name
 from sixdof_data.core.wav_headers import plain_wav_header
-from sixdof_data.dataset.reading import Place, open_shard, read_label_file, stored_blocks
+from sixdof_data.dataset.reading import RecordingLocation, open_shard, read_label_file, stored_blocks
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME
 from sixdof_data.exchange import published_layout as layout
 from sixdof_data.exchange.exporting import ExportReport, choose, labels_and_pose, write_all
@@ -93,26 +93,28 @@ def _write(dataset: Path, folder: Path, fps: int, row: dict[str, Any]) -> None:
     """One recording's files."""
     split_folder = folder / row["split"]
     name = row["name"]
-    place = Place.of(row)
-    with open_shard(dataset, place) as shard:
-        labels, pose = labels_and_pose(shard, place)
-        _write_audio(shard, place, split_folder / layout.AUDIO / f"{name}.wav")
-    room_labels = read_label_file(dataset, place, ROOM_LABELS_FOLDER)
+    location = RecordingLocation.of(row)
+    with open_shard(dataset, location) as shard:
+        labels, pose = labels_and_pose(shard, location)
+        _write_audio(shard, location, split_folder / layout.AUDIO / f"{name}.wav")
+    room_labels = read_label_file(dataset, location, ROOM_LABELS_FOLDER)
     write_bytes(split_folder / layout.RELATIVE / f"{name}.csv", layout.LABEL_HEADER, dcase_csv(labels))
     write_bytes(split_folder / layout.ABSOLUTE / f"{name}.csv", layout.LABEL_HEADER, room_labels)
     _write_trackers(pose, fps, split_folder / layout.TRACKERS, name)
 
 
-def _write_audio(shard: io.FileIO, place: Place, path: Path) -> None:
+def _write_audio(shard: io.FileIO, location: RecordingLocation, path: Path) -> None:
     """The stored samples, unchanged, as a WAV file."""
-    dtype = np.dtype(place.audio_type)
+    dtype = np.dtype(location.audio_type)
     bits = 8 * dtype.itemsize
-    data_bytes = place.samples * place.channels * dtype.itemsize
-    header = plain_wav_header(place.sample_rate, place.channels, bits, data_bytes, floats=dtype.kind == "f")
+    data_bytes = location.samples * location.channels * dtype.itemsize
+    header = plain_wav_header(
+        location.sample_rate, location.channels, bits, data_bytes, floats=dtype.kind == "f"
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.write(header)
-        for block in stored_blocks(shard, place, range(place.channels)):
+        for block in stored_blocks(shard, location, range(location.channels)):
             for first in range(0, block.shape[1], _INTERLEAVED_SAMPLES):
                 interleaved = np.ascontiguousarray(block[:, first : first + _INTERLEAVED_SAMPLES].T)
                 file.write(interleaved.data)

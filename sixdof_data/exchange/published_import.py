@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sixdof_data.build.outcome import BuildReport
-from sixdof_data.build.take_outputs import Content
+from sixdof_data.build.take_outputs import TakeContent
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.geometry import IDENTITY, LENGTHS_M, Transform, spherical, triangle_posture
@@ -150,7 +150,7 @@ def _item(
     return Imported(split, stem, paths, partial(_read, files, conventions, facts))
 
 
-def _misnamed(path: Path) -> Content:
+def _misnamed(path: Path) -> TakeContent:
     raise SixdofError(
         f"{path} is not named like room1_action1_snr-6_s2_sbja_recid1.wav; rename or remove it."
     )
@@ -190,7 +190,7 @@ def _sample(files: _Files) -> Sample:
     return Sample(duration_s, read_dcase(files.relative, "polar-m"), absolute, trackers, first_header)
 
 
-def _read(files: _Files, conventions: Conventions, facts: dict[str, Any]) -> Content:
+def _read(files: _Files, conventions: Conventions, facts: dict[str, Any]) -> TakeContent:
     """A recording in sixdof's units and axes, less the frames in which the head was not tracked."""
     sample = _sample(files)
     audio = open_audio(files.audio)
@@ -217,7 +217,7 @@ def _read(files: _Files, conventions: Conventions, facts: dict[str, Any]) -> Con
     def labels_of_span(first: int, stop: int) -> tuple[Labels, Labels]:
         return labels_between(relative, first, stop), labels_between(absolute, first, stop)
 
-    return Content(audio, facts, series, labels_of_span, kept, cuts)
+    return TakeContent(audio, facts, series, labels_of_span, kept, cuts)
 
 
 def _head_readings(sample: Sample, conventions: Conventions) -> Readings:

@@ -19,7 +19,7 @@ from sixdof_data.exchange.exporting import ExportReport
 from sixdof_data.exchange.release_archives import archive_recordings, archive_splits
 from sixdof_data.exchange.release_card import dataset_card
 from sixdof_data.exchange.release_croissant import croissant
-from sixdof_data.exchange.release_statement import Statement
+from sixdof_data.exchange.release_statement import StatedFacts
 from sixdof_data.exchange.release_tables import write_split_tables
 from sixdof_data.splitting.selection import copy_tables
 from sixdof_data.splitting.splits import copy_schemes
@@ -49,7 +49,7 @@ def export_release(
     """
     data = load(dataset, scheme=DEFAULT_SCHEME, **filters)
     index = _without_subjects(dataset, data.index, _names(without_subject))
-    statement = Statement(
+    statement = StatedFacts(
         name=name or data.folder.name,
         license=(license or "").strip(),
         people=[person.strip() for person in _names(creator) if person.strip()],

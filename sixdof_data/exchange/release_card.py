@@ -11,7 +11,7 @@ import pandas as pd
 
 from sixdof_data.dataset.identity import take_ids
 from sixdof_data.dataset.shared_clips import shared_clips
-from sixdof_data.exchange.release_statement import Statement
+from sixdof_data.exchange.release_statement import StatedFacts
 from sixdof_data.exchange.release_tables import Configuration
 from sixdof_data.viewing import summary
 
@@ -30,7 +30,7 @@ def dataset_card(
     dataset: Path,
     release: Path,
     index: pd.DataFrame,
-    statement: Statement,
+    statement: StatedFacts,
     configurations: list[Configuration],
 ) -> str:
     """Markdown under Hugging Face's YAML header. The shards in `index` must have been verified."""

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel
 
-from sixdof_data.exchange.release_statement import Statement
+from sixdof_data.exchange.release_statement import StatedFacts
 from sixdof_schemas import built
 from sixdof_schemas.columns import columns_of
 
@@ -36,7 +36,7 @@ _CONTEXT = {
 }
 
 
-def croissant(statement: Statement, sha256_by_file: dict[str, str], index: pd.DataFrame) -> dict[str, Any]:
+def croissant(statement: StatedFacts, sha256_by_file: dict[str, str], index: pd.DataFrame) -> dict[str, Any]:
     """The JSON-LD document that describes the release's files and its two tables."""
     hours = index["duration_s"].sum() / 3600
     return {
@@ -58,7 +58,7 @@ def croissant(statement: Statement, sha256_by_file: dict[str, str], index: pd.Da
     }
 
 
-def _creators(statement: Statement) -> list[dict[str, str]]:
+def _creators(statement: StatedFacts) -> list[dict[str, str]]:
     people = [{"@type": "sc:Person", "name": name} for name in statement.people]
     organizations = [{"@type": "sc:Organization", "name": name} for name in statement.organizations]
     return people + organizations or [{"@type": "sc:Organization", "name": _NOT_STATED}]

@@ -7,7 +7,7 @@ from sixdof_data.core.errors import SixdofError
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class StatedFacts:
     """A field is empty where the publisher gave nothing."""
 
     name: str

@@ -21,7 +21,7 @@ from sixdof_data.dataset.index import (
     write_index,
     write_table,
 )
-from sixdof_data.dataset.reading import REPAIR, places_of, read_label_file
+from sixdof_data.dataset.reading import REPAIR, locations_of, read_label_file
 from sixdof_data.dataset.shards import checksum
 from sixdof_schemas import built
 
@@ -53,11 +53,11 @@ def copy_selection(
 
 def label_files(folder: Path, selected: "pd.DataFrame") -> Iterator[str]:
     """Their paths in the dataset, each verified."""
-    places = places_of(folder, selected)
+    locations = locations_of(folder, selected)
     for labels_folder in built.LABELS_FOLDER, built.ROOM_LABELS_FOLDER:
-        for place in places:
-            read_label_file(folder, place, labels_folder)
-            yield f"{labels_folder}/{place.recording}.csv"
+        for location in locations:
+            read_label_file(folder, location, labels_folder)
+            yield f"{labels_folder}/{location.recording}.csv"
 
 
 def copy_tables(folder: Path, selected: "pd.DataFrame", copy: Path) -> None:

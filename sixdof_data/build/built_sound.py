@@ -11,7 +11,7 @@ from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.sound import to_full_scale
 from sixdof_data.core.wav import AudioFile
-from sixdof_data.dataset.reading import Place, first_sample, open_shard, read_audio, stored_blocks
+from sixdof_data.dataset.reading import RecordingLocation, first_sample, open_shard, read_audio, stored_blocks
 from sixdof_data.dataset.shards import checksum
 
 # By the type that the shard holds, at full scale 1: what rounding and dither change when an editor saves a
@@ -36,27 +36,27 @@ class Comparison:
 def holds_built_sound(comparison: Comparison) -> bool:
     """Compare every sample. A damaged shard is passed over, since rebuilding is its only repair."""
     record = comparison.record
-    for row, place in zip(record.recordings, record.places, strict=True):
+    for row, location in zip(record.recordings, record.locations, strict=True):
         start = first_sample(row.start_s, row.sample_rate)
-        if not _holds(comparison.audio, start, comparison.dataset, place):
-            shard = comparison.dataset / place.shard
-            if shard.is_file() and checksum(shard) == place.shard_xxh128:
+        if not _holds(comparison.audio, start, comparison.dataset, location):
+            shard = comparison.dataset / location.shard
+            if shard.is_file() and checksum(shard) == location.shard_xxh128:
                 return False
     return True
 
 
-def _holds(audio: AudioFile, start: int, dataset: Path, place: Place) -> bool:
-    same_layout = (audio.sample_rate, audio.channels) == (place.sample_rate, place.channels)
-    if not same_layout or start + place.samples > audio.samples:
+def _holds(audio: AudioFile, start: int, dataset: Path, location: RecordingLocation) -> bool:
+    same_layout = (audio.sample_rate, audio.channels) == (location.sample_rate, location.channels)
+    if not same_layout or start + location.samples > audio.samples:
         return False
     try:
-        with open_shard(dataset, place) as file:
-            for stored in stored_blocks(file, place, range(place.channels)):
+        with open_shard(dataset, location) as file:
+            for stored in stored_blocks(file, location, range(location.channels)):
                 raw = audio.read(start, start + stored.shape[1])
                 start += stored.shape[1]
                 if raw.dtype == stored.dtype and np.array_equal(raw, stored):
                     continue
-                if np.abs(to_full_scale(raw) - to_full_scale(stored)).max() > _TOLERANCE[place.audio_type]:
+                if np.abs(to_full_scale(raw) - to_full_scale(stored)).max() > _TOLERANCE[location.audio_type]:
                     return False
     except SixdofError:
         return False
@@ -70,18 +70,18 @@ def shares_sound(comparison: Comparison) -> bool:
     """
     audio = comparison.audio
     row = comparison.record.recordings[0]
-    place = comparison.record.places[0]
-    samples = min(round(_EXCERPT_S * place.sample_rate), place.samples // 2)
+    location = comparison.record.locations[0]
+    samples = min(round(_EXCERPT_S * location.sample_rate), location.samples // 2)
     middle_s = row.start_s + row.duration_s / 2
     start = max(round((middle_s - _MAX_TRIM_S) * audio.sample_rate), 0)
     stop = min(round((middle_s + _MAX_TRIM_S) * audio.sample_rate), audio.samples)
     try:
-        with open_shard(comparison.dataset, place) as file:
-            excerpts = read_audio(file, place, [0, place.channels - 1], place.samples // 2, samples)
+        with open_shard(comparison.dataset, location) as file:
+            excerpts = read_audio(file, location, [0, location.channels - 1], location.samples // 2, samples)
         channels = audio.read(min(start, stop), stop)
     except SixdofError:
         return False
-    excerpts = soxr.resample(excerpts.T, place.sample_rate, audio.sample_rate).T
+    excerpts = soxr.resample(excerpts.T, location.sample_rate, audio.sample_rate).T
     return any(_best_correlation(excerpts, to_full_scale(channel)) > _MIN_CORRELATION for channel in channels)
 
 
