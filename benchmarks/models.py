@@ -13,8 +13,8 @@ from sixdof_data.models.losses import adpit_loss
 from sixdof_data.models.online import Listener
 from sixdof_data.models.runs import Model, best_device
 from sixdof_data.rig.readings import Readings
-from sixdof_data.tracking.headband import learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
+from sixdof_data.tracking.snapshots import headband_of
 from support.lab import Take
 
 
@@ -64,7 +64,7 @@ def time_streaming(folder):
         Readings(rows.time_s.to_numpy(), rows.loc[:, "x":"qw"].to_numpy())
         for rows in (log[log.tracker == name] for name in ("top", "left", "right"))
     ]
-    headband, identity = learn_headband([trackers], 0.02, True), IDENTITY
+    headband, identity = headband_of(trackers), IDENTITY
     listener, audio = (
         Listener(Model.load(folder / "run"), carry=True),
         np.random.default_rng(0).normal(0, 0.05, (100, 4, 2400)).astype(np.float32),

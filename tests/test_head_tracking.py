@@ -109,14 +109,17 @@ def test_all_three_fail(build, seed, fault, reason):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("drop", [[], QUATERNION])
-def test_a_headband_that_slips_is_cut(build, seed, drop):
+def test_a_tracker_that_slips_is_outvoted_or_cut(build, seed, drop):
     take = Take(30, seed, noise=1)
     rows = take.during("top", 12, 99)
     _, rotation = take.head(take.log.time_s[rows].to_numpy())
     take.log.loc[rows, ["x", "y", "z"]] += rotation.apply([0.01, 0.02, -0.01])
     out = build(take, drop=drop)
-    assert "slipped" in reasons(out)
-    assert 10.5 < kept_s(out) <= 12.05
+    if drop:
+        assert "slipped" in reasons(out)
+        assert 10.5 < kept_s(out) <= 12.05
+    else:
+        assert kept_s(out) == 30
     assert take.errors_deg(out).max() < (2 if drop else 1)
 
 
@@ -190,10 +193,10 @@ def test_after_a_recentring_only_the_first_coordinates_are_kept(build, hidden_s)
     assert kept_s(out) > 7.5
 
 
-@pytest.mark.parametrize("trackers", [HEAD, "left"])
-def test_a_change_as_the_take_begins_leaves_nothing_to_trust(build, trackers):
+@pytest.mark.parametrize(("trackers", "shift_m"), [(HEAD, 0.3), ("left", 0.06)])
+def test_a_change_as_the_take_begins_leaves_nothing_to_trust(build, trackers, shift_m):
     take = Take(30, noise=1, head=standing())
-    take.shift(trackers, -9, 3, [0.06, 0, 0])
+    take.shift(trackers, -9, 3, [shift_m, 0, 0])
     with pytest.raises(sixdof_data.SixdofError, match="no part can be trusted"):
         build(take, rig=FIXED)
 

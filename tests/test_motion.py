@@ -6,8 +6,8 @@ from scipy.spatial.transform import Rotation
 import sixdof_data
 from sixdof_data.core.geometry import Transform
 from sixdof_data.rig.readings import Readings
-from sixdof_data.tracking.headband import learn_headband
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
+from sixdof_data.tracking.snapshots import headband_of
 from support.lab import SHARED, Take, needs_real_data, standing
 
 IDENTITY = Transform.from_euler([0, 0, 0], [0, 0, 0])
@@ -40,7 +40,7 @@ def test_a_live_caller_gets_the_same_from_past_readings_alone(together, oriented
         pose = rows.loc[:, "x":"qw"].to_numpy(copy=True)
         pose[:, 3:] = pose[:, 3:] if oriented else (0, 0, 0, 1)
         trackers.append(Readings(rows.time_s.to_numpy(), pose))
-    headband = learn_headband([trackers], 0.02, oriented)
+    headband = headband_of(trackers, oriented)
     end_s = np.arange(1, 200, 3) / 20
     offline = estimate_motion(trackers, headband, IDENTITY, end_s - 0.025, end_s).velocity
     for frame, at_s in enumerate(end_s[:, None]):

@@ -3,16 +3,19 @@
 The preflight, the live view and `listen` all ask here. A take's labels come from the build instead.
 """
 
+import numpy as np
+
 from sixdof_data.core.arrays import Floats
-from sixdof_data.core.geometry import Transform, triangle_posture
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.geometry import NOMINAL_CORNERS_M, Transform
 from sixdof_data.rig.readings import Readings
 from sixdof_data.rig.resolved import ResolvedRig
-from sixdof_data.tracking.headband import Headband, learn_headband
-from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
+from sixdof_data.tracking.headband import Headband
+from sixdof_data.tracking.motion import HISTORY_S, Motion, estimate_motion
+from sixdof_data.tracking.snapshots import headband_of
 from sixdof_recorder.polled import Tracker, find_tracker
 
 MOTION_HISTORY_S = HISTORY_S  # the past readings that `head_motion` needs
-_HEADBAND_SPACING_S = 0.02  # our choice: a hundred snapshots of the headband in that history
 
 
 class LiveTracking:
@@ -23,6 +26,10 @@ class LiveTracking:
         self._head: list[Readings] = []  # by head tracker, in the room frame
         self._T_room_stand: dict[str, Transform] = {}  # by loudspeaker tracker
         self._headband = Headband.one_body()
+        if self.has_headband:  # until it is learnt, the three positions alone give the pose
+            self._headband = Headband(
+                Transform.from_euler(NOMINAL_CORNERS_M, np.zeros((3, 3))), oriented=False
+            )
 
     def update(self, trackers: dict[str, Tracker]) -> None:
         """A loudspeaker whose tracker sleeps stays where it was last seen. The head does not."""
@@ -42,15 +49,13 @@ class LiveTracking:
         return len(self.rig.head_trackers) > 1
 
     def head_pose(self) -> Transform | None:
-        """T_room_head from each head tracker's latest reading; None if one has no reading."""
-        if not all(len(readings) for readings in self._head):
+        """T_room_head at the latest reading; None if too few trackers are in view."""
+        latest_s = [readings.time_s[-1] for readings in self._head if len(readings)]
+        if not latest_s:
             return None
-        latest = [Transform.from_array(readings.pose[-1]) for readings in self._head]
-        if self.has_headband:
-            T_room_body = triangle_posture(*(corner.position_m for corner in latest))
-        else:
-            T_room_body = latest[0]
-        return T_room_body @ self.rig.T_body_head
+        now_s = np.array([max(latest_s)])
+        T_room_head = self._estimate(now_s, now_s).T_room_head[0]
+        return T_room_head if np.isfinite(T_room_head.position_m).all() else None
 
     def source_head_m(self, track: int) -> Floats | None:
         """(3,) from the head to a loudspeaker's cone; None if either has not been seen."""
@@ -64,9 +69,17 @@ class LiveTracking:
         return T_room_head.inverse().apply(source_room_m)
 
     def learn_headband(self) -> None:
-        """Learn how the three trackers sit on it, which `head_motion` needs."""
-        self._headband = learn_headband([self._head], _HEADBAND_SPACING_S, oriented=True)
+        """Learn how the three trackers sit on it, so that any one of them gives the head."""
+        headband = headband_of(self._head)
+        if headband is None:
+            raise SixdofError(
+                "The three head trackers were not in view together; uncover them, and start again."
+            )
+        self._headband = headband
 
     def head_motion(self, at_s: Floats, arrived_s: Floats) -> Floats:
         """(n, 6) m/s and rad/s in head axes at `at_s`, from readings stamped up to `arrived_s`."""
-        return estimate_motion(self._head, self._headband, self.rig.T_body_head, at_s, arrived_s).velocity
+        return self._estimate(at_s, arrived_s).velocity
+
+    def _estimate(self, at_s: Floats, arrived_s: Floats) -> Motion:
+        return estimate_motion(self._head, self._headband, self.rig.T_body_head, at_s, arrived_s)

@@ -9,6 +9,8 @@ class CutCause(StrEnum):
     AUDIO_LOST = auto()
     NO_CLOCK = auto()
     CLOCK_UNSTEADY = auto()
+    CLOCK_UNCERTAIN = auto()
+    TRACKING_NOISY = auto()
     TRACKING_LOST = auto()
     TRACKING_FROZE = auto()
     TRACKING_JUMPED = auto()
@@ -34,13 +36,20 @@ class CutCause(StrEnum):
 
     @property
     def is_of_the_audio(self) -> bool:
-        return self in (CutCause.AUDIO_LOST, CutCause.NO_CLOCK, CutCause.CLOCK_UNSTEADY)
+        return self in (
+            CutCause.AUDIO_LOST,
+            CutCause.NO_CLOCK,
+            CutCause.CLOCK_UNSTEADY,
+            CutCause.CLOCK_UNCERTAIN,
+        )
 
 
 _WORDS = {
     CutCause.AUDIO_LOST: "audio lost",
     CutCause.NO_CLOCK: "no clock readings",
     CutCause.CLOCK_UNSTEADY: "clock readings are unsteady",
+    CutCause.CLOCK_UNCERTAIN: "the clock is too uncertain for this motion",
+    CutCause.TRACKING_NOISY: "head tracking is too noisy",
     CutCause.TRACKING_LOST: "head tracking lost",
     CutCause.TRACKING_FROZE: "head tracking froze",
     CutCause.TRACKING_JUMPED: "the head's tracking jumped",

@@ -61,3 +61,9 @@ def distance_to_nearest(times: Floats, marks: Floats, *, past_only: bool = False
     after = np.searchsorted(padded, times, side="right")
     since: Floats = times - padded[after - 1]
     return since if past_only else np.minimum(since, padded[after] - times)
+
+
+def running_max(values: Floats, behind: int, ahead: int) -> Floats:
+    """For each of (n,) values, the largest from `behind` places before it to `ahead` places after it."""
+    padded = np.pad(values, (behind, ahead), mode="edge")
+    return np.asarray(np.lib.stride_tricks.sliding_window_view(padded, behind + ahead + 1).max(axis=1))

@@ -212,7 +212,7 @@ class FeatureStore:
                     path.unlink()
 
     def fit(self, locations: Sequence[RecordingLocation], channels: Sequence[int] | None) -> Normalisation:
-        """The mean and deviation of each plane and band, over recordings spread evenly through `locations`."""
+        """The mean and deviation of each plane and band, over an even sample of the recordings."""
         if not locations:
             raise SixdofError(
                 f"{self.folder} has no training recording to fit the normalisation on; add takes."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,14 @@ from sixdof_data.core.geometry import spherical
 from sixdof_data.labels.activity import read_activity, sounding_s
 from sixdof_data.labels.cutting import cut_out, cuts_of
 from sixdof_data.labels.label_array import Labels, active_frames, make_labels
+from sixdof_data.labels.session_headband import find_session_shape
+from sixdof_data.labels.uncertainty import DEFAULT_LIMIT_DEG, Sightings, assess
 from sixdof_data.rig.sources import Source
 from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake, find_file
 from sixdof_data.takes.tracker_log import TrackerLog, open_tracker_log
 from sixdof_data.tracking.head import HeadTrack, track_head
 from sixdof_data.tracking.loudspeakers import follow_loudspeaker
-from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.raw import PLAYBACK_FILE, TRACKERS_FILE
 
 MAX_DISTANCE_M = 100  # no room is larger, so more means centimetres or millimetres
@@ -41,6 +43,7 @@ class LabelledTake:
     head: HeadTrack
     active: Ints  # (labels, 3): frame, class, track; sorted
     source_room_m: Floats  # (labels, 3)
+    uncertainty_deg: Floats  # (labels,)
     room_centre_m: Floats
     clips: list[ClipUse]
     kept: Mask
@@ -79,7 +82,9 @@ def frame_times_s(take: RawTake, fps: int) -> tuple[Floats, Floats]:
     return take.clock.to_tracker_s((frame + 0.5) / fps), take.clock.to_tracker_s((frame + 1) / fps)
 
 
-def label_take(take: RawTake, fps: int, scratch: Path | None = None) -> LabelledTake:
+def label_take(
+    take: RawTake, fps: int, scratch: Path | None = None, max_uncertainty_deg: float = DEFAULT_LIMIT_DEG
+) -> LabelledTake:
     """Find what sounds in each frame, where the head and each source are then, and what must be cut."""
     rig = take.session.rig
     centre_s, end_s = frame_times_s(take, fps)
@@ -92,32 +97,50 @@ def label_take(take: RawTake, fps: int, scratch: Path | None = None) -> Labelled
     frame, _, track = active.T
     path = find_file(take.folder, TRACKERS_FILE)
     with open_tracker_log(path, [*rig.head_trackers, *rig.source_trackers], rig, scratch) as log:
-        head = track_head(log, rig, centre_s, end_s)
-        source_room_m = _locate_sources(log, rig.sources, track, centre_s[frame])
+        head = track_head(log, rig, centre_s, end_s, partial(find_session_shape, take.session, take.folder))
+        source_room_m, source_uncertainty_m = _locate_sources(log, rig.sources, track, centre_s[frame])
     if np.any(np.abs(source_room_m - head.T_room_head.position_m[frame]) > MAX_DISTANCE_M):
         raise SixdofError(
             f"{path}: a loudspeaker is over {MAX_DISTANCE_M} m from the head; "
             "give positions in metres, here and in session.toml."
         )
-    candidates = take.clock.cuts + cuts_of(head.untrusted, fps)
-    for number, source in enumerate(rig.sources):
-        unknown = np.zeros(frames, bool)
-        unknown[frame[(track == number) & np.isnan(source_room_m[:, 0])]] = True
-        candidates += cuts_of({CutCause.LOUDSPEAKER_MOVED: unknown}, fps, source.name)
-    kept, cuts = cut_out(candidates, frames, fps)
+    source_head_m = head.T_room_head[frame].inverse().apply(source_room_m)
+    sightings = Sightings(frame, track, source_head_m, source_uncertainty_m)
+    clock_uncertainty_s = take.clock.uncertainty_s((np.arange(frames) + 0.5) / fps)
+    uncertainty_deg, uncertain = assess(
+        head, clock_uncertainty_s, sightings, rig.source_names, fps, max_uncertainty_deg
+    )
+    kept, cuts = cut_out(take.clock.cuts + cuts_of(head.unknown, fps) + uncertain, frames, fps)
     return LabelledTake(
-        fps, head, active, source_room_m, rig.room_centre_m, clips, kept, cuts, [*head.notes, *notes]
+        fps,
+        head,
+        active,
+        source_room_m,
+        uncertainty_deg,
+        rig.room_centre_m,
+        clips,
+        kept,
+        cuts,
+        [*head.notes, *notes],
     )
 
 
-def _locate_sources(log: TrackerLog, sources: Iterable[Source], track: Ints, time_s: Floats) -> Floats:
-    """(labels, 3) positions in the room; NaN where unknown. A source that never sounds needs no tracker."""
+def _locate_sources(
+    log: TrackerLog, sources: Iterable[Source], track: Ints, time_s: Floats
+) -> tuple[Floats, Floats]:
+    """(labels, 3) positions in the room and their (labels,) uncertainties, which are infinite where unknown.
+
+    A source that never sounds needs no tracker.
+    """
     source_room_m = np.empty((len(track), 3))
+    uncertainty_m = np.empty(len(track))
     for number, source in enumerate(sources):
         own = track == number
         if own.any():
-            source_room_m[own] = follow_loudspeaker(log, source).position_room_m(time_s[own])
-    return source_room_m
+            path = follow_loudspeaker(log, source)
+            source_room_m[own] = path.position_room_m(time_s[own])
+            uncertainty_m[own] = path.uncertainty_m(time_s[own])
+    return source_room_m, np.where(np.isnan(source_room_m[:, 0]), np.inf, uncertainty_m)
 
 
 def _activity(take: RawTake, fps: int, frames: int) -> tuple[Ints, list[ClipUse], list[str]]:

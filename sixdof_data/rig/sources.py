@@ -24,6 +24,9 @@ class SourcePath(Protocol):
     def position_room_m(self, time_s: Floats) -> Floats:
         """(n, 3) at (n,) times; NaN where it is unknown."""
 
+    def uncertainty_m(self, time_s: Floats) -> Floats:
+        """(n,): the bound that holds its error across any line of sight 95% of the time."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FixedPlace:
@@ -33,3 +36,6 @@ class FixedPlace:
 
     def position_room_m(self, time_s: Floats) -> Floats:
         return np.tile(self.place_room_m, (len(time_s), 1))
+
+    def uncertainty_m(self, time_s: Floats) -> Floats:
+        return np.zeros(len(time_s))

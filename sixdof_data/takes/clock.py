@@ -41,6 +41,10 @@ class Clock:
         """Tracker time 0 is the first sample."""
         return Clock(np.array([-_FAR_S, 0, _FAR_S]), np.array([-_FAR_S, 0, _FAR_S]))
 
+    def uncertainty_s(self, audio_s: Floats) -> Floats:
+        """The bound that holds the error of `to_tracker_s` 95% of the time."""
+        return np.zeros(len(audio_s))
+
     def to_tracker_s(self, audio_s: Floats) -> Floats:
         return np.interp(audio_s, self.audio_s, self.tracker_s)
 

@@ -1,165 +1,211 @@
-"""Learning, from a take, how the trackers sit on the headband."""
+"""How the three trackers sit on the headband, learnt from a take in which all are tracked."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sixdof_data.core.arrays import Floats, Mask, norm
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.geometry import Transform, angle_between_rad, triangle_posture, unit
-from sixdof_data.rig.readings import Readings
-from sixdof_data.tracking.resampling import pose_at
-from sixdof_data.tracking.screening import LEVER_M
+from sixdof_data.core.geometry import Transform, angle_between_rad, rotate, triangle_posture, unit
+from sixdof_data.tracking.steps import LEVER_M
+from sixdof_data.tracking.tracks import Tracks
 
-PAIRS = ((0, 1), (0, 2), (1, 2))
-_BLOCK = 16  # snapshots whose median is one measurement of the headband's shape
+PAIRS = ((0, 1), (0, 2), (1, 2))  # of top, left and right
+PROVEN_S = 5.0  # a take's first state may itself be the fault, unless it lasts this long
+
+_BLOCK_S = 0.5  # the shape is compared in means of this length
+_NOISE_LAG_S = 2.0  # by its changes over this time, which slow noise has and a rare step hardly moves
+_FIRST_S = 3.0  # the start of a take, whose shape is the one that the head was fitted with
 _MIN_STEADY_S = 1.5
-_MAX_SLIP_M = 0.12  # a tracker that is further from its place has lost tracking, not slipped
-_MAX_SCATTER_M = 0.01
+_STEADY_DEVIATIONS = 5.0
+_SMALLEST_CHANGE_M = 0.002  # of the shape; it tilts the head frame by under a degree
+_MAX_KNOCK_M = 0.12  # a tracker that is further from its place has lost tracking; it was not knocked
+_MAX_SCATTER_M = 0.03  # six times the noise of a poorly tracked Vive tracker
+_SIDES_M = (0.02, 0.8)  # what can be worn on a head
+_MIN_HEIGHT_M = 0.02  # of the triangle; with less, a millimetre of noise is three degrees
+_MAX_STRAY_RAD = np.radians(3)  # of a tracker's own orientation from its triangle's, beyond the noise
+_MAD_TO_DEVIATION = 1.4826
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Headband:
-    """The constants that turn tracker readings into the pose of the triangle, or of the one body."""
+    """What turns tracker readings into the pose of the body, which is the triangle or the one tracker."""
 
-    T_tracker_body: Transform | None  # one a tracker; None if only positions are known
-    sides_m: Floats  # by PAIRS of top, left, right; empty for one body
-    tolerance_m: float = 0.01  # how far trackers may disagree; angles count at LEVER_M
-    slip_s: float | None = None  # tracker time after which the shape is lastingly different
+    T_body_tracker: Transform  # one for each tracker
+    oriented: bool  # whether their rotations are known and can be used
+    place_variance_m2: float = 0.0  # of one axis of each tracker's place, as learnt
+    other_turn_rad: float = 0.0  # to the frame of a later shape, if that is as likely to be the right one
     notes: tuple[str, ...] = ()
 
     @staticmethod
     def one_body() -> "Headband":
-        return Headband(Transform(np.zeros((1, 3)), np.array([[0.0, 0, 0, 1]])), np.empty(0))
+        return Headband(Transform(np.zeros((1, 3)), np.array([[0.0, 0, 0, 1]])), oriented=True)
 
     @property
-    def oriented(self) -> bool:
-        return self.T_tracker_body is not None
+    def corners_m(self) -> Floats:
+        return self.T_body_tracker.position_m
+
+    @property
+    def sides_m(self) -> Floats:
+        """By `PAIRS`; empty for one body."""
+        return sides_m(self.corners_m[:, None])[0] if len(self.corners_m) > 1 else np.empty(0)
+
+    @property
+    def frame_variance_rad2(self) -> Floats:
+        """(3,): of the learnt frame about the body's axes. Bare positions define the frame as they go."""
+        if not self.oriented or len(self.corners_m) == 1:
+            return np.zeros(3)
+        inertia = np.sum(self.corners_m**2) * np.eye(3) - self.corners_m.T @ self.corners_m
+        return self.place_variance_m2 * np.diag(np.linalg.inv(inertia))
 
 
 def sides_m(corners: Sequence[Floats] | Floats) -> Floats:
-    """(n, 3) lengths from the three trackers' (n, 7) poses."""
+    """(n, 3) lengths by `PAIRS`, from three trackers' (n, 3) positions or (n, 7) poses."""
     return np.stack([norm(corners[a][:, :3] - corners[b][:, :3]) for a, b in PAIRS], axis=-1)
 
 
-def learn_headband(chunks: Iterable[Sequence[Readings]], spacing_s: float, oriented: bool) -> Headband:
-    """Fit the shape that the headband had when the take began, from snapshots `spacing_s` apart."""
-    time_s, corners = _snapshots(chunks, spacing_s)
-    if len(time_s) < 3:
-        raise SixdofError(
-            "the three head trackers are never tracked together, so the headband's shape is unknown; "
-            "check that each was on and in view, and repeat the take."
-        )
-    lengths_m = sides_m(corners)
-    _require_headband(np.median(lengths_m, axis=0))
-    steady, scatter_m, slip_s = _first_shape(time_s, lengths_m[..., None], smallest_slip_m=0.004)
-    T_room_body = triangle_posture(*corners[..., :3])
-    T_tracker_body = Transform(corners[..., :3], corners[..., 3:]).inverse() @ T_room_body
-    notes: tuple[str, ...] = ()
-    if oriented and not _orientations_follow(T_tracker_body.quat_xyzw[:, steady], scatter_m):
-        oriented = False
-        notes = (
+def learn_headband(tracks: Tracks) -> tuple[Headband, Mask] | None:
+    """The shape that the headband had as the take began, and the (n,) times at which it had it.
+
+    It is the first shape, not the commonest: after a knock the triangle no longer sits as it did on the
+    head. None if the three trackers are never tracked together.
+    """
+    together = np.flatnonzero(tracks.in_view.all(axis=0))
+    if len(together) < 3:
+        return None
+    T_room_tracker = tracks.T_room_tracker[:, together]
+    lengths_m = sides_m(T_room_tracker.position_m)
+    _require_headband(lengths_m)
+    T_room_body = triangle_posture(*T_room_tracker.position_m)
+    T_body_tracker = T_room_body.inverse() @ T_room_tracker
+    oriented = tracks.oriented and _orientations_follow(T_room_body, T_body_tracker, lengths_m)
+    shape_m = _relative_shape_m(T_room_tracker, T_body_tracker) if oriented else lengths_m
+    first, commonest = _steady_times(shape_m, tracks.spacing_s)
+    headband = _average(T_room_tracker[:, first], T_body_tracker[:, first], oriented)
+    steady = first
+    if first.sum() * tracks.spacing_s < PROVEN_S and commonest.sum() > 2 * first.sum():
+        later = _average(T_room_tracker[:, commonest], T_body_tracker[:, commonest], oriented)
+        apart_m = np.abs(shape_m[first].mean(axis=0) - shape_m[commonest].mean(axis=0)).max()
+        if first.sum() * tracks.spacing_s < _MIN_STEADY_S or apart_m > _MAX_KNOCK_M:
+            headband = later
+            steady = commonest
+        else:
+            turns_rad = angle_between_rad(headband.T_body_tracker.quat_xyzw, later.T_body_tracker.quat_xyzw)
+            headband = replace(headband, other_turn_rad=float(np.median(turns_rad)) if oriented else 0.0)
+    if tracks.oriented and not oriented:
+        note = (
             "the head trackers' quaternions do not turn with their triangle, so only positions were used; "
-            "check the order qx, qy, qz, qw, and that they turn tracker axes into room axes",
+            "check the order qx, qy, qz, qw, and that they turn tracker axes into room axes"
         )
-    if not oriented:
-        return Headband(None, lengths_m[steady].mean(axis=0), max(0.003, 5 * scatter_m), slip_s, notes)
-    steady, scatter_m, slip_s = _first_shape(time_s, _shape_in_top(corners), smallest_slip_m=0.01)
-    mounting = T_tracker_body[:, steady]
-    mean = Transform(mounting.position_m.mean(axis=1), _mean_rotation(mounting.quat_xyzw))
-    return Headband(mean, lengths_m[steady].mean(axis=0), float(np.clip(4 * scatter_m, 0.01, 0.03)), slip_s)
-
-
-def _snapshots(chunks: Iterable[Sequence[Readings]], spacing_s: float) -> tuple[Floats, Floats]:
-    """(n,) times at which all three are tracked, and their (3, n, 7) poses."""
-    times_s: list[Floats] = [np.empty(0)]
-    poses: list[Floats] = [np.empty((3, 0, 7))]
-    for trackers in chunks:
-        at_s = trackers[0].time_s
-        at_s = at_s[np.diff(at_s // spacing_s, prepend=np.inf) != 0]
-        pose = np.stack([pose_at(readings, at_s) for readings in trackers])
-        seen = np.isfinite(pose[..., 0]).all(axis=0)
-        times_s.append(at_s[seen])
-        poses.append(pose[:, seen])
-    return np.concatenate(times_s), np.concatenate(poses, axis=1)
+        headband = replace(headband, notes=(note,))
+    is_steady = np.zeros(len(tracks.time_s), bool)
+    is_steady[together[steady]] = True
+    return headband, is_steady
 
 
 def _require_headband(lengths_m: Floats) -> None:
-    shown = ", ".join(f"{length:.3g}" for length in lengths_m)
-    if not 0.02 < lengths_m.min() <= lengths_m.max() < 0.8:
+    typical_m = np.median(lengths_m, axis=0)
+    shown = ", ".join(f"{length:.3g}" for length in typical_m)
+    if not _SIDES_M[0] < typical_m.min() <= typical_m.max() < _SIDES_M[1]:
         raise SixdofError(
             f"the head trackers are {shown} m apart, which is no headband; "
             "check that positions are in metres, and the names under [rig.head] in session.toml."
         )
-    half_m = lengths_m.sum() / 2
-    if 2 * np.sqrt(max(half_m * np.prod(half_m - lengths_m), 0)) / lengths_m.max() < 0.02:
+    half_m = typical_m.sum() / 2
+    area_m2 = np.sqrt(max(half_m * np.prod(half_m - typical_m), 0))  # Heron's formula
+    if 2 * area_m2 / typical_m.max() < _MIN_HEIGHT_M:
         raise SixdofError(
             f"the head trackers ({shown} m apart) are nearly in a line, so they give no posture; "
             "mount the top one higher, or name one of them as a one-body head."
         )
-
-
-def _shape_in_top(corners: Floats) -> Floats:
-    """(n, 6, 3): the side trackers' origins, then points on their axes, as the top one sees them."""
-    T_room_tracker = Transform(corners[..., :3], corners[..., 3:])
-    T_top_side = T_room_tracker[0].inverse() @ T_room_tracker[1:]
-    points = [T_top_side.apply(point) for point in (np.zeros(3), *(LEVER_M * np.eye(3)[:2]))]
-    return np.nan_to_num(np.concatenate(points).swapaxes(0, 1), nan=10)
-
-
-def _first_shape(time_s: Floats, shape_m: Floats, smallest_slip_m: float) -> tuple[Mask, float, float | None]:
-    """The snapshots that show the first steady shape, their scatter, and when it was left for good.
-
-    The first shape, not the commonest: after a slip the triangle no longer sits as it did on the head.
-    """
-    size = min(_BLOCK, len(time_s))
-    count = len(time_s) // size
-    grouped_m = shape_m[: count * size].reshape(count, size, *shape_m.shape[1:])
-    blocks_m = np.median(grouped_m, axis=1)
-    block_s = time_s[: count * size].reshape(count, size)
-    scatter_m = float(np.median(norm(grouped_m - blocks_m[:, None]).max(axis=-1)))
-    wobble_m = norm(np.diff(blocks_m, axis=0)).max(axis=-1)
-    alike_m = float(np.clip(5 * np.quantile(wobble_m, 0.3) if count > 1 else 0, 0.0015, 0.02))
-
-    def apart_m(block: int) -> Floats:
-        result: Floats = np.max(norm(blocks_m - blocks_m[block]), axis=-1)
-        return result
-
-    def best_of(blocks: Iterable[int]) -> int:
-        return max(blocks, key=lambda block: np.sum(apart_m(block) < alike_m))
-
-    def is_steady(block: int, like: int) -> bool:
-        members = apart_m(block) < alike_m
-        lasting = members.sum() > 1 and np.ptp(block_s[members], axis=1).sum() >= _MIN_STEADY_S
-        return bool(lasting and norm(blocks_m[block, :2] - blocks_m[like, :2]).max() < _MAX_SLIP_M)
-
-    commonest = best_of(range(0, count, max(1, count // 60)))
-    first = best_of(range(min(2, count)))
-    reference = first if apart_m(commonest)[first] > alike_m and is_steady(first, commonest) else commonest
-    members = apart_m(reference) < alike_m
-    close = norm(shape_m - blocks_m[members].mean(axis=0)).max(axis=-1) < alike_m + 3 * scatter_m
-    steady = close & members[np.minimum(np.arange(len(time_s)) // size, count - 1)]
-    if scatter_m > _MAX_SCATTER_M or not steady.any():
+    # One tracker may be far off for most of a take, so go by the steadiest quarter of it.
+    scatter_m = np.quantile(np.abs(lengths_m - typical_m).max(axis=1), 0.25)
+    if (
+        scatter_m > _MAX_SCATTER_M
+        and np.ptp(lengths_m[: len(lengths_m) // 10 + 1], axis=0).max() > _MAX_SCATTER_M
+    ):
         raise SixdofError(
-            f"the head trackers move about {scatter_m * 100:.1f} cm against each other, "
-            "so they are not on one "
-            "rigid headband; tighten it, or check the names under [rig.head] in session.toml."
+            f"the head trackers move about {scatter_m * 100:.1f} cm against each other, so they are not on "
+            "one rigid headband; tighten it, or check the names under [rig.head] in session.toml."
         )
-    last = best_of(range(max(count - 2, 0), count))
-    slipped = apart_m(reference)[last] > max(smallest_slip_m, 2 * alike_m) and is_steady(last, reference)
-    return steady, scatter_m, float(block_s[members][-1, size // 2]) if slipped else None
+
+
+def _orientations_follow(T_room_body: Transform, T_body_tracker: Transform, lengths_m: Floats) -> bool:
+    """Whether some tracker keeps its angle to the triangle, while the triangle itself turns."""
+
+    def spread_rad(quat_xyzw: Floats) -> Floats:
+        angle_rad = angle_between_rad(quat_xyzw, _mean_rotation(quat_xyzw)[..., None, :])
+        return np.asarray(np.quantile(angle_rad, 0.75, axis=-1))
+
+    stray_rad = spread_rad(T_body_tracker.quat_xyzw).min()
+    side_scatter_m = np.quantile(np.abs(lengths_m - np.median(lengths_m, axis=0)), 0.75, axis=0).max()
+    triangle_noise_rad = _STEADY_DEVIATIONS * side_scatter_m / lengths_m.min(axis=1).mean()
+    return bool(stray_rad < max(_MAX_STRAY_RAD + triangle_noise_rad, spread_rad(T_room_body.quat_xyzw) / 4))
+
+
+def _relative_shape_m(T_room_tracker: Transform, T_body_tracker: Transform) -> Floats:
+    """(n, 12): the side trackers' places and turns as the top one sees them, roughly in the body's axes."""
+    mounting_xyzw = _mean_rotation(T_body_tracker.quat_xyzw)[:, None]
+    T_room_aligned = T_room_tracker @ Transform(np.zeros(3), mounting_xyzw).inverse()
+    T_top_side = T_room_aligned[0].inverse() @ T_room_aligned[1:]
+    turn_rad = 2 * T_top_side.quat_xyzw[..., :3] * np.sign(T_top_side.quat_xyzw[..., 3:])
+    return np.concatenate([*T_top_side.position_m, *(LEVER_M * turn_rad)], axis=-1)
+
+
+def _steady_times(shape_m: Floats, spacing_s: float) -> tuple[Mask, Mask]:
+    """(n,) masks: when the (n, parts) shape is as it began, and when it is as it mostly is."""
+    size = min(max(round(_BLOCK_S / spacing_s), 1), len(shape_m))
+    count = len(shape_m) // size
+    blocks_m = shape_m[: count * size].reshape(count, size, -1).mean(axis=1)
+    block_of = np.minimum(np.arange(len(shape_m)) // size, count - 1)
+    lag = max(min(round(_NOISE_LAG_S / _BLOCK_S), count // 3), 1)
+    changes_m = np.abs(blocks_m[lag:] - blocks_m[:-lag]) if count > 1 else np.zeros_like(blocks_m)
+    # An offset that is fixed in the room looks like noise from a turning head, so the take's start counts
+    # too. Its few changes may be small by chance, hence the factor.
+    early_m = changes_m[: round(PROVEN_S / _BLOCK_S)]
+    change_m = np.minimum(np.median(changes_m, axis=0), 2 * np.median(early_m, axis=0))
+    deviation_m = _MAD_TO_DEVIATION * change_m / np.sqrt(2)
+    tolerance_m = _SMALLEST_CHANGE_M + _STEADY_DEVIATIONS * deviation_m
+
+    def like(some_m: Floats) -> Mask:
+        misfit = np.max(np.abs(blocks_m - np.median(some_m, axis=0)) / tolerance_m, axis=1)
+        alike: Mask = misfit <= max(misfit.min(), 1)
+        return alike[block_of]
+
+    return like(blocks_m[: round(_FIRST_S / _BLOCK_S) - 1]), like(blocks_m)
+
+
+def _average(T_room_tracker: Transform, T_body_tracker: Transform, oriented: bool) -> Headband:
+    """From (3, n) poses."""
+    mean = Transform(T_body_tracker.position_m.mean(axis=1), _mean_rotation(T_body_tracker.quat_xyzw))
+    if not oriented:
+        return Headband(mean, oriented)
+    return Headband(mean, oriented, _lasting_variance_m2(T_room_tracker, mean))
+
+
+def _lasting_variance_m2(T_room_tracker: Transform, T_body_tracker: Transform) -> float:
+    """How much of the trackers' position errors did not average out, and so is in the learnt shape.
+
+    A bias along the room's axes shows only across the floor, as the head turns; it is taken to be as large
+    upwards. Slow errors of any kind show in the differences between the quarters of the take.
+    """
+    body_xyzw = (T_room_tracker @ T_body_tracker[:, None].inverse()).quat_xyzw
+    signs = np.sign(np.sum(body_xyzw * body_xyzw[0], axis=-1, keepdims=True))
+    arms_m = rotate(unit(np.sum(signs * body_xyzw, axis=0)), T_body_tracker.position_m[:, None])
+    origins_m = T_room_tracker.position_m - arms_m
+    errors_m = origins_m - origins_m.mean(axis=0)
+    freedom = len(errors_m) - 1  # the trackers' common error does not show, and does not turn the frame
+    across_floor_m2 = np.sum(errors_m[..., :2].mean(axis=1) ** 2) / (2 * freedom)
+    quarters = np.array_split(errors_m, min(4, errors_m.shape[1]), axis=1)
+    means_m = np.array([quarter.mean(axis=1) for quarter in quarters])
+    between_quarters_m2 = means_m.var(axis=0).sum() / (3 * freedom) / max(len(quarters) - 1, 1)
+    return float(max(across_floor_m2, between_quarters_m2))
 
 
 def _mean_rotation(quat_xyzw: Floats) -> Floats:
-    """(trackers, 4) from (trackers, n, 4), whatever the signs."""
-    return unit(np.linalg.eigh(np.einsum("tni,tnj->tij", quat_xyzw, quat_xyzw))[1][..., -1])
+    """(..., 4) from (..., n, 4), whatever the signs: Markley's eigenvector, as in `Rotation.mean`.
 
-
-def _orientations_follow(quat_tracker_body: Floats, side_scatter_m: float) -> bool:
-    """Whether at least one tracker keeps its angle to the triangle, within the triangle's own noise."""
-    known = quat_tracker_body[:, np.isfinite(quat_tracker_body).all(axis=(0, 2))]
-    if not known.shape[1]:
-        return False
-    stray_rad = np.quantile(angle_between_rad(known, _mean_rotation(known)[:, None]), 0.75, axis=1).min()
-    return bool(stray_rad < max(np.radians(1), side_scatter_m / 0.03))
+    Importing scipy.spatial for that would add a measured 0.15 s to every command that builds or checks.
+    """
+    return unit(np.linalg.eigh(quat_xyzw.swapaxes(-1, -2) @ quat_xyzw)[1][..., -1])

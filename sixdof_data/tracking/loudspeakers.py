@@ -37,6 +37,9 @@ class _TrackedLoudspeaker:
     def position_room_m(self, time_s: Floats) -> Floats:
         return _hold(self.bin_time_s, self.bin_position_m, time_s)
 
+    def uncertainty_m(self, time_s: Floats) -> Floats:
+        return np.zeros(len(time_s))
+
 
 def follow_loudspeaker(log: TrackerLog, loudspeaker: Source) -> SourcePath:
     """The path of its cone. Ask it for sorted times."""
