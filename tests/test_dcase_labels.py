@@ -14,7 +14,7 @@ def read(tmp_path, text, *arguments):
 
 
 def test_the_table_has_the_stored_columns():
-    assert ["recording", *LABEL_COLUMNS] == column_names(LabelRow)
+    assert ["recording", *LABEL_COLUMNS, "uncertainty_deg"] == column_names(LabelRow)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,8 @@ class IndexRow(Stored):
     label_rows: int
     polyphony: int
     """The most labels in one frame."""
+    worst_uncertainty_deg: float | None = None
+    """The largest `uncertainty_deg` of its labels. Null if it has none, or if one's is unknown."""
     shard_format: int = DATASET_FORMAT
     """The format in which the shard was written. It outlasts the index's, if the raw take is gone."""
     shard_bytes: int
@@ -94,6 +96,11 @@ class LabelRow(Stored):
     azimuth_deg: float
     elevation_deg: float
     distance_m: float
+    uncertainty_deg: float
+    """The angle within which the tracking puts the true direction 95% of the time. NaN where it is unknown.
+
+    A shard of format 1 lacks this column.
+    """
 
 
 class ClipRow(Stored):
@@ -118,6 +125,8 @@ class ExcludedRow(Stored):
     reason: str
     """In words, with its particulars."""
     cause: CutCause
+    size_deg: float | None = None
+    """The largest uncertainty of a label in it. Empty where that is unknown or has no bound."""
 
 
 class ShardAttributes(Stored):

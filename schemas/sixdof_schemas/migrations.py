@@ -6,11 +6,12 @@ that. A file that states none is known by the name of a column or key that forma
 These are changes of shape only. What has to be measured from shards is in `sixdof_data.dataset.migration`.
 """
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sixdof_schemas.built import CLIPS_FILE, INDEX_FILE
+from sixdof_schemas.built import CLIPS_FILE, INDEX_FILE, LABELS_FILE
 from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.names import folded
 
@@ -18,7 +19,14 @@ JsonObject = dict[str, Any]
 TakeId = Callable[[str, str], str]  # gives a take's id from its session and its name
 
 # Release 0.2.0 added `checksums` without raising the format, so a format-1 index may have it or not.
-_FORMAT_1_INDEX_DEFAULTS = {"checksums": "", "fingerprint": None, "ambisonic": False, "shard_format": 1}
+_FORMAT_1_INDEX_DEFAULTS = {
+    "checksums": "",
+    "fingerprint": None,
+    "ambisonic": False,
+    "worst_uncertainty_deg": None,
+    "shard_format": 1,
+}
+_FORMAT_1_LABEL_DEFAULTS = {"uncertainty_deg": math.nan}
 _FORMAT_1_CLIP_DEFAULTS = {"fingerprint": None}
 
 
@@ -28,6 +36,8 @@ def column_defaults(file_name: str, stated_format: int | None) -> dict[str, Any]
         return _FORMAT_1_INDEX_DEFAULTS
     if file_name == CLIPS_FILE:  # it states no format
         return _FORMAT_1_CLIP_DEFAULTS
+    if file_name == LABELS_FILE:  # nor does this
+        return _FORMAT_1_LABEL_DEFAULTS
     return {}
 
 

@@ -2,15 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-
-import numpy as np
 
 from sixdof_data.build.records import TakeRecord
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.take_fingerprint import SoundIndex
-
-_RESHAPED_M = 0.008  # several times what tracking noise changes a side of the headband by
 
 
 @dataclass
@@ -53,7 +48,6 @@ def add_totals(report: BuildReport, records: Iterable[TakeRecord]) -> None:
         for row in record.excluded:
             heading = row.cause.heading
             report.excluded_s[heading] = report.excluded_s.get(heading, 0) + row.end_s - row.start_s
-    report.notes += _note_reshaped_headbands(records)
     if report.built:
         report.notes += _note_copies(records)
 
@@ -65,19 +59,6 @@ def _note_simulated(records: Sequence[TakeRecord]) -> list[str]:
     return [
         f"{sum(simulated)} of {len(simulated)} takes are simulated; load(simulated=False) leaves them out"
     ]
-
-
-def _note_reshaped_headbands(records: Sequence[TakeRecord]) -> list[str]:
-    notes = []
-    for before, after in pairwise(record for record in records if record.sides_m):
-        if before.session == after.session and len(before.sides_m) == len(after.sides_m):
-            change_m = np.abs(np.subtract(after.sides_m, before.sides_m)).max()
-            if change_m > _RESHAPED_M:
-                notes.append(
-                    f"{after.key}: the headband's shape differs by {change_m * 1000:.0f} mm from "
-                    f"{before.take}; if a tracker slipped, this take's head frame is tilted"
-                )
-    return notes
 
 
 def _note_copies(records: Sequence[TakeRecord]) -> list[str]:

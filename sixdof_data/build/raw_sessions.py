@@ -11,16 +11,18 @@ from sixdof_data.build.inputs import InputTake
 from sixdof_data.build.layouts import classes_agree
 from sixdof_data.build.outcome import BuildReport
 from sixdof_data.build.planner import Update, building
-from sixdof_data.build.raw_takes import build_raw_take, read_statement, refuse_take, skip_take
+from sixdof_data.build.raw_takes import BuildOptions, build_raw_take, read_statement, refuse_take, skip_take
 from sixdof_data.build.records import TakeRecord
 from sixdof_data.core.cluster import Cluster, shared_path
 from sixdof_data.core.errors import SixdofError, describe_os_error
 from sixdof_data.core.parallel import Progress
 from sixdof_data.core.paths import PathLike
+from sixdof_data.labels.uncertainty import DEFAULT_LIMIT_DEG
 from sixdof_data.takes.folders import TAKE_FILES, RawSession, find_sessions, find_takes, read_session
 from sixdof_schemas.raw import AUDIO_FILE, SESSION_FILE, TRACKERS_FILE
 
 MAX_FPS = 200
+_OPPOSITE_DEG = 180  # the uncertainty of a label of which nothing is known, so a limit must be below it
 
 
 def build_labels(
@@ -29,6 +31,7 @@ def build_labels(
     fps: int = 20,
     *,
     verify: bool = True,
+    max_uncertainty_deg: float = DEFAULT_LIMIT_DEG,
     prune: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -36,22 +39,28 @@ def build_labels(
 ) -> BuildReport:
     """Build a session, or a folder of sessions, into the dataset `out`; only what changed is redone.
 
+    Stretches in which a label could be more than `max_uncertainty_deg` off are cut out.
     Takes whose raw files are gone stay in the dataset, unless `prune` is set.
     If any take fails, the others are still built, and then `BuildError` is raised.
     """
     if fps != int(fps) or not 1 <= fps <= MAX_FPS:
         raise SixdofError(f"fps is {fps}; give a whole number from 1 to {MAX_FPS}.")
+    if not 0 < max_uncertainty_deg < _OPPOSITE_DEG:
+        raise SixdofError(
+            f"max_uncertainty_deg is {max_uncertainty_deg}; give degrees above 0 and below {_OPPOSITE_DEG}."
+        )
+    options = BuildOptions(bool(verify), float(max_uncertainty_deg))
     source = shared_path(raw, scheduler)
     folders = find_sessions(source)
     with building(shared_path(out, scheduler)) as (store, report):
         pool = Cluster.at(scheduler, source, store.work) or workers
-        takes = list(_offer_takes(folders, store.published.values(), verify, report))
+        takes = list(_offer_takes(folders, store.published.values(), options, report))
         Update(store, takes, int(fps), report, prune=prune, workers=pool).run(progress)
     return report
 
 
 def _offer_takes(
-    folders: Sequence[Path], built: Iterable[TakeRecord], verify: bool, report: BuildReport
+    folders: Sequence[Path], built: Iterable[TakeRecord], options: BuildOptions, report: BuildReport
 ) -> Iterator[InputTake]:
     """Every take, even of a session that cannot be built, so that none is taken for gone."""
     sessions, problems = _read_sessions(folders)
@@ -61,7 +70,7 @@ def _offer_takes(
     for folder in folders:
         name = Path(os.path.abspath(folder)).name  # noqa: PTH100  (a link keeps its own name)
         session = sessions.get(folder)
-        settings = f"{release} {verify}"
+        settings = f"{release} {options}"
         if folder in problems or not session:
             build = partial(refuse_take, problems[folder])
             settings += problems[folder]
@@ -69,7 +78,7 @@ def _offer_takes(
             build = partial(skip_take)
             report.notes.append(f"{name} is a rehearsal, so it is left out beside real sessions")
         else:
-            build = partial(build_raw_take, session, verify)
+            build = partial(build_raw_take, session, options)
             settings += session.settings.model_dump_json() + session.calibration.model_dump_json()
         take_folders = find_takes(folder)
         if not take_folders:

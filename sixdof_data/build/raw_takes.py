@@ -1,7 +1,11 @@
 """Building one raw take. This is the work that runs in parallel."""
 
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from sixdof_data.build.clip_rows import clip_rows
 from sixdof_data.build.inputs import StatedFacts, UntrustedLabelsError, left_out
@@ -9,11 +13,13 @@ from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.build.take_outputs import TakeContent, write_take
 from sixdof_data.checking import wording
 from sixdof_data.checking.diagnosis import Diagnosis, spot_check
+from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.toml_files import read_toml
 from sixdof_data.core.wav import open_audio
 from sixdof_data.labels.cutting import MIN_ISLAND_S
 from sixdof_data.labels.labelling import LabelledTake, label_take
+from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawSession, RawTake, find_file, read_take
 from sixdof_schemas import raw
 from sixdof_schemas.cuts import CutCause
@@ -22,7 +28,17 @@ from sixdof_schemas.findings import UnverifiedReason
 MIN_VERIFIED_FPS = 20  # slower labels cannot follow a turning head, so the take is labelled again to test it
 
 
-def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, work: Path) -> TakeRecord:
+@dataclass(frozen=True, slots=True)
+class BuildOptions:
+    """A take is built again when one of these changes."""
+
+    verify: bool
+    max_uncertainty_deg: float
+
+
+def build_raw_take(
+    raw_session: RawSession, options: BuildOptions, blank: TakeRecord, work: Path
+) -> TakeRecord:
     """Label the take, test the labels against its sound, and write its files into `work`."""
     folder = raw_session.folder / blank.take
     settings = read_toml(raw.Take, find_file(folder, raw.TAKE_FILE))
@@ -31,12 +47,14 @@ def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, wor
     if not settings.complete and open_audio(find_file(folder, raw.AUDIO_FILE)).duration_s < MIN_ISLAND_S:
         return left_out(blank, CutCause.STOPPED_AT_ONCE)
     take = read_take(raw_session, folder)
-    labelled = label_take(take, blank.fps, work)
-    diagnosis = _verify(take, labelled, work) if verify else Diagnosis(UnverifiedReason.NOT_REQUESTED)
+    labelled = label_take(take, blank.fps, work, options.max_uncertainty_deg)
+    _require_an_event(take, labelled)
+    diagnosis = Diagnosis(UnverifiedReason.NOT_REQUESTED)
+    if options.verify:
+        diagnosis = _verify(take, labelled, options.max_uncertainty_deg, work)
 
     record = write_take(blank, _content(take, labelled, diagnosis), work)
     record.notes = labelled.notes
-    record.sides_m = labelled.head.headband.sides_m.tolist()
     if not record.recordings:
         record.error = wording.wholly_cut_take(folder, labelled.cuts)
         record.untrusted = True
@@ -46,6 +64,36 @@ def build_raw_take(raw_session: RawSession, verify: bool, blank: TakeRecord, wor
     record.clip_paths = sorted({use.clip for use in labelled.clips})
     record.clip_inputs = signature(raw_session.folder / clip for clip in record.clip_paths)
     return record
+
+
+def _require_an_event(take: RawTake, labelled: LabelledTake) -> None:
+    """Refuse a take that had events, and of which only the stretches between them would be left."""
+    label_frames = labelled.active[:, 0]
+    if labelled.kept[label_frames].any() or not labelled.kept.any():  # the latter has a message of its own
+        return
+    if len(label_frames):
+        in_events = (cut for cut in labelled.cuts if len(_label_rows(labelled, cut)))
+        reasons = "; ".join(dict.fromkeys(cut.cause.words.format(cut.subject) for cut in in_events))
+        raise UntrustedLabelsError(
+            f"{take.folder}: none of its events is kept ({reasons}); repeat the take, or reject it."
+        )
+    if take.events and min(event.onset_s for event in take.events) >= take.audio.duration_s:
+        raise UntrustedLabelsError(
+            f"{take.folder}: none of its events is kept, as all begin after the audio's end at "
+            f"{take.audio.duration_s:.1f} s; give their times in seconds into the audio, or reject the take."
+        )
+
+
+def _label_rows(labelled: LabelledTake, cut: Cut) -> range:
+    """The rows of `labelled.active` that lie in the cut."""
+    frames = [round(cut.start_s * labelled.fps), round(cut.end_s * labelled.fps)]
+    return range(*np.searchsorted(labelled.active[:, 0], frames))
+
+
+def _uncertainty_between(labelled: LabelledTake, first: int, stop: int) -> Floats:
+    """Of the labels that `labelled.labels` gives for these frames."""
+    first_row, stop_row = np.searchsorted(labelled.active[:, 0], [first, stop])
+    return labelled.uncertainty_deg[first_row:stop_row]
 
 
 def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> TakeContent:
@@ -65,7 +113,16 @@ def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> Tak
     head = labelled.head
     series = {"pose": head.T_room_head.as_array(), "motion": head.motion, "imu": head.imu}
     acoustic = diagnosis.directions(take)
-    return TakeContent(take.audio, facts, series, labelled.labels, labelled.kept, labelled.cuts, acoustic)
+    return TakeContent(
+        take.audio,
+        facts,
+        series,
+        labelled.labels,
+        labelled.kept,
+        labelled.cuts,
+        acoustic,
+        partial(_uncertainty_between, labelled),
+    )
 
 
 def read_statement(session: RawSession | None, folder: Path) -> StatedFacts | None:
@@ -84,10 +141,10 @@ def _stated_facts(session: raw.Session, settings: raw.Take) -> dict[str, Any]:
     return condition | {"subject": session.subject, "planned_split": settings.split}
 
 
-def _verify(take: RawTake, labelled: LabelledTake, work: Path) -> Diagnosis:
+def _verify(take: RawTake, labelled: LabelledTake, max_uncertainty_deg: float, work: Path) -> Diagnosis:
     """Spot-check the labels, and refuse the take if its sound contradicts them."""
     if labelled.fps < MIN_VERIFIED_FPS and any(event.clip for event in take.events):
-        labelled = label_take(take, MIN_VERIFIED_FPS, work.parent)
+        labelled = label_take(take, MIN_VERIFIED_FPS, work.parent, max_uncertainty_deg)
     diagnosis = spot_check(take, labelled)
     if diagnosis.contradicts:
         raise UntrustedLabelsError(wording.contradicted_take(take.folder, diagnosis.faults))

@@ -33,7 +33,6 @@ class TakeRecord(BaseModel):
     clip_paths: list[str] = []
     clip_inputs: str = ""
     classes: list[str] = []
-    sides_m: list[float] = []
     recordings: list[IndexRow] = []
     clips: list[ClipRow] = []
     excluded: list[ExcludedRow] = []

@@ -25,7 +25,7 @@ from sixdof_data.dataset.reading import (
     read_whole,
 )
 from sixdof_data.dataset.shards import open_hdf5
-from sixdof_data.labels.label_array import Labels, make_labels, without_recording
+from sixdof_data.labels.label_array import Labels, make_labels, uncertainty_of, without_recording
 from sixdof_schemas import built
 
 _TAKE_FACTS = (
@@ -93,6 +93,7 @@ def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any])
         name: np.zeros((frames, columns)) for name, columns in SERIES_COLUMNS.items()
     }
     labels: dict[int, tuple[Labels, Labels]] = {}
+    uncertainty_deg: dict[int, Floats] = {}
     for first, location in zip(firsts, record.locations, strict=True):
         with open_shard(dataset, location) as file:
             relative, own_series = read_whole(file, location)
@@ -100,6 +101,7 @@ def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any])
             without_recording(relative),
             _parse(read_label_file(dataset, location, built.ROOM_LABELS_FOLDER)),
         )
+        uncertainty_deg[first] = uncertainty_of(relative)
         kept[first : first + location.frames] = True
         for name, values in own_series.items():
             series[name][first : first + location.frames] = values
@@ -115,7 +117,13 @@ def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any])
     samples = first_sample(rows[-1].start_s, sample_rate) + rows[-1].samples
     audio = _StoredAudio(dataset, sample_rate, rows[0].channels, samples, rows[0].audio_type, 0, 0, record)
     return TakeContent(
-        audio, facts, series, lambda first, _: labels[first], kept, heard=np.concatenate(heard)
+        audio,
+        facts,
+        series,
+        lambda first, _: labels[first],
+        kept,
+        heard=np.concatenate(heard),
+        uncertainty_deg=lambda first, _: uncertainty_deg[first],
     )
 
 

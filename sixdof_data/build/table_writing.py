@@ -14,7 +14,7 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.excluded import write_excluded
 from sixdof_data.dataset.index import arrow_schema, to_table, write_index, write_table
 from sixdof_data.dataset.reading import open_shard, read_labels
-from sixdof_data.labels.label_array import LABEL_COLUMNS, LABEL_TYPE, Labels, without_recording
+from sixdof_data.labels.label_array import TABLE_LABEL_COLUMNS, TABLE_LABEL_TYPE, Labels, as_table_labels
 from sixdof_schemas import built
 
 _LABELS_A_GROUP = 500_000  # a Parquet row group, which bounds the memory
@@ -59,7 +59,7 @@ def _stored_labels(
             except SixdofError as error:
                 unreadable[record.key] = str(error)
             else:
-                yield location.recording, without_recording(labels)
+                yield location.recording, as_table_labels(labels)
 
 
 def _write_labels(folder: Path, recordings: Iterable[tuple[str, Labels]]) -> None:
@@ -84,7 +84,7 @@ def _write_labels(folder: Path, recordings: Iterable[tuple[str, Labels]]) -> Non
 
 
 def _label_table(by_recording: dict[str, Labels], schema: Any) -> Any:
-    labels = np.concatenate([np.empty(0, LABEL_TYPE), *by_recording.values()])
+    labels = np.concatenate([np.empty(0, TABLE_LABEL_TYPE), *by_recording.values()])
     which = np.repeat(np.arange(len(by_recording)), list(map(len, by_recording.values())))
     names = pa.array(list(by_recording), pa.string()).take(which)
-    return pa.table([names, *(labels[column] for column in LABEL_COLUMNS)], schema=schema)
+    return pa.table([names, *(labels[column] for column in TABLE_LABEL_COLUMNS)], schema=schema)

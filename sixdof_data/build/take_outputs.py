@@ -18,7 +18,7 @@ from sixdof_data.core.take_fingerprint import fingerprint_audio
 from sixdof_data.core.wav import AudioFile, to_sample
 from sixdof_data.dataset.reading import digest_of, text_digest
 from sixdof_data.labels.dcase import dcase_csv
-from sixdof_data.labels.label_array import Labels, stored_label_type
+from sixdof_data.labels.label_array import LABEL_COLUMNS, Labels, stored_label_type
 from sixdof_data.takes.cuts import Cut
 from sixdof_schemas import built
 
@@ -43,6 +43,8 @@ class TakeContent:
     cuts: Sequence[Cut] = ()
     # (n, 4): seconds, track, azimuth_deg and elevation_deg of the sound itself, from the spot check.
     heard: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    # Of a span, one for each of its labels. An import has none.
+    uncertainty_deg: Callable[[int, int], Floats] | None = None
 
 
 def write_take(blank: TakeRecord, content: TakeContent, work: Path) -> TakeRecord:
@@ -56,6 +58,7 @@ def write_take(blank: TakeRecord, content: TakeContent, work: Path) -> TakeRecor
             end_s=cut.end_s,
             reason=cut.reason,
             cause=cut.cause,
+            size_deg=cut.size_deg,
         )
         for cut in content.cuts
     ]
@@ -140,6 +143,7 @@ def _write_group(
             frames=stop - first,
             label_rows=len(labels),
             polyphony=np.bincount(labels["frame"]).max(initial=0),
+            worst_uncertainty_deg=_worst_uncertainty_deg(labels),
             shard_bytes=shard_bytes,
             shard_xxh128=written.xxh128,
             fingerprint=record.first_fingerprint or record.fingerprint,
@@ -147,6 +151,13 @@ def _write_group(
         )
         rows.append(row)
     return rows
+
+
+def _worst_uncertainty_deg(stored: Labels) -> float | None:
+    uncertainty_deg = stored["uncertainty_deg"]
+    if not len(uncertainty_deg) or np.isnan(uncertainty_deg).any():
+        return None
+    return float(uncertainty_deg.max())
 
 
 def _shard_folder(attributes: built.ShardAttributes) -> Path:
@@ -165,7 +176,8 @@ def _prepare_recording(
     head_labels, room_labels = content.labels(first, stop)
     arrays = _series_between(content.series, first, stop)
     arrays["heard"] = _heard_between(content.heard, first / fps, stop / fps)
-    arrays["labels"] = _with_recording(head_labels, name)
+    uncertainty_deg = content.uncertainty_deg(first, stop) if content.uncertainty_deg else np.nan
+    arrays["labels"] = _stored_labels(head_labels, name, uncertainty_deg)
 
     digests = {key: digest_of(values) for key, values in arrays.items()}
     for folder, labels in (built.LABELS_FOLDER, head_labels), (built.ROOM_LABELS_FOLDER, room_labels):
@@ -194,11 +206,12 @@ def _heard_between(heard: Floats, start_s: float, stop_s: float) -> Floats:
     return rows
 
 
-def _with_recording(labels: Labels, name: str) -> Labels:
+def _stored_labels(labels: Labels, name: str, uncertainty_deg: Floats | float) -> Labels:
     """As a shard stores them, with the recording's name in each row."""
-    stored = np.empty(len(labels), stored_label_type(len(name)))
+    stored = np.empty(len(labels), stored_label_type(len(name), built.DATASET_FORMAT))
     stored["recording"] = name
-    stored[list(labels.dtype.names or ())] = labels
+    stored[LABEL_COLUMNS] = labels
+    stored["uncertainty_deg"] = uncertainty_deg
     return stored
 
 

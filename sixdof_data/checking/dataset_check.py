@@ -25,7 +25,12 @@ from sixdof_data.dataset.reading import RecordingLocation, read_label_file
 from sixdof_data.dataset.schemes import read_schemes, splits_of
 from sixdof_data.dataset.shards import open_hdf5
 from sixdof_data.labels.dcase import dcase_csv
-from sixdof_data.labels.label_array import LABEL_COLUMNS, LABEL_TYPE, without_recording
+from sixdof_data.labels.label_array import (
+    TABLE_LABEL_COLUMNS,
+    TABLE_LABEL_TYPE,
+    as_table_labels,
+    without_recording,
+)
 from sixdof_data.splitting.split_lists import list_path, list_texts
 from sixdof_schemas import built
 from sixdof_schemas.findings import Fault, UnverifiedReason, Verdict
@@ -60,8 +65,8 @@ def plan_dataset_check(folder: Path, for_report: bool) -> tuple[list[ShardJob], 
 def _labels_by_recording(folder: Path, index: pd.DataFrame) -> dict[str, Any]:
     """labels.parquet as a label array for each recording that it or the index names."""
     table = read_table(folder / built.LABELS_FILE, built.LabelRow)
-    labels = np.empty(len(table), LABEL_TYPE)
-    for column in LABEL_COLUMNS:
+    labels = np.empty(len(table), TABLE_LABEL_TYPE)
+    for column in TABLE_LABEL_COLUMNS:
         labels[column] = table[column].to_numpy()
     recordings = table["recording"].combine_chunks().dictionary_encode()
     recording_number = recordings.indices.to_numpy()
@@ -131,8 +136,9 @@ def _recording_faults(job: ShardJob, row: dict[Any, Any], shard: Any) -> Iterato
     if not agrees_with_index:
         yield wording.table_disagrees(built.INDEX_FILE, location.shard, name)
         return
-    labels = without_recording(group["labels"][:])
-    if name in job.labels and labels.tobytes() != job.labels[name].tobytes():
+    stored = group["labels"][:]
+    labels = without_recording(stored)
+    if name in job.labels and as_table_labels(stored).tobytes() != job.labels[name].tobytes():
         yield wording.table_disagrees(built.LABELS_FILE, location.shard, name)
     try:  # reading a label file tests its checksum, if the index has one
         head_relative_csv = read_label_file(job.folder, location, built.LABELS_FOLDER)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sixdof_data.cli.display import count, duration, progress_bar
-from sixdof_data.cli.options import PATH, scheduler_option, workers_option
+from sixdof_data.cli.options import PATH, given, scheduler_option, workers_option
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -25,10 +25,17 @@ prune_option = click.option(
 @click.argument("out", type=PATH)
 @click.option("--fps", type=click.IntRange(1, 200), default=20, help="Label frames a second.")
 @click.option("--verify/--no-verify", default=True, help="Refuse a take whose sound contradicts its labels.")
+@click.option(
+    "--max-uncertainty",
+    "max_uncertainty_deg",
+    type=click.FloatRange(0, 180, min_open=True, max_open=True),
+    metavar="DEG",
+    help="Cut out stretches in which a label could be further off than this. The default is 5 degrees.",
+)
 @prune_option
 @workers_option
 @scheduler_option
-def build_labels(raw: Path, out: Path, **options: Any) -> None:
+def build_labels(raw: Path, out: Path, max_uncertainty_deg: float | None, **options: Any) -> None:
     """Turn raw takes into labels and shards.
 
     RAW is a session or a folder of sessions. A rerun builds only what changed.
@@ -40,6 +47,7 @@ def build_labels(raw: Path, out: Path, **options: Any) -> None:
     """
     from sixdof_data.build import raw_sessions
 
+    options |= given(max_uncertainty_deg=max_uncertainty_deg)
     run_build(lambda progress: raw_sessions.build_labels(raw, out, progress=progress, **options), out)
 
 

@@ -10,6 +10,7 @@ from sixdof_data.cli.options import PATH, filter_options, given
 
 if TYPE_CHECKING:
     from sixdof_data.splitting.splits import SplitReport
+    from sixdof_data.viewing.summary import UncertaintySpread
 
 
 @click.command()
@@ -93,6 +94,7 @@ def info(dataset: Path) -> None:
         f"labelled at {found.fps} fps. Subjects: {', '.join(found.subjects) or 'none'}."
     )
     click.echo(f"Labels unverified against the sound: {count(found.unverified_takes, 'take')}.")
+    click.echo(_describe_uncertainty(found.uncertainty))
     for title, table, if_empty in (
         ("Conditions", found.conditions, "none"),
         ("Classes", found.classes, "none"),
@@ -106,3 +108,13 @@ def info(dataset: Path) -> None:
             show_table(table)
     for warning in found.split_warnings:
         click.echo(f"Warning: {warning}")
+
+
+def _describe_uncertainty(spread: "UncertaintySpread") -> str:
+    unknown = f"unknown for {count(spread.unknown_labels, 'label')}"
+    if not spread.known_labels:
+        return f"Label uncertainty: {unknown}."
+    return (
+        f"Label uncertainty in degrees: median {spread.median_deg:.2f}, "
+        f"95th percentile {spread.percentile_95_deg:.2f}, worst {spread.worst_deg:.2f}; {unknown}."
+    )

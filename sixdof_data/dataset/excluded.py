@@ -23,7 +23,8 @@ def write_excluded(folder: Path, rows: Iterable[ExcludedRow]) -> None:
     lines: list[Sequence[object]] = [column_names(ExcludedRow)]
     for row in rows:
         names = (_BEFORE_FORMULA.sub("'", name) for name in (row.session, row.take))
-        lines.append([*names, round(row.start_s, 6), round(row.end_s, 6), row.reason, row.cause])
+        size_deg = "" if row.size_deg is None else round(row.size_deg, 2)
+        lines.append([*names, round(row.start_s, 6), round(row.end_s, 6), row.reason, row.cause, size_deg])
     write_bytes(folder / EXCLUDED_FILE, csv_bytes(lines))
 
 
@@ -41,4 +42,5 @@ def read_excluded(folder: Path) -> list[ExcludedRow]:
 
 def _parse_row(cells: dict[str, str]) -> ExcludedRow:
     unescaped = {column: _ADDED_APOSTROPHE.sub("", cell) for column, cell in cells.items()}
-    return ExcludedRow.model_validate(migrate_excluded_row(unescaped))
+    size_deg = unescaped.get("size_deg") or None
+    return ExcludedRow.model_validate(migrate_excluded_row(unescaped) | {"size_deg": size_deg})

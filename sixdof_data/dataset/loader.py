@@ -29,6 +29,7 @@ from sixdof_data.dataset.reading import (
 )
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of
 from sixdof_data.dataset.targets import TARGETS
+from sixdof_data.dataset.uncertainty_filter import recordings_within, windows_within
 from sixdof_data.dataset.windows import Item, StretchReader, Targets, Windows
 from sixdof_data.labels.label_array import Labels, without_recording
 from sixdof_schemas.built import INDEX_FILE, Description
@@ -51,11 +52,13 @@ def load(
     *,
     split: str | Sequence[str] | None = None,
     scheme: str | None = None,
+    max_uncertainty_deg: float | None = None,
     **filters: Any,
 ) -> "Dataset":
     """The recordings that match. A filter is any column of the index, with one value or a list.
 
     The filter `channels` is how many channels a recording has, and takes one number.
+    `max_uncertainty_deg` keeps the recordings whose labels are all known to be within it.
     """
     folder = Path(dataset).absolute()
     index, description = read_index(folder)
@@ -65,6 +68,8 @@ def load(
     # Of the whole dataset, so that the labels of all splits have one shape.
     slots = int(index["polyphony"].to_numpy().max(initial=1))
     index = select(index, chosen)
+    if max_uncertainty_deg is not None:
+        index = index[recordings_within(index, max_uncertainty_deg)]
     if split is not None or scheme is not None:
         index = index.assign(split=_splits(folder, index, scheme or DEFAULT_SCHEME))
     if split is not None:
@@ -192,10 +197,12 @@ class Dataset:
         normalise: "bool | Normalisation" = False,
         cache: bool = False,
         mirror: bool = False,
+        max_uncertainty_deg: float | None = None,
     ) -> "Windows":
         """Windows of one shape, `hop_s` apart (by default, end to end). None is padded or crosses a cut.
 
         With `features` a window has those in place of audio. `mirror` appends every window's mirror image.
+        `max_uncertainty_deg` keeps the windows whose labels are all known to be within it.
         """
         reader = self._reader(self._locations, channels, targets, features, normalise, cache)
         frames = self._whole_frames("seconds", seconds)
@@ -216,7 +223,19 @@ class Dataset:
             mirrored_channels = mirror_channels(self.microphones_m, channels)
             readers.append(replace(reader, channels=mirrored_channels, mirrored=True))
         samples = to_sample(frames, self._locations[0].sample_rate, self.fps) if self._locations else 0
-        return Windows(readers, self._locations, frames, hop_frames, samples)
+        first_frames = self._first_frames(frames, hop_frames, max_uncertainty_deg)
+        return Windows(readers, self._locations, first_frames, frames, samples)
+
+    def _first_frames(self, frames: int, hop_frames: int, limit_deg: float | None) -> Sequence[Sequence[int]]:
+        """Of each recording's windows. Labels are read only where the index shows some past the limit."""
+        every = [range(0, location.frames - frames + 1, hop_frames) for location in self._locations]
+        if limit_deg is None:
+            return every
+        wholly_within = recordings_within(self.index, limit_deg)
+        return [
+            firsts if is_within else windows_within(self.folder, location, firsts, frames, limit_deg)
+            for location, firsts, is_within in zip(self._locations, every, wholly_within, strict=True)
+        ]
 
     def labels_and_motion(self) -> Iterator[tuple[Labels, Floats]]:
         """Of each whole recording, without reading its audio."""

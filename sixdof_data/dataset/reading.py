@@ -114,7 +114,7 @@ def read_series(file: io.FileIO, location: RecordingLocation, first: int, frames
 
 def read_labels(file: io.FileIO, location: RecordingLocation, first: int, frames: int) -> Labels:
     """The labels of some frames, which still count from the recording's start."""
-    labels = np.empty(location.label_rows, stored_label_type(len(location.recording)))
+    labels = np.empty(location.label_rows, stored_label_type(len(location.recording), location.shard_format))
     read_into(file, location.labels_offset, labels.view(np.uint8))
     if frames == location.frames:
         location.verify(file.name, "labels", digest_of(labels))

@@ -2,7 +2,7 @@
 
 import operator
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -77,16 +77,16 @@ class Windows:
         self,
         readers: list[StretchReader],
         locations: list[RecordingLocation],
+        first_frames: Sequence[Sequence[int]],  # of each recording's windows
         frames: int,
-        hop_frames: int,
         samples: int,
     ) -> None:
         self._readers = readers
         self._locations = locations
         self._frames = frames
-        self._hop_frames = hop_frames
+        self._first_frames = first_frames
         self._samples = samples
-        counts = [max((location.frames - frames) // hop_frames + 1, 0) for location in locations]
+        counts = [len(firsts) for firsts in first_frames]
         self._windows_before = list(accumulate(counts, initial=0))  # each recording
         self._windows_a_reader = sum(counts)
 
@@ -97,7 +97,7 @@ class Windows:
         position = range(len(self))[operator.index(position)]  # counts back and raises as a list does
         reader, window = divmod(position, self._windows_a_reader)
         recording = bisect_right(self._windows_before, window) - 1
-        first_frame = (window - self._windows_before[recording]) * self._hop_frames
+        first_frame = self._first_frames[recording][window - self._windows_before[recording]]
         return self._readers[reader].read(
             self._locations[recording], first_frame, self._frames, self._samples
         )

@@ -53,7 +53,7 @@ def croissant(statement: StatedFacts, sha256_by_file: dict[str, str], index: pd.
         "distribution": [_file_object(file, sha256) for file, sha256 in sha256_by_file.items()],
         "recordSet": [
             _record_set("recordings", built.INDEX_FILE, built.IndexRow, last_column="shard"),
-            _record_set("labels", built.LABELS_FILE, built.LabelRow, last_column="distance_m"),
+            _record_set("labels", built.LABELS_FILE, built.LabelRow, last_column="uncertainty_deg"),
         ],
     }
 

@@ -20,13 +20,20 @@ _FIELDS: list[tuple[str, Any]] = [
 ]
 LABEL_TYPE = np.dtype(_FIELDS)
 LABEL_COLUMNS = [name for name, _ in _FIELDS]
+_UNCERTAINTY_FIELD = ("uncertainty_deg", "<f8")  # NaN where it is unknown
+# As labels.parquet holds them. DCASE's files have no place for the uncertainty.
+TABLE_LABEL_TYPE = np.dtype([*_FIELDS, _UNCERTAINTY_FIELD])
+TABLE_LABEL_COLUMNS = [*LABEL_COLUMNS, "uncertainty_deg"]
 _FRAME_DECIMALS = 6  # so that a floating-point error does not move a time across a frame's centre
 
 
 @cache
-def stored_label_type(name_length: int) -> np.dtype[np.void]:
+def stored_label_type(name_length: int, shard_format: int) -> np.dtype[np.void]:
     """The rows of a shard's `labels` table, which start with the recording's name."""
-    return np.dtype([("recording", f"S{name_length}"), *_FIELDS])
+    fields = [("recording", f"S{name_length}"), *_FIELDS]
+    if shard_format > 1:
+        fields.append(_UNCERTAINTY_FIELD)
+    return np.dtype(fields)
 
 
 def make_labels(*columns: Any) -> Labels:
@@ -39,6 +46,22 @@ def make_labels(*columns: Any) -> Labels:
 
 def without_recording(stored: NDArray[np.void]) -> Labels:
     return stored[LABEL_COLUMNS].astype(LABEL_TYPE)
+
+
+def uncertainty_of(stored: NDArray[np.void]) -> Floats:
+    """(labels,) in degrees, from a shard's table. All are unknown in a shard of format 1."""
+    if "uncertainty_deg" not in (stored.dtype.names or ()):
+        return np.full(len(stored), np.nan)
+    uncertainty_deg: Floats = stored["uncertainty_deg"]
+    return uncertainty_deg
+
+
+def as_table_labels(stored: NDArray[np.void]) -> NDArray[np.void]:
+    """A shard's table of any format, as TABLE_LABEL_TYPE."""
+    labels = np.empty(len(stored), TABLE_LABEL_TYPE)
+    labels[LABEL_COLUMNS] = stored[LABEL_COLUMNS]
+    labels["uncertainty_deg"] = uncertainty_of(stored)
+    return labels
 
 
 def sources_m(labels: Labels) -> Floats:

@@ -11,11 +11,10 @@ from sixdof_data.core.atomic import atomic_output
 from sixdof_data.core.geometry import spherical
 from sixdof_data.core.toml_files import write_toml
 from sixdof_data.labels.activity import read_activity, sounding_s
-from sixdof_data.labels.label_array import active_frames
+from sixdof_data.labels.label_array import LABEL_COLUMNS, active_frames
 from sixdof_data.rig.sources import SourcePath
 from sixdof_data.simulation.movement import Trajectory
 from sixdof_data.takes.folders import RawTake, read_session, read_take
-from sixdof_schemas.built import LabelRow
 from sixdof_schemas.columns import column_names
 from sixdof_schemas.simulation import (
     TRUE_LABELS_FILE,
@@ -41,8 +40,7 @@ def write_truth(
     """The true labels, poses and scene of the take in `folder`, whose audio begins at `start_s`."""
     take = read_take(read_session(session), folder)
     labels = _true_labels(_active_rows(take, session), head, sources, start_s)
-    label_columns = [name for name in column_names(LabelRow) if name != "recording"]
-    _write_table(folder / TRUE_LABELS_FILE, labels, label_columns, "%d,%d,%d,%.4f,%.4f,%.4f")
+    _write_table(folder / TRUE_LABELS_FILE, labels, LABEL_COLUMNS, "%d,%d,%d,%.4f,%.4f,%.4f")
 
     time_s = np.arange(0, take.audio.duration_s, 1 / _POSE_RATE_HZ)
     poses = np.column_stack([time_s, head(start_s + time_s).as_array()])

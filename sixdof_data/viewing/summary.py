@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sixdof_data.core.arrays import Floats
 from sixdof_data.core.paths import PathLike
 from sixdof_data.dataset.excluded import read_excluded
 from sixdof_data.dataset.identity import take_ids
@@ -20,6 +21,17 @@ from sixdof_schemas.splits import Scheme
 _USUAL_ORDERS = {"subset": SUBSETS, "split": SPLITS}
 
 
+@dataclass(frozen=True, slots=True)
+class UncertaintySpread:
+    """Of the labels' `uncertainty_deg`. The angles are those of the known ones, and NaN if there are none."""
+
+    known_labels: int
+    unknown_labels: int
+    median_deg: float
+    percentile_95_deg: float
+    worst_deg: float
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Summary:
     fps: int
@@ -30,6 +42,7 @@ class Summary:
     splits: pd.DataFrame  # scheme, split, takes, recordings, duration_s
     excluded: pd.DataFrame  # reason, takes, stretches, duration_s
     split_warnings: list[str]
+    uncertainty: UncertaintySpread
 
 
 def tally(index: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -58,16 +71,28 @@ def info(dataset: PathLike = "out") -> Summary:
     index, description = read_index(folder)
     schemes = read_schemes(folder)
     warnings = [warning for name, scheme in schemes.items() for warning in describe_conflicts(name, scheme)]
+    columns = ["recording", "frame", "class", "track", "uncertainty_deg"]
+    labels = read_table(folder / LABELS_FILE, LabelRow, columns)
     return Summary(
         fps=description.fps,
         subjects=sorted(set(index["subject"])),
         unverified_takes=take_ids(index[~index["verified"]]).nunique(),
         conditions=tally(index, ["subset", "snr_db", "t60_s"]),
-        classes=_count_classes(folder, description.classes, description.fps),
+        classes=_count_classes(labels, description.classes, description.fps),
         splits=_tally_splits(index, schemes),
         excluded=_tally_cuts(folder),
         split_warnings=warnings,
+        uncertainty=_spread(labels["uncertainty_deg"].to_numpy()),
     )
+
+
+def _spread(uncertainty_deg: Floats) -> UncertaintySpread:
+    known_deg = uncertainty_deg[~np.isnan(uncertainty_deg)]
+    unknown_labels = len(uncertainty_deg) - len(known_deg)
+    if not len(known_deg):
+        return UncertaintySpread(0, unknown_labels, np.nan, np.nan, np.nan)
+    median_deg, percentile_95_deg, worst_deg = np.percentile(known_deg, [50, 95, 100]).tolist()
+    return UncertaintySpread(len(known_deg), unknown_labels, median_deg, percentile_95_deg, worst_deg)
 
 
 def _tally_splits(index: pd.DataFrame, schemes: dict[str, Scheme]) -> pd.DataFrame:
@@ -85,9 +110,8 @@ def _tally_cuts(folder: Path) -> pd.DataFrame:
     return table.rename(columns={"recordings": "stretches"})
 
 
-def _count_classes(folder: Path, classes: list[str], fps: int) -> pd.DataFrame:
+def _count_classes(labels: Any, classes: list[str], fps: int) -> pd.DataFrame:
     """An event is an unbroken run of frames of one class and track, within a recording."""
-    labels = read_table(folder / LABELS_FILE, LabelRow, ["recording", "frame", "class", "track"])
     recording = labels["recording"].combine_chunks().dictionary_encode().indices.to_numpy()
     frame, class_index, track = (labels[name].to_numpy() for name in ("frame", "class", "track"))
     order = np.lexsort((frame, track, class_index, recording))
