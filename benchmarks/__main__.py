@@ -4,7 +4,18 @@ from importlib import import_module
 from pathlib import Path
 
 # `scale`, `mishaps` and `record` take up to 45 minutes each, and run only when named.
-NAMES = ["commands", "loader", "simulate", "features", "scores", "models", "accuracy", "calibrate", "faults"]
+NAMES = [
+    "commands",
+    "loader",
+    "simulate",
+    "features",
+    "scores",
+    "models",
+    "accuracy",
+    "noise",
+    "calibrate",
+    "faults",
+]
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # some run on the tests' rigs
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from sixdof_data.core.arrays import Floats, Mask, norm, running_max
 from sixdof_data.core.geometry import Transform, conjugate, multiply, rotate, triangle_posture, unit
 from sixdof_data.tracking.comparing import Compared, compare
 from sixdof_data.tracking.headband import PROVEN_S, Headband, sides_m
+from sixdof_data.tracking.resampling import MAX_GAP_S
 from sixdof_data.tracking.steps import LEVER_M
 from sixdof_data.tracking.tracks import Tracks
 
@@ -65,9 +66,13 @@ def _fuse_bare_positions(tracks: Tracks, headband: Headband, steady: Mask) -> Fu
     noise = np.maximum(tracks.white_variance[..., 0], side_deviation_m**2 / 2)
     worst_m = np.nan_to_num(misfit_m.max(axis=1))
     bent_m2 = np.maximum(worst_m**2 - _BENT_DEVIATIONS**2 * 2 * noise.max(axis=0), 0)
-    # A corner that strays out of the triangle's plane changes no side until the head turns.
-    bent_m2 = running_max(bent_m2, round(PROVEN_S / tracks.spacing_s), round(_BENT_LEAD_S / tracks.spacing_s))
-    fault = bent_m2 + _stepped_m2(tracks, worst_m)
+    # A corner that strays out of the triangle's plane changes no side until the head turns, so a bend that
+    # is more than a spike casts doubt on the time around it.
+    spike, behind, ahead = (
+        round(span_s / tracks.spacing_s) for span_s in (MAX_GAP_S, PROVEN_S, _BENT_LEAD_S)
+    )
+    lasting_m2 = -running_max(-bent_m2, spike, spike)
+    fault = np.maximum(bent_m2, running_max(lasting_m2, behind, ahead)) + _stepped_m2(tracks, worst_m)
 
     body_xyzw = triangle_posture(*corners_m).quat_xyzw
     origins_m = corners_m - rotate(body_xyzw, headband.corners_m[:, None])
@@ -86,7 +91,7 @@ def _stepped_m2(tracks: Tracks, misfit_m: Floats) -> Floats:
             is_recovery = (
                 was_bent_m > norm(shift_m) / 4 and misfit_m[at + 1 : at + 4].max(initial=0) < was_bent_m / 3
             )
-            own_m[at:] = np.median(offsets_m[:, 0], axis=0) if is_recovery else own_m[at] + shift_m
+            own_m[at:] = 0 if is_recovery else own_m[at] + shift_m
     return np.asarray(np.sum((offsets_m - np.median(offsets_m, axis=0)) ** 2, axis=-1) / 3)
 
 

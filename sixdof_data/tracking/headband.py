@@ -8,6 +8,7 @@ import numpy as np
 from sixdof_data.core.arrays import Floats, Mask, norm
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.geometry import Transform, angle_between_rad, rotate, triangle_posture, unit
+from sixdof_data.tracking.noise import MIN_VARIANCE
 from sixdof_data.tracking.steps import LEVER_M
 from sixdof_data.tracking.tracks import Tracks
 
@@ -16,7 +17,7 @@ PROVEN_S = 5.0  # a take's first state may itself be the fault, unless it lasts 
 
 _BLOCK_S = 0.5  # the shape is compared in means of this length
 _NOISE_LAG_S = 2.0  # by its changes over this time, which slow noise has and a rare step hardly moves
-_FIRST_S = 3.0  # the start of a take, whose shape is the one that the head was fitted with
+_FIRST_S = 2.5  # the start of a take, whose shape is the one that the head was fitted with
 _MIN_STEADY_S = 1.5
 _STEADY_DEVIATIONS = 5.0
 _SMALLEST_CHANGE_M = 0.002  # of the shape; it tilts the head frame by under a degree
@@ -25,6 +26,10 @@ _MAX_SCATTER_M = 0.03  # six times the noise of a poorly tracked Vive tracker
 _SIDES_M = (0.02, 0.8)  # what can be worn on a head
 _MIN_HEIGHT_M = 0.02  # of the triangle; with less, a millimetre of noise is three degrees
 _MAX_STRAY_RAD = np.radians(3)  # of a tracker's own orientation from its triangle's, beyond the noise
+_LEAST_SHOWN = 0.5  # of a bias, by the head's turning; less is too little to scale up from
+# A bias is estimated from four numbers and lasts a whole take, so its variance is widened. With this factor
+# the distortion case of `python -m benchmarks noise` has 90% or more of its labels within their bounds.
+_FEW_SAMPLES = 3.5
 _MAD_TO_DEVIATION = 1.4826
 
 
@@ -34,7 +39,8 @@ class Headband:
 
     T_body_tracker: Transform  # one for each tracker
     oriented: bool  # whether their rotations are known and can be used
-    place_variance_m2: float = 0.0  # of one axis of each tracker's place, as learnt
+    place_variance_m2: float = 0.0  # of each tracker's height on the headband, as learnt
+    level_share: float = 1.0  # of that variance, for its place to the front and to the left
     other_turn_rad: float = 0.0  # to the frame of a later shape, if that is as likely to be the right one
     notes: tuple[str, ...] = ()
 
@@ -57,7 +63,9 @@ class Headband:
         if not self.oriented or len(self.corners_m) == 1:
             return np.zeros(3)
         inertia = np.sum(self.corners_m**2) * np.eye(3) - self.corners_m.T @ self.corners_m
-        return self.place_variance_m2 * np.diag(np.linalg.inv(inertia))
+        turn_by_shift = np.cross(self.corners_m[:, None], np.eye(3)) @ np.linalg.inv(inertia)
+        variance_m2 = self.place_variance_m2 * np.array([self.level_share, self.level_share, 1])
+        return np.asarray(variance_m2 @ np.sum(turn_by_shift**2, axis=0))
 
 
 def sides_m(corners: Sequence[Floats] | Floats) -> Floats:
@@ -173,7 +181,7 @@ def _steady_times(shape_m: Floats, spacing_s: float) -> tuple[Mask, Mask]:
         alike: Mask = misfit <= max(misfit.min(), 1)
         return alike[block_of]
 
-    return like(blocks_m[: round(_FIRST_S / _BLOCK_S) - 1]), like(blocks_m)
+    return like(blocks_m[: round(_FIRST_S / _BLOCK_S)]), like(blocks_m)
 
 
 def _average(T_room_tracker: Transform, T_body_tracker: Transform, oriented: bool) -> Headband:
@@ -181,26 +189,32 @@ def _average(T_room_tracker: Transform, T_body_tracker: Transform, oriented: boo
     mean = Transform(T_body_tracker.position_m.mean(axis=1), _mean_rotation(T_body_tracker.quat_xyzw))
     if not oriented:
         return Headband(mean, oriented)
-    return Headband(mean, oriented, _lasting_variance_m2(T_room_tracker, mean))
+    return Headband(mean, oriented, *_lasting_error(T_room_tracker, mean))
 
 
-def _lasting_variance_m2(T_room_tracker: Transform, T_body_tracker: Transform) -> float:
-    """How much of the trackers' position errors did not average out, and so is in the learnt shape.
+def _lasting_error(T_room_tracker: Transform, T_body_tracker: Transform) -> tuple[float, float]:
+    """`place_variance_m2` and `level_share`: the position errors that did not average out of the shape.
 
-    A bias along the room's axes shows only across the floor, as the head turns; it is taken to be as large
-    upwards. Slow errors of any kind show in the differences between the quarters of the take.
+    A bias along the room's axes shows only across the floor, and only as the head turns, which also averages
+    it out. It is taken to be as large upwards, where it stays. Slow errors of any kind show in the
+    differences between the quarters of the take.
     """
     body_xyzw = (T_room_tracker @ T_body_tracker[:, None].inverse()).quat_xyzw
     signs = np.sign(np.sum(body_xyzw * body_xyzw[0], axis=-1, keepdims=True))
-    arms_m = rotate(unit(np.sum(signs * body_xyzw, axis=0)), T_body_tracker.position_m[:, None])
+    mean_xyzw = unit(np.sum(signs * body_xyzw, axis=0))
+    arms_m = rotate(mean_xyzw, T_body_tracker.position_m[:, None])
     origins_m = T_room_tracker.position_m - arms_m
     errors_m = origins_m - origins_m.mean(axis=0)
     freedom = len(errors_m) - 1  # the trackers' common error does not show, and does not turn the frame
-    across_floor_m2 = np.sum(errors_m[..., :2].mean(axis=1) ** 2) / (2 * freedom)
+    front = rotate(mean_xyzw, np.array([1.0, 0, 0]))
+    one_way = np.sum(front[:, :2].mean(axis=0) ** 2)  # 1 for a head that never turns, 0 for one that spins
+    shown_m2 = np.sum(errors_m[..., :2].mean(axis=1) ** 2) / (2 * freedom)
+    bias_m2 = _FEW_SAMPLES * shown_m2 / max(1 - one_way, _LEAST_SHOWN) ** 2
     quarters = np.array_split(errors_m, min(4, errors_m.shape[1]), axis=1)
     means_m = np.array([quarter.mean(axis=1) for quarter in quarters])
     between_quarters_m2 = means_m.var(axis=0).sum() / (3 * freedom) / max(len(quarters) - 1, 1)
-    return float(max(across_floor_m2, between_quarters_m2))
+    upwards_m2 = max(bias_m2, between_quarters_m2, MIN_VARIANCE)
+    return float(upwards_m2), float(max(one_way * bias_m2, between_quarters_m2) / upwards_m2)
 
 
 def _mean_rotation(quat_xyzw: Floats) -> Floats:

@@ -13,6 +13,7 @@ from sixdof_data.tracking.tracks import Tracks
 
 # A hidden Vive tracker coasts for up to this long, still reported as valid, before it snaps back or vanishes.
 COASTING_S = 2.0
+_SIZE_MARGIN = 1.25  # a step is measured against noise and motion, and all of it is error
 _MIN_COASTING_S = 0.6  # trackers that vanish within this time of one another were hidden together
 
 
@@ -47,11 +48,13 @@ def bound_jumps(tracks: Tracks, fused: Fused, oriented: bool) -> JumpBounds:
                 for start, stop in zip(alone_starts[touched], alone_stops[touched], strict=True):
                     of_lone_tracker[start:stop] = np.maximum(of_lone_tracker[start:stop], _lengths(size))
             elif not (fused.disagreement_m[one, near] > length_m(size) / 2).any() and oriented:
-                together[after[0]] += size / viewers[near].max()
+                together[after[0]] += size / viewers[near].max()  # each of them adds its share
     if not oriented:
         together = _common_shifts(tracks)
     of_lone_tracker[_coasting(alone_starts, alone_stops, viewers, tracks.spacing_s), 0] = np.inf
-    return JumpBounds(_since_the_start(together, tracks.spacing_s), of_lone_tracker)
+    return JumpBounds(
+        _SIZE_MARGIN * _since_the_start(together, tracks.spacing_s), _SIZE_MARGIN * of_lone_tracker
+    )
 
 
 def _common_shifts(tracks: Tracks) -> Floats:
@@ -65,6 +68,8 @@ def _common_shifts(tracks: Tracks) -> Floats:
 def _since_the_start(steps: Floats, spacing_s: float) -> Floats:
     """(n, 2) bounds from (n, 6) steps. The loudspeakers were placed in the take's first coordinates."""
     bound = _lengths(np.cumsum(steps, axis=0))
+    bound[1:] = np.maximum(bound[1:], bound[:-1])  # trackers that are read in turn step a frame apart
+    bound[:-1] = np.maximum(bound[:-1], bound[1:])
     lead = round(COASTING_S / spacing_s)
     for at in np.flatnonzero(steps.any(axis=1)):  # one that is never undone may have ended a coasting
         coasted = slice(max(at - lead, 0), at)

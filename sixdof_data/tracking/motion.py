@@ -106,8 +106,10 @@ def _fit_cubics(readings: Readings, at_s: Floats, arrived_s: Floats) -> tuple[Fl
         inside = index >= starts[some, None]
         index = np.where(inside, index, latest[:, None])
         lag = (readings.time_s[index] - at_s[some, None]) / WINDOW_S * inside
-        powers = np.stack([inside, lag, lag * lag, lag * lag * lag], axis=1)
-        moved = path[index] - path[latest, None]
+        squared = lag * lag
+        powers = np.stack([inside, lag, squared, squared * lag], axis=1)
+        moved = path.take(index, axis=0)
+        moved -= moved[:, :1].copy()
         sums = powers @ moved
         inverse = np.linalg.inv(powers @ powers.swapaxes(1, 2) + _RIDGE)
         coefficients = inverse @ sums

@@ -20,7 +20,7 @@ CUTOFF_HZ = 9.0  # above a head's movements, and below half of the paper's 20 fr
 _FILTER_ORDER = 5
 _KNOT_S = 1 / 60  # far closer than the cutoff needs, so that the penalty alone sets the smoothing
 _MIN_STRETCH_S = 0.2  # of unbroken readings: two periods of the cutoff
-_OVERHANG_S = 0.02  # how far a stretch is continued past its ends: half a reading's spacing at 25 Hz
+OVERHANG_S = 0.02  # how far a stretch is continued past its ends: half a reading's spacing at 25 Hz
 _MAX_NOISE_GAIN = 3.0  # of a cubic through four readings; past it their stamps bunch, and a line is safer
 _DIFFERENCE = np.array([(-1.0) ** k * comb(_FILTER_ORDER, k) for k in range(_FILTER_ORDER + 1)])
 _STIFFNESS = (2 * sin(pi * CUTOFF_HZ * _KNOT_S)) ** (-2 * _FILTER_ORDER)
@@ -88,7 +88,7 @@ def smooth(readings: Readings, at_s: Floats, breaks: Ints | None = None) -> Floa
         edges = np.union1d(edges, breaks)
     for start, stop in pairwise(edges):
         time_s = readings.time_s[start:stop]
-        first, end = np.searchsorted(at_s, [time_s[0] - _OVERHANG_S, time_s[-1] + _OVERHANG_S])
+        first, end = np.searchsorted(at_s, [time_s[0] - OVERHANG_S, time_s[-1] + OVERHANG_S])
         if end > first and _determines_a_spline(time_s):
             pose[first:end] = _fit_spline(time_s, readings.pose[start:stop], at_s[first:end])
     pose[:, 3:] = unit(pose[:, 3:])
@@ -119,8 +119,8 @@ def _basis(time_s: Floats, origin_s: float) -> tuple[Ints, list[Floats]]:
 
 def _fit_spline(time_s: Floats, values: Floats, at_s: Floats) -> Floats:
     """Solve the banded normal equations for (readings, 7) values, and evaluate the spline at `at_s`."""
-    origin_s = time_s[0] - _OVERHANG_S
-    size = int((time_s[-1] + _OVERHANG_S - origin_s) / _KNOT_S) + 5
+    origin_s = time_s[0] - OVERHANG_S
+    size = int((time_s[-1] + OVERHANG_S - origin_s) / _KNOT_S) + 5
     first, basis = _basis(time_s, origin_s)
     share = np.gradient(time_s - origin_s) / _KNOT_S  # of time, so that a burst of readings counts once
     mean = values.mean(axis=0)

@@ -15,7 +15,7 @@ ROLES = ("top", "left", "right")
 # Two takes' shapes differ if a pair of trackers does so by this much, beyond what each take's noise allows.
 _SMALLEST_KNOCK_M = 0.004  # a tilt of the head frame by one to two degrees
 _SMALLEST_TWIST_RAD = np.radians(1.5)
-_DEVIATIONS = 5.0
+_DEVIATIONS = 3.0
 _BARE_KNOCK_M = 0.008  # of a side, where there are no orientations and so no measure of the noise
 
 

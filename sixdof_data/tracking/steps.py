@@ -24,7 +24,7 @@ _BACKLOG_SHARE = 0.1  # of the usual spacing; readings that are closer were stam
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Steps:
-    time_s: Floats  # of the first reading after each
+    time_s: Floats
     size: Floats  # (steps, 6): the shift in metres and the turn in radians, in room axes
 
     def __len__(self) -> int:
@@ -62,7 +62,10 @@ def drop_backlog(readings: Readings) -> Readings:
 
 
 def remove_spikes(readings: Readings, variance: Floats) -> tuple[Readings, Steps]:
-    """The readings without their brief excursions, and the steps that last. `variance` is the noise's."""
+    """The readings without their brief excursions, and the steps that last.
+
+    A step's time is that of the first reading after it. `variance` is the noise's, as in `Residuals`.
+    """
     after, size = _find_steps(readings, variance)
     # The briefest go first, or the good readings between two spikes would pass for an excursion.
     for longest_s in 0, 0, MAX_GAP_S, _MAX_SPIKE_S:
@@ -108,4 +111,10 @@ def _find_steps(readings: Readings, variance: Floats) -> tuple[Ints, Floats]:
     along_m = np.einsum("ni,ni->n", size * scale, heading).clip(-slack_m, slack_m)
     unexplained = size - along_m[:, None] * heading / scale
     stepped = (norm(unexplained.reshape(-1, 2, 3)) > limit[rows]).any(axis=1)
+    # A spike near the limit may pass it on one edge only, and must not be taken for a lasting step.
+    net_m = length_m(size[:-1] + size[1:])
+    is_spike = (np.diff(rows) == 1) & (net_m < np.maximum(length_m(size[:-1]), length_m(size[1:])) / 2)
+    is_spike &= stepped[:-1] | stepped[1:]
+    stepped[:-1] |= is_spike
+    stepped[1:] |= is_spike
     return rows[stepped] + 1, size[stepped]

@@ -11,7 +11,7 @@ from sixdof_data.core.geometry import Transform
 from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.freezes import drop_repeats, find_holds
 from sixdof_data.tracking.noise import Residuals, measure_residuals
-from sixdof_data.tracking.resampling import CUTOFF_HZ, MAX_GAP_S, smooth, with_continuous_signs
+from sixdof_data.tracking.resampling import CUTOFF_HZ, MAX_GAP_S, OVERHANG_S, smooth, with_continuous_signs
 from sixdof_data.tracking.steps import Steps, drop_backlog, remove_spikes
 
 _MARGIN_S = 3.0  # read on each side of a chunk, which is far more than the smoothing reaches
@@ -33,7 +33,7 @@ class Tracks:
     pose: Floats  # (trackers, n, 7); NaN where one is not tracked
     white_variance: Floats  # (trackers, n, 2): left after smoothing, in one axis of position and of rotation
     frozen: Mask  # (trackers, n)
-    steps: list[Steps]  # of each tracker
+    steps: list[Steps]  # of each tracker, timed by where they show in `pose`
     oriented: bool  # if not, every quaternion is the identity
 
     @property
@@ -86,7 +86,7 @@ def _clean_and_smooth(readings: Readings, at_s: Floats) -> tuple[Floats, Floats,
     clear = distance_to_nearest(residuals.time_s, steps.time_s) > 4 * spacing_s
     variance = _local_variance(Residuals(residuals.time_s[clear], residuals.variance[clear]), at_s)
     share_passed = min(2 * CUTOFF_HZ * spacing_s, 1)
-    return pose, share_passed * variance, steps
+    return pose, share_passed * variance, Steps(steps.time_s - OVERHANG_S, steps.size)
 
 
 def _local_variance(residuals: Residuals, at_s: Floats) -> Floats:
@@ -119,7 +119,7 @@ def _find_stuck(time_s: Floats, position_m: Floats, steps: Steps) -> Mask:
 
     earliest = 0
     for step_s, shift_m in zip(steps.time_s, norm(steps.size[:, :3]), strict=True):
-        stop = int(np.searchsorted(time_s, step_s - MAX_GAP_S / 3))
+        stop = int(np.searchsorted(time_s, step_s))
         if stop > earliest:
             away = norm(position_m[earliest:stop] - position_m[stop - 1]) > _STUCK_RADIUS * shift_m
             first = earliest + int(np.flatnonzero(away | after_gap[earliest:stop]).max(initial=0))
@@ -129,10 +129,7 @@ def _find_stuck(time_s: Floats, position_m: Floats, steps: Steps) -> Mask:
                 moving_m_s = max(moving_m_s, speed_m_s(before_s - _STUCK_CONTEXT_S, before_s))
             lasted_s = time_s[stop - 1] - time_s[first]
             could_have_gone = lasted_s >= _STUCK_CONTEXT_S and moving_m_s * lasted_s > _STUCK_RADIUS * shift_m
-            if (
-                could_have_gone
-                and speed_m_s(time_s[first], step_s - MAX_GAP_S / 3) < _STUCK_SPEED * moving_m_s
-            ):
-                stuck[tracked[first : np.searchsorted(time_s, step_s)]] = True
-        earliest = int(np.searchsorted(time_s, step_s))
+            if could_have_gone and speed_m_s(time_s[first], step_s) < _STUCK_SPEED * moving_m_s:
+                stuck[tracked[first:stop]] = True
+        earliest = stop
     return stuck
