@@ -50,7 +50,7 @@ def test_the_layout(tmp_path, build):
     labels = pd.read_parquet(out / "labels.parquet").query("recording == @last.recording")
     assert list(labels.frame) == list(range(20))
     csv = np.loadtxt(out / f"labels/{last.recording}.csv", int, delimiter=",")
-    assert np.array_equal(csv, np.rint(labels.iloc[:, 1:] * [1, 1, 1, 1, 1, 100]))
+    assert np.array_equal(csv, np.rint(labels.iloc[:, 1:7] * [1, 1, 1, 1, 1, 100]))
     with h5py.File(out / last.shard) as shard:
         group = shard[last.recording]
         assert np.array_equal(group["audio"], take.audio[480_000:].T)

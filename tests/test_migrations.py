@@ -33,6 +33,16 @@ def test_an_index_gains_the_later_columns(out):
     assert index["fingerprint"].isna().all()
 
 
+def test_old_labels_have_an_unknown_uncertainty_even_beside_new_ones(out):
+    assert sixdof_data.info(out).uncertainty.known_labels == 0
+    shutil.rmtree(out.parent / "raw/s01/take-1")
+    sixdof_data.build_labels(out.parent / "raw", out)
+    old_rows = sixdof_data.load(out, shard_format=1).index["label_rows"].sum()
+    assert sixdof_data.info(out).uncertainty.unknown_labels == old_rows > 0
+    assert set(sixdof_data.load(out, max_uncertainty_deg=5).index["shard_format"]) == {2}
+    assert len(sixdof_data.load(out, shard_format=1).windows(0.5, max_uncertainty_deg=5)) == 0
+
+
 def test_a_take_record_gains_its_id_and_its_audio_path(out):
     record = TakeRecord.read(out / ".sixdof/takes/s01_take-1.json")
     assert record.id == "s01_take-1"

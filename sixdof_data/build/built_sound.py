@@ -34,21 +34,31 @@ class Comparison:
 
 
 def holds_built_sound(comparison: Comparison) -> bool:
-    """Compare every sample. A damaged shard is passed over, since rebuilding is its only repair."""
+    """Compare every sample.
+
+    A damaged shard is passed over, since rebuilding is its only repair, unless the file is too short or has
+    other channels or another rate. What is left of the shard then has sound that the file cannot have.
+    """
     record = comparison.record
     for row, location in zip(record.recordings, record.locations, strict=True):
         start = first_sample(row.start_s, row.sample_rate)
-        if not _holds(comparison.audio, start, comparison.dataset, location):
-            shard = comparison.dataset / location.shard
-            if shard.is_file() and checksum(shard) == location.shard_xxh128:
-                return False
+        shard = comparison.dataset / location.shard
+        if not shard.is_file():
+            continue
+        if not _has_room_for(comparison.audio, start, location):
+            return False
+        differs = not _holds(comparison.audio, start, comparison.dataset, location)
+        if differs and checksum(shard) == location.shard_xxh128:
+            return False
     return True
 
 
-def _holds(audio: AudioFile, start: int, dataset: Path, location: RecordingLocation) -> bool:
+def _has_room_for(audio: AudioFile, start: int, location: RecordingLocation) -> bool:
     same_layout = (audio.sample_rate, audio.channels) == (location.sample_rate, location.channels)
-    if not same_layout or start + location.samples > audio.samples:
-        return False
+    return same_layout and start + location.samples <= audio.samples
+
+
+def _holds(audio: AudioFile, start: int, dataset: Path, location: RecordingLocation) -> bool:
     try:
         with open_shard(dataset, location) as file:
             for stored in stored_blocks(file, location, range(location.channels)):

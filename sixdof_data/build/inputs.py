@@ -8,16 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
-from sixdof_data.build.records import TakeRecord, signature
+from sixdof_data.build.records import TakeRecord, digest_log, signature
+from sixdof_data.build.shape_use import ShapeUse
 from sixdof_data.core.atomic import new_folder_in
 from sixdof_data.core.errors import SixdofError, describe_os_error
 from sixdof_data.core.wav import open_audio
 from sixdof_schemas.built import ExcludedRow
 from sixdof_schemas.cuts import CutCause
 
-_LOG_DIGEST_BYTES = 1 << 16  # some seconds of readings, whose noise no other log repeats
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -45,6 +43,8 @@ class InputTake:
     build: Callable[[TakeRecord, Path], TakeRecord]  # fills a blank record, and writes its files in a folder
     root: Path  # the folder that its clips' paths start from; messages in the dataset leave out what is above
     statement: Callable[[], StatedFacts | None] = lambda: None  # None if its settings cannot be read
+    # Brings a record's `shape` up to date; None if the session's other takes now change this one's result.
+    renew_shape: Callable[[ShapeUse], ShapeUse | None] | None = None
 
     @property
     def key(self) -> str:
@@ -56,9 +56,7 @@ class InputTake:
 
     @cached_property
     def log_digest(self) -> str:
-        with suppress(OSError), self.log.open("rb") as file:
-            return xxhash.xxh3_64_hexdigest(file.read(_LOG_DIGEST_BYTES))
-        return ""
+        return digest_log(self.log)
 
     def blank_record(self, take_id: str, fps: int) -> TakeRecord:
         return TakeRecord(
@@ -75,6 +73,8 @@ class InputTake:
     def is_built_as(self, record: TakeRecord, fps: int) -> bool:
         """Whether building it again would give this record."""
         if record.error or (record.key, record.fps, record.inputs) != (self.key, fps, self.inputs):
+            return False
+        if record.shape and self.renew_shape and not self.renew_shape(record.shape):
             return False
         clips = [self.root / clip for clip in record.clip_paths]
         return not clips or record.clip_inputs == signature(clips)

@@ -18,6 +18,7 @@ from sixdof_data.build.outcome import BuildError, BuildReport, add_totals
 from sixdof_data.build.pairing import Pairing, pair_takes
 from sixdof_data.build.records import TakeRecord
 from sixdof_data.build.store import Store, require_ours_or_unused
+from sixdof_data.build.stranded import publish_stranded_takes
 from sixdof_data.core.errors import resumable
 from sixdof_data.core.lock import writing
 from sixdof_data.core.parallel import Progress, Workers, run_jobs, workers_for
@@ -37,6 +38,7 @@ def building(folder: Path) -> Iterator[tuple[Store, BuildReport]]:
         with writing(folder):
             store = Store(folder)
             try:
+                publish_stranded_takes(store)
                 yield store, report
             finally:
                 store.clear_work()
@@ -99,6 +101,8 @@ class Update:
             earlier = self._decisions.earlier.get(take)
             if earlier and take not in self._decisions.restated and self._is_current(take, earlier):
                 self._store.note_place(earlier.id, str(take.audio))
+                if earlier.shape and take.renew_shape:
+                    self._store.note_shape(earlier.id, take.renew_shape(earlier.shape))
                 if earlier.recordings:
                     self._report.unchanged.append(take.key)
             else:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +13,8 @@ from sixdof_data.build.outcome import BuildReport
 from sixdof_data.build.planner import Update, building
 from sixdof_data.build.raw_takes import BuildOptions, build_raw_take, read_statement, refuse_take, skip_take
 from sixdof_data.build.records import TakeRecord
+from sixdof_data.build.session_shapes import SessionShapes, find_deleted_reference, missing_references
+from sixdof_data.build.shape_use import Reference
 from sixdof_data.core.cluster import Cluster, shared_path
 from sixdof_data.core.errors import SixdofError, describe_os_error
 from sixdof_data.core.parallel import Progress
@@ -54,22 +56,30 @@ def build_labels(
     folders = find_sessions(source)
     with building(shared_path(out, scheduler)) as (store, report):
         pool = Cluster.at(scheduler, source, store.work) or workers
-        takes = list(_offer_takes(folders, store.published.values(), options, report))
+        takes = list(_offer_takes(folders, store.published.values(), options, report, prune=prune))
         Update(store, takes, int(fps), report, prune=prune, workers=pool).run(progress)
     return report
 
 
 def _offer_takes(
-    folders: Sequence[Path], built: Iterable[TakeRecord], options: BuildOptions, report: BuildReport
+    folders: Sequence[Path],
+    built: Collection[TakeRecord],
+    options: BuildOptions,
+    report: BuildReport,
+    *,
+    prune: bool,
 ) -> Iterator[InputTake]:
     """Every take, even of a session that cannot be built, so that none is taken for gone."""
     sessions, problems = _read_sessions(folders)
     rehearsals = _rehearsals_beside_real_sessions(sessions)
     problems |= _class_conflicts([one for one in sessions.values() if one.folder not in rehearsals], built)
+    missing = missing_references(built)
     release = version("sixdof")
     for folder in folders:
         name = Path(os.path.abspath(folder)).name  # noqa: PTH100  (a link keeps its own name)
         session = sessions.get(folder)
+        take_folders = find_takes(folder)
+        shapes = None
         settings = f"{release} {options}"
         if folder in problems or not session:
             build = partial(refuse_take, problems[folder])
@@ -78,9 +88,9 @@ def _offer_takes(
             build = partial(skip_take)
             report.notes.append(f"{name} is a rehearsal, so it is left out beside real sessions")
         else:
-            build = partial(build_raw_take, session, options)
+            shapes = _session_shapes(session, take_folders, missing, report, prune=prune)
+            build = partial(build_raw_take, shapes, options)
             settings += session.settings.model_dump_json() + session.calibration.model_dump_json()
-        take_folders = find_takes(folder)
         if not take_folders:
             report.notes.append(f"{name}: the session has no takes")
             if folder in problems:
@@ -101,7 +111,30 @@ def _offer_takes(
                 build=build,
                 root=folder,
                 statement=partial(read_statement, session, take_folder),
+                renew_shape=partial(shapes.renew, take_folder.name) if shapes else None,
             )
+
+
+def _session_shapes(
+    session: RawSession,
+    take_folders: Sequence[Path],
+    missing: dict[str, Reference],
+    report: BuildReport,
+    *,
+    prune: bool,
+) -> SessionShapes:
+    """Says what becomes of the session's shape, if the take that gave it has been deleted."""
+    deleted = find_deleted_reference(session, take_folders, missing)
+    if deleted:
+        outcome = (
+            "its shape is forgotten, and no take is corrected by it any more"
+            if prune
+            else "its shape still stands"
+        )
+        report.notes.append(
+            f"{session.folder.name}: {deleted.take}, which showed the session's headband, is gone; {outcome}"
+        )
+    return SessionShapes(session, None if prune else deleted)
 
 
 def _take_files(take_folder: Path) -> dict[str, Path]:

@@ -10,6 +10,7 @@ import numpy as np
 from sixdof_data.build.clip_rows import clip_rows
 from sixdof_data.build.inputs import StatedFacts, UntrustedLabelsError, left_out
 from sixdof_data.build.records import TakeRecord, signature
+from sixdof_data.build.session_shapes import SessionShapes
 from sixdof_data.build.take_outputs import TakeContent, write_take
 from sixdof_data.checking import wording
 from sixdof_data.checking.diagnosis import Diagnosis, spot_check
@@ -36,10 +37,9 @@ class BuildOptions:
     max_uncertainty_deg: float
 
 
-def build_raw_take(
-    raw_session: RawSession, options: BuildOptions, blank: TakeRecord, work: Path
-) -> TakeRecord:
+def build_raw_take(shapes: SessionShapes, options: BuildOptions, blank: TakeRecord, work: Path) -> TakeRecord:
     """Label the take, test the labels against its sound, and write its files into `work`."""
+    raw_session = shapes.session
     folder = raw_session.folder / blank.take
     settings = read_toml(raw.Take, find_file(folder, raw.TAKE_FILE))
     if settings.rejected:
@@ -55,6 +55,7 @@ def build_raw_take(
 
     record = write_take(blank, _content(take, labelled, diagnosis), work)
     record.notes = labelled.notes
+    record.shape = shapes.use_by(blank.take, labelled.head)
     if not record.recordings:
         record.error = wording.wholly_cut_take(folder, labelled.cuts)
         record.untrusted = True

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
 from pydantic import BaseModel
 
+from sixdof_data.build.shape_use import ShapeUse
 from sixdof_data.core.atomic import write_bytes
 from sixdof_data.dataset.identity import take_stem
 from sixdof_data.dataset.reading import RecordingLocation
@@ -14,6 +16,7 @@ from sixdof_schemas.built import ClipRow, ExcludedRow, IndexRow
 from sixdof_schemas.migrations import migrate_take_record
 
 RECORD_FILE = "record.json"
+_LOG_DIGEST_BYTES = 1 << 16  # some seconds of readings, whose noise no other log repeats
 
 
 class TakeRecord(BaseModel):
@@ -33,6 +36,7 @@ class TakeRecord(BaseModel):
     clip_paths: list[str] = []
     clip_inputs: str = ""
     classes: list[str] = []
+    shape: ShapeUse | None = None  # None for a one-body head, and for an import
     recordings: list[IndexRow] = []
     clips: list[ClipRow] = []
     excluded: list[ExcludedRow] = []
@@ -65,6 +69,13 @@ class TakeRecord(BaseModel):
             return TakeRecord.model_validate(migrate_take_record(json.loads(text), take_stem))
         except (ValueError, KeyError, TypeError):
             return None
+
+
+def digest_log(path: Path) -> str:
+    """Names a tracker log wherever it is copied. Empty if it cannot be read."""
+    with suppress(OSError), path.open("rb") as file:
+        return xxhash.xxh3_64_hexdigest(file.read(_LOG_DIGEST_BYTES))
+    return ""
 
 
 def signature(paths: Iterable[Path], *settings: str) -> str:

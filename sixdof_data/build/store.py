@@ -17,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 from sixdof_data.build.edits import edited_label_files, is_edited_table, set_aside
 from sixdof_data.build.records import RECORD_FILE, TakeRecord
 from sixdof_data.build.recovery import recover_records
+from sixdof_data.build.shape_use import ShapeUse
 from sixdof_data.build.table_writing import write_index_of, write_tables
 from sixdof_data.core.atomic import new_folder_in, rename, write_text
 from sixdof_data.core.errors import SixdofError
@@ -143,6 +144,13 @@ class Store:
         record = self.published[take_id]
         if record.audio_path != audio_path:
             record.audio_path = audio_path
+            record.write(self._record_path(take_id))
+
+    def note_shape(self, take_id: str, shape: ShapeUse | None) -> None:
+        """Remember what a published take was last compared with, so that the next build need not look."""
+        record = self.published[take_id]
+        if record.shape != shape:
+            record.shape = shape
             record.write(self._record_path(take_id))
 
     def discard_ready(self, take_id: str) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,6 +19,14 @@ from sixdof_data.tracking.snapshots import headband_of
 from sixdof_schemas import raw
 
 _LEARNING_S = 120.0  # from a log's start; a longer stretch would show the shape no better
+_CACHED_TAKES = 4096  # more than a session has, so that no log is read twice when many lack a tracker
+
+
+@dataclass(frozen=True, eq=False)
+class RememberingSession(RawSession):
+    """A session with a deleted take whose shape a dataset remembers, in its place in the order."""
+
+    shape: SessionShape
 
 
 def find_session_shape(
@@ -27,20 +36,35 @@ def find_session_shape(
 
     None if there is no such take, or if it is the take in the folder `asking`, which then `has_own` shape.
     """
-    for name in _in_order(tuple(os.listdir(session.folder))):  # noqa: PTH208  (far quicker than paths)
-        folder = session.folder / name
-        if asking and folder.name == asking.name:
+    rig = session.settings.rig.model_dump_json(), session.calibration.model_dump_json()
+    for name in search_order(session):
+        if isinstance(session, RememberingSession) and name == session.shape.take:
+            return session.shape
+        if asking and name == asking.name:
             if has_own:
                 return None
-            continue
-        with suppress(SixdofError, OSError):
-            settings_path = find_file(folder, raw.TAKE_FILE)
-            log_path = find_file(folder, raw.TRACKERS_FILE)
-            rig = session.settings.rig.model_dump_json(), session.calibration.model_dump_json()
-            headband = _read_headband(log_path, settings_path, _version(log_path, settings_path), *rig)
-            if headband:
-                return SessionShape(folder.name, headband)
+        elif files := shape_files(session.folder / name):
+            with suppress(SixdofError, OSError):
+                if headband := _read_headband(*files, _version(*files), *rig):
+                    return SessionShape(name, headband)
     return None
+
+
+def search_order(session: RawSession) -> list[str]:
+    """The names in the session's folder, in the order in which they are tried."""
+    names = os.listdir(session.folder)  # noqa: PTH208  (far quicker than paths)
+    if isinstance(session, RememberingSession) and session.shape.take not in names:
+        names.append(session.shape.take)
+    return _in_order(tuple(names))
+
+
+def shape_files(take_folder: Path) -> tuple[Path, ...]:
+    """The tracker log and the settings, from which a take's headband is read. Empty if either is missing."""
+    with suppress(OSError):
+        files = find_file(take_folder, raw.TRACKERS_FILE), find_file(take_folder, raw.TAKE_FILE)
+        if all(path.is_file() for path in files):
+            return files
+    return ()
 
 
 def _version(*paths: Path) -> tuple[tuple[int, int, int], ...]:
@@ -57,7 +81,7 @@ def _in_order(names: tuple[str, ...]) -> list[str]:
     return sorted((name for name in names if not name.startswith(".")), key=padded)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=_CACHED_TAKES)
 def _read_headband(
     log_path: Path, settings_path: Path, _version: object, rig_json: str, calibration_json: str
 ) -> Headband | None:

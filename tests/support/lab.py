@@ -82,16 +82,20 @@ class Take:
     loudspeakers: dict = field(default_factory=lambda: dict(LOUDSPEAKERS_M))
     lost: tuple = ()  # (seconds into the file, seconds) of audio that never reached it
     events: list = None
+    headband: int = None  # takes with one such seed have their trackers screwed on alike, as in a session
+    knocks_m: dict = field(default_factory=dict)  # by tracker: how far it sits from its place, in head axes
 
     def __post_init__(self):
         self.rng = np.random.default_rng(self.seed)
         self.head = self.head or turning(self.seed)
         self.events = self.events or [(0, self.seconds, "A", "dog"), (0, self.seconds, "B", "dog")]
         stamps, parts = self.stamps(), []
-        for name, corner_m in CORNERS_M.items():
+        mounting_rng = self.rng if self.headband is None else np.random.default_rng(self.headband)
+        for name, place_m in CORNERS_M.items():
+            corner_m = np.add(place_m, self.knocks_m.get(name, 0))
             time_s = stamps if self.together else self.stamps()
             position, rotation = self.head(time_s)
-            mounting = Rotation.random(rng=self.rng)
+            mounting = Rotation.random(rng=mounting_rng)
             parts.append(self.rows(name, time_s, position + rotation.apply(corner_m), rotation * mounting))
         for name in self.loudspeakers:
             still = Rotation.identity(len(stamps))
