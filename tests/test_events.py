@@ -66,13 +66,19 @@ def test_a_loudspeaker_moved_between_events_costs_nothing(build):
     assert kept_s(out) == 30
 
 
-@pytest.mark.parametrize(("asleep_s", "least_s"), [((0, 0), 25.5), ((8, 18), 19)])
-def test_a_loudspeaker_moved_while_sounding_is_cut(build, asleep_s, least_s):
+def test_a_loudspeaker_moved_while_sounding_is_followed(build):
     take = Take(30, noise=1, loudspeakers=carried(11, 14))
-    take.hide("A", *asleep_s)
     out = build(take)
     assert take.errors_deg(out).max() < 1
-    assert kept_s(out) > least_s
+    assert kept_s(out) == 30
+
+
+def test_a_loudspeaker_moved_while_sounding_and_asleep_is_cut(build):
+    take = Take(30, noise=1, loudspeakers=carried(11, 14))
+    take.hide("A", 8, 18)
+    out = build(take)
+    assert take.errors_deg(out).max() < 1
+    assert kept_s(out) > 19
     assert "loudspeaker A was moved" in reasons(out)
 
 

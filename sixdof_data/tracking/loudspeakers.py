@@ -1,48 +1,57 @@
-"""Where a loudspeaker is: a series of places at which it stood still, and unknown between them."""
+"""Where a tracked source is, and how far that may be wrong.
+
+1. `source_bins` drops freezes and spikes, and averages the readings in short bins.
+2. `source_leaps` takes out the tracker's leaps.
+3. `source_wander` learns the tracker's noise, and tells moves from it.
+4. A source that stands still is at the mean of its bins, and one that moves is followed from bin to bin.
+5. A sleep is bridged if the source stands at about the same place on both sides, and is unknown otherwise.
+"""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.arrays import Floats, Mask, norm
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.rig.readings import Readings
 from sixdof_data.rig.sources import FixedPlace, Source, SourcePath
 from sixdof_data.takes.tracker_log import TrackerLog
+from sixdof_data.tracking.pose_error import DEVIATIONS_95
+from sixdof_data.tracking.source_bins import MAX_DROPOUT_S, Bins, read_bins
+from sixdof_data.tracking.source_leaps import remove_leaps
+from sixdof_data.tracking.source_wander import MAX_WANDER_M, find_moves, measure_stay
 
-_BIN_S = 0.25
-_STILL_M = 0.01  # 0.6 degrees at 1 m
-_SAME_PLACE_M = 0.02  # a tracker that wakes up reads this much differently
-_MIN_STAY_S = 1.0
-_MAX_CREEP_M_S = 0.002
-_MAX_GLITCH_S = 0.75
-_MAX_VISIT_S = 30.0
-_CHUNK_S = 120.0
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _Stay:
-    first: int  # bins
-    last: int
-    position_m: Floats
+_ACCELERATION_M_S2 = 2.0  # of a walker who starts, stops or turns; it bends the path between two bins
+_NOISE_REACH = 4.0  # standard deviations; a bin that is further from its stay's place may have crept there
+_MIN_WAKING_S = 1.0  # a tracker that wakes for less may give stray readings
+_MIN_AVERAGED_BINS = 5  # fewer say too little of their own noise, and are followed like a move
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _TrackedLoudspeaker:
-    """A `SourcePath` on the tracker clock, which is unknown while the loudspeaker may be on the move."""
+class _TrackedPath:
+    """A `SourcePath` on the tracker clock that runs straight from each of n bins to the next."""
 
     bin_time_s: Floats
     bin_position_m: Floats
+    bin_uncertainty_m: Floats
+    # (n + 1,): what is added before each bin, and after the last. It is infinite where unknown.
+    gap_uncertainty_m: Floats
 
     def position_room_m(self, time_s: Floats) -> Floats:
-        return _hold(self.bin_time_s, self.bin_position_m, time_s)
+        position_m = np.column_stack([np.interp(time_s, self.bin_time_s, x) for x in self.bin_position_m.T])
+        position_m[np.isinf(self._gap_m(time_s))] = np.nan
+        return position_m
 
     def uncertainty_m(self, time_s: Floats) -> Floats:
-        return np.zeros(len(time_s))
+        at_bins_m = np.interp(time_s, self.bin_time_s, self.bin_uncertainty_m)
+        return np.asarray(np.hypot(at_bins_m, self._gap_m(time_s)))
+
+    def _gap_m(self, time_s: Floats) -> Floats:
+        return self.gap_uncertainty_m[np.searchsorted(self.bin_time_s, time_s)]
 
 
 def follow_loudspeaker(log: TrackerLog, loudspeaker: Source) -> SourcePath:
-    """The path of its cone. Ask it for sorted times."""
+    """The path of its cone, on the tracker clock."""
     name = loudspeaker.name
     if loudspeaker.tracker is None:
         return FixedPlace(np.asarray(loudspeaker.position_room_m))
@@ -53,103 +62,71 @@ def follow_loudspeaker(log: TrackerLog, loudspeaker: Source) -> SourcePath:
             f"{log.path}: loudspeaker {name} has an offset, which needs its tracker's orientation; "
             "add the columns qx, qy, qz, qw, or remove the offset from session.toml."
         )
-    bins = [
-        _medians(log.between(loudspeaker.tracker, start_s, start_s + _CHUNK_S), offset_m)
-        for start_s in log.occupied_s(loudspeaker.tracker, _CHUNK_S)
+    return estimate_path(read_bins(log, loudspeaker.tracker, offset_m))
+
+
+def estimate_path(bins: Bins) -> SourcePath:
+    """The path of any tracked source, whether it stands, is carried or walks."""
+    time_s = bins.time_s
+    if not len(time_s):
+        return FixedPlace(np.full(3, np.nan))
+    measured_m, leap_bound_m = remove_leaps(bins)
+    moving, variance_m2 = find_moves(time_s, measured_m)
+    variance_m2 = max(variance_m2, bins.white_noise_m**2)
+    asleep = np.diff(time_s) > MAX_DROPOUT_S
+    position_m, noise_bound_m = _average_stays(measured_m, moving, asleep, variance_m2)
+    fault_bound_m = np.maximum(leap_bound_m, _bound_strays(time_s, position_m, asleep))
+    gap_bound_m = _bound_gaps(time_s, position_m, moving, asleep)
+    return _TrackedPath(time_s, position_m, np.hypot(noise_bound_m, fault_bound_m), gap_bound_m)
+
+
+def _average_stays(
+    measured_m: Floats, moving: Mask, asleep: Mask, variance_m2: float
+) -> tuple[Floats, Floats]:
+    """(n, 3) positions and (n,) bounds. `asleep` is (n - 1,); `variance_m2` is the noise so far."""
+    edges = np.flatnonzero(np.concatenate([[True], asleep | np.diff(moving), [True]]))
+    stays = [
+        (slice(first, stop), measure_stay(measured_m[first:stop]))
+        for first, stop in pairwise(edges)
+        if not moving[first] and stop - first >= _MIN_AVERAGED_BINS
     ]
-    time_s, position_m = np.split(np.concatenate(bins), [1], axis=1)
-    return _TrackedLoudspeaker(time_s[:, 0], position_m)
+    correlated_bins = 1.0
+    if stays:  # the longest shows the most of the slow noise
+        _, longest = max(stays, key=lambda pair: pair[0].stop - pair[0].start)
+        variance_m2 = (
+            max(variance_m2, longest.noise_variance_m2) if moving.any() else longest.noise_variance_m2
+        )
+        correlated_bins = longest.correlated_bins
+
+    position_m = measured_m.copy()
+    error_m2 = np.full(len(measured_m), variance_m2)
+    for rows, stay in stays:
+        position_m[rows] = stay.place_m
+        share_left = min(correlated_bins / (rows.stop - rows.start), 1)
+        error_m2[rows] = max(stay.place_variance_m2, share_left * variance_m2)
+    crept_m = norm(measured_m - position_m) - _NOISE_REACH * np.sqrt(variance_m2)
+    return position_m, np.maximum(DEVIATIONS_95 * np.sqrt(error_m2), crept_m)
 
 
-def _medians(readings: Readings, offset_m: Floats) -> Floats:
-    """(bins, 4): the median time and cone position in each bin that has a reading."""
-    readings = readings[np.diff(readings.time_s // (_BIN_S / 12), prepend=np.inf) != 0]
-    cone_m = readings.transform.apply(offset_m) if offset_m.any() else readings.pose[:, :3]
-    values = np.column_stack([readings.time_s, cone_m])[np.isfinite(cone_m[:, 0])]
-    _, first, counts = np.unique(values[:, 0] // _BIN_S, return_index=True, return_counts=True)
-    slots = np.arange(counts.max(initial=1))
-    padded = np.where(
-        (slots < counts[:, None])[..., None], values[(first[:, None] + slots) % max(len(values), 1)], np.inf
-    )
-    return np.sort(padded, axis=1)[np.arange(len(first)), (counts - 1) // 2]
+def _bound_strays(time_s: Floats, position_m: Floats, asleep: Mask) -> Floats:
+    """(n,): in a brief waking, the distance to the nearer of the places seen for longer before and after."""
+    edges = np.flatnonzero(np.concatenate([[True], asleep, [True]]))
+    awake_s = time_s[edges[1:] - 1] - time_s[edges[:-1]]
+    brief = np.repeat(awake_s < _MIN_WAKING_S, np.diff(edges))
+    bound_m = np.zeros(len(time_s))
+    if brief.any() and not brief.all():  # a few readings are a survey where there is nothing better
+        trusted = np.flatnonzero(~brief)
+        following = np.searchsorted(trusted, np.flatnonzero(brief))
+        neighbours = trusted.take([following - 1, following], mode="clip")
+        bound_m[brief] = norm(position_m[neighbours] - position_m[brief]).min(axis=0)
+    return bound_m
 
 
-def _find_stays(time_s: Floats, position_m: Floats) -> list[_Stay]:
-    wobble_m = norm(np.diff(position_m, axis=0))
-    still_m = float(np.clip(4 * np.median(wobble_m) if len(wobble_m) else 0, _STILL_M, 3 * _STILL_M))
-    stays = _stays_within(time_s, position_m, still_m)
-    if _bins_in(stays) < 0.9 * len(time_s):  # a tracker that wanders slowly needs more room
-        stays = max(stays, _stays_within(time_s, position_m, still_m + _STILL_M), key=_bins_in)
-    # A few readings are a survey only where there is nothing better; otherwise they are strays.
-    return [stay for stay in stays if time_s[stay.last] - time_s[stay.first] >= _MIN_STAY_S] or stays
-
-
-def _bins_in(stays: list[_Stay]) -> int:
-    return sum(stay.last - stay.first + 1 for stay in stays)
-
-
-def _stays_within(time_s: Floats, position_m: Floats, still_m: float) -> list[_Stay]:
-    stays, first = [], 0
-    while first < len(time_s):
-        anchor_m = position_m[first]
-        stop, reach = first, 16
-        while stop < len(time_s):  # in doubling strides, so that a long log costs no more than its length
-            away = norm(position_m[stop : stop + reach] - anchor_m) > still_m
-            stop += int(away.argmax()) if away.any() else len(away)
-            if away.any():
-                break
-            reach *= 2
-        duration_s = time_s[stop - 1] - time_s[first]
-        if duration_s >= _MIN_STAY_S or _is_beside_sleep(time_s, first, stop):
-            early_m, late_m = (np.median(half, axis=0) for half in _halves(position_m[first:stop]))
-            if norm(late_m - early_m) <= max(still_m / 4, _MAX_CREEP_M_S * duration_s / 4):
-                stays.append(_Stay(first, stop - 1, np.median(position_m[first:stop], axis=0)))
-        first = stop
-    return stays
-
-
-def _halves(values: Floats) -> tuple[Floats, Floats]:
-    return values[: (len(values) + 1) // 2], values[len(values) // 2 :]
-
-
-def _is_beside_sleep(time_s: Floats, first: int, stop: int) -> bool:
-    """Whether these few readings are all that there is nearby, as when a loudspeaker is surveyed once."""
-    before = first == 0 or time_s[first] - time_s[first - 1] > _MIN_STAY_S
-    after = stop == len(time_s) or time_s[stop] - time_s[stop - 1] > _MIN_STAY_S
-    return before and after
-
-
-def _hold(time_s: Floats, position_m: Floats, at_s: Floats) -> Floats:
-    result = np.full((len(at_s), 3), np.nan)
-    stays = _find_stays(time_s, position_m)
-    fresh = norm(np.diff(position_m, axis=0, prepend=np.inf)) > 0
-    if any(stay.last - stay.first > 8 and fresh[stay.first : stay.last].mean() > 0.9 for stay in stays):
-        # This tracker is noisy at rest, so where it repeats itself it has frozen, and would miss a move.
-        time_s, position_m = time_s[fresh], position_m[fresh]
-        stays = stays if fresh.all() else _find_stays(time_s, position_m)
-
-    def same(one: _Stay, other: _Stay) -> bool:
-        return bool(norm(one.position_m - other.position_m) <= _SAME_PLACE_M)
-
-    def is_visit(index: int) -> bool:
-        """There and back with no readings on the way is the tracker's error, not a move."""
-        if not 0 < index < len(stays) - 1:
-            return False
-        before, stay, after = stays[index - 1 : index + 2]
-        sudden = stay.first - before.last == after.first - stay.last == 1
-        brief = time_s[after.first] - time_s[before.last] < _MAX_VISIT_S
-        return sudden and brief and same(before, after) and not same(before, stay)
-
-    stays = [stay for index, stay in enumerate(stays) if not is_visit(index)]
-    for index, stay in enumerate(stays):
-        # Half a bin's readings may already be from the move, so each end gives up a bin.
-        start_s, end_s = time_s[stay.first] + _BIN_S / 2, time_s[stay.last] - _BIN_S / 2
-        if stay.first == 0:
-            start_s = -np.inf
-        if stay.last == len(time_s) - 1:
-            end_s = np.inf
-        elif index + 1 < len(stays) and same(stay, following := stays[index + 1]):
-            glitch = (following.first - stay.last - 1) * _BIN_S <= _MAX_GLITCH_S
-            end_s = time_s[following.first] + _BIN_S / 2 if glitch else end_s
-        result[slice(*np.searchsorted(at_s, [start_s, end_s]))] = stay.position_m
-    return result
+def _bound_gaps(time_s: Floats, position_m: Floats, moving: Mask, asleep: Mask) -> Floats:
+    """(n + 1,): how far the source may be from the straight line before each bin, and after the last."""
+    on_the_move = moving[:-1] | moving[1:]
+    bend_m = np.where(on_the_move, _ACCELERATION_M_S2 * np.diff(time_s) ** 2 / 8, 0)
+    shift_m = norm(np.diff(position_m, axis=0))
+    shift_m[on_the_move | (shift_m > MAX_WANDER_M)] = np.inf
+    before_m, after_m = np.where(moving[[0, -1]], np.inf, 0)
+    return np.concatenate([[before_m], np.where(asleep, shift_m, bend_m), [after_m]])
