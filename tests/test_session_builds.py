@@ -111,6 +111,10 @@ def test_the_limit_cuts_and_the_loader_filters(raw, out):
     assert len(load(out, max_uncertainty_deg=spread.worst_deg)) == 1
     assert len(load(out, max_uncertainty_deg=spread.median_deg)) == 0
 
+    whole = load(out)[0]
+    in_slots_deg = whole["uncertainty_deg"][whole["labels"][..., 0] >= 0]
+    assert in_slots_deg == pytest.approx(labels.uncertainty_deg.to_numpy())
+
     worst_deg_by_second = labels.groupby(labels.frame // 20).uncertainty_deg.max()
     limit_deg = worst_deg_by_second.nlargest(2).mean()
     windows = load(out).windows(1, max_uncertainty_deg=limit_deg)

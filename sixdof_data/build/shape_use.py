@@ -1,10 +1,15 @@
 """What a take's record remembers of the headband's shape: its own, and the one that its session gave it."""
 
+from dataclasses import fields
+from typing import Any
+
 import numpy as np
 from pydantic import BaseModel
 
 from sixdof_data.core.geometry import Transform
 from sixdof_data.tracking.headband import Headband
+
+_SCALAR_FIELDS = [field.name for field in fields(Headband) if field.name not in ("T_body_tracker", "notes")]
 
 
 class StoredHeadband(BaseModel):
@@ -12,9 +17,7 @@ class StoredHeadband(BaseModel):
 
     position_m: list[list[float]]
     quat_xyzw: list[list[float]]
-    oriented: bool
-    place_variance_m2: float
-    other_turn_rad: float
+    scalars: dict[str, bool | float]  # its other fields, by name
     notes: tuple[str, ...]
 
     @staticmethod
@@ -22,17 +25,14 @@ class StoredHeadband(BaseModel):
         return StoredHeadband(
             position_m=headband.T_body_tracker.position_m.tolist(),
             quat_xyzw=headband.T_body_tracker.quat_xyzw.tolist(),
-            oriented=headband.oriented,
-            place_variance_m2=headband.place_variance_m2,
-            other_turn_rad=headband.other_turn_rad,
+            scalars={name: np.asarray(getattr(headband, name)).item() for name in _SCALAR_FIELDS},
             notes=headband.notes,
         )
 
     def restore(self) -> Headband:
         T_body_tracker = Transform(np.array(self.position_m), np.array(self.quat_xyzw))
-        return Headband(
-            T_body_tracker, self.oriented, self.place_variance_m2, self.other_turn_rad, self.notes
-        )
+        known: dict[str, Any] = {name: self.scalars[name] for name in _SCALAR_FIELDS if name in self.scalars}
+        return Headband(T_body_tracker, **known, notes=self.notes)
 
 
 class Reference(BaseModel):

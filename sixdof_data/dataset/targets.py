@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sixdof_data.core.arrays import Ints
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.geometry import direction
-from sixdof_data.labels.label_array import Labels
+from sixdof_data.labels.label_array import Labels, uncertainty_of
 
 TRACKS = 3  # sounds of one class at once, as in the DCASE 2023 baseline's multi-ACCDOA output
 _ADPIT_SLOTS = 1 + 2 + 3
@@ -17,15 +17,23 @@ _XYZ = 3
 _PADDED_COLUMNS = ("class", "track", "azimuth_deg", "elevation_deg", "distance_m")
 
 
-def padded_labels(labels: Labels, frame: Ints, frames: int, slots: int) -> NDArray[np.float32]:
-    """(frames, slots, 5): class, track, azimuth_deg, elevation_deg, distance_m; class -1 is empty."""
+def padded_labels(labels: Labels, frame: Ints, frames: int, slots: int) -> dict[str, NDArray[np.float32]]:
+    """A window's `labels`, and their (frames, slots) `uncertainty_deg`, which is 0 in an empty slot.
+
+    `labels` is (frames, slots, 5): class, track, azimuth_deg, elevation_deg, distance_m; class -1 is empty.
+    """
     padded = np.zeros((frames * slots, len(_PADDED_COLUMNS)), np.float32)
     padded[:, :2] = -1  # class and track
     slot = np.arange(len(frame)) - frame.searchsorted(frame)
     rows = frame * slots + slot
     for column, name in enumerate(_PADDED_COLUMNS):
         padded[rows, column] = labels[name]
-    return padded.reshape(frames, slots, len(_PADDED_COLUMNS))
+    uncertainty_deg = np.zeros(frames * slots, np.float32)
+    uncertainty_deg[rows] = uncertainty_of(labels)
+    return {
+        "labels": padded.reshape(frames, slots, len(_PADDED_COLUMNS)),
+        "uncertainty_deg": uncertainty_deg.reshape(frames, slots),
+    }
 
 
 def _rank_in_class(labels: Labels, frame: Ints, classes: int) -> tuple[Ints, Ints]:

@@ -59,7 +59,7 @@ class StretchReader:
         if self.mirrored:
             mirror_item(item, labels)
         frame = labels["frame"] - first
-        item["labels"] = padded_labels(labels, frame, frames, self.slots)
+        item |= padded_labels(labels, frame, frames, self.slots)
         if self.targets:
             item["target"] = TARGETS[self.targets](labels, frame, frames, self.classes)
         item["recording"] = location.recording
