@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import soundfile
 
 import sixdof_data
+from sixdof_recorder.console import Console
+from sixdof_recorder.review import Review, is_worth_keeping
 from sixdof_schemas.findings import FaultKind, UnverifiedReason
 from support import sabotage
-from support.lab import SHARED, Take, needs_programs, needs_real_data
+from support.lab import CORNERS_M, SHARED, Take, needs_programs, needs_real_data
 
 pytestmark = pytest.mark.xdist_group("check")
 
@@ -67,6 +70,63 @@ def test_the_json_has_plain_kinds_and_the_sentence_for_unverified(take, sixdof):
     assert [fault["kind"] for fault in verdict["faults"]] == ["wrong_snr"]
     assert verdict["unverified"] == "session.toml does not place two or more microphones"
     assert sixdof_data.check(take).verdicts[0].unverified_reason is UnverifiedReason.NO_MICROPHONE_POSITIONS
+
+
+@pytest.mark.parametrize(("complete", "kind"), [(True, "audio_ends_early"), (False, "stopped_early")])
+def test_a_take_that_ends_early_is_not_ok(take, complete, kind):
+    audio, rate = soundfile.read(take / "audio.wav", dtype="int16")
+    soundfile.write(take / "audio.wav", audio[: 8 * rate], rate)
+    with sabotage.editing(take / "take.toml") as settings:
+        settings.update(complete=complete, planned_s=15)
+    unrecorded = (pd.read_csv(take / "playback.csv").onset_s >= 8).sum()
+    verdict = sixdof_data.check(take).verdicts[0]
+    assert sabotage.is_rightly_named(verdict, kind, f"lost: {unrecorded} wholly"), verdict
+    assert ("7.0 s of its 15 are missing" in str(verdict)) == (not complete)
+    assert not is_worth_keeping(verdict)
+
+
+@pytest.mark.parametrize(
+    ("rotation_deg", "words"),
+    [([0, 0, 180], "upside down"), ([0, 0, 90], "tilted"), ([180, 0, 0], "backwards")],
+)
+def test_an_implausible_posture_is_a_fault_with_no_sound_to_go_by(take, rotation_deg, words):
+    with sabotage.editing(take.parent / "session.toml") as session:
+        del session["rig"]["microphones"]
+        session["rig"]["head"]["rotation_deg"] = rotation_deg
+    verdict = sixdof_data.check(take).verdicts[0]
+    assert sabotage.is_rightly_named(verdict, "implausible_posture", words), verdict
+
+
+@pytest.mark.parametrize(
+    ("gap_s", "faulty", "kept"), [(0.2, False, True), (1, True, True), (15, True, False)]
+)
+def test_a_gap_is_weighed_against_the_take(tmp_path, gap_s, faulty, kept):
+    take = Take(60)
+    take.hide(" ".join(CORNERS_M), 20, 20 + gap_s)
+    take.write(tmp_path / "s01")
+    verdict = sixdof_data.check(tmp_path / "s01").verdicts[0]
+    gaps = [fault for fault in verdict.faults if fault.kind == "tracking_gap"]
+    assert verdict.kept_share == pytest.approx(1 - gap_s / 60, abs=0.01)
+    assert verdict.kept_share < 1
+    assert bool(gaps) == faulty
+    assert is_worth_keeping(verdict.model_copy(update={"faults": gaps})) == kept
+
+
+def test_the_recorder_keeps_a_lagging_take_and_calibrates_aloud(take, capsys):
+    sabotage.lag(take, np.random.default_rng(0))
+    review = Review(take.parent, Console())
+    verdict = review.check(take)
+    assert [fault.kind for fault in verdict.faults] == ["lag"]
+    assert is_worth_keeping(verdict)
+
+    declined = Review(take.parent, Console(), calibrating=False)
+    declined.keep(take, verdict)
+    assert declined.has_faults
+    assert not (take.parent / "calibration.toml").exists()
+
+    review.keep(take, verdict)
+    assert not review.has_faults
+    assert "calibration.toml" in capsys.readouterr().out
 
 
 def test_the_manual_explains_every_kind_and_reason():

@@ -23,12 +23,25 @@ from sixdof_recorder.console import Console
 from sixdof_recorder.hardware import Hardware
 from sixdof_recorder.portaudio import SoundDevice, choose_devices
 from sixdof_recorder.recording_day import Recorder
-from sixdof_recorder.rehearsal import ROUND_TRIP
+from sixdof_recorder.rehearsal import INPUT_LATENCY_S, ROUND_TRIP
+from sixdof_recorder.review import Review
 from sixdof_schemas.raw import Take
+from support import sabotage
 from support.jack_lab import write_rig
 from support.lab import SHARED, angle_deg, needs_real_data, read_labels, vectors
 
 LAB = default_lab()
+
+
+def worst_errors_deg(dataset):
+    """By take, against what the rehearsal's scene did."""
+    errors_deg = {}
+    for name, labels in read_labels(dataset).groupby("take"):
+        truth = pd.read_csv(f"raw/s01/{name}/truth.csv")
+        matched = labels[["take_frame", "track"]].merge(truth.rename(columns={"frame": "take_frame"}))
+        assert len(matched) == len(labels) > 0.9 * len(truth)
+        errors_deg[name] = angle_deg(vectors(labels), vectors(matched)).max()
+    return errors_deg
 
 
 def test_rehearsal_to_loader(sixdof):
@@ -37,14 +50,19 @@ def test_rehearsal_to_loader(sixdof):
     sixdof("build-labels", "raw", "out")
     sixdof("split")
     assert sixdof_data.load(split="train").windows(1)[0]["audio"].shape == (18, 48_000)
-    for name, labels in read_labels("out").groupby("take"):
-        truth = pd.read_csv(f"raw/s01/{name}/truth.csv")
-        matched = labels[["take_frame", "track"]].merge(truth.rename(columns={"frame": "take_frame"}))
-        assert len(matched) == len(labels) > 0.9 * len(truth)
-        assert angle_deg(vectors(labels), vectors(matched)).max() < 0.5
+    assert "Calibrating raw" in recorded.stdout
+    for name, error_deg in worst_errors_deg("out").items():
+        assert error_deg < 0.5
         take = tomllib.loads(Path(f"raw/s01/{name}/take.toml").read_text())
         assert take["latency_s"] == pytest.approx(ROUND_TRIP / 48_000, abs=3e-4)  # measured through the air
         assert take["measured_snr_db"] == pytest.approx(take["snr_db"], abs=2)
+        assert take["input_latency_s"] == pytest.approx(INPUT_LATENCY_S)
+
+    for path in Path("raw/s01").glob("*/clock.csv"):  # as if the driver's latency had been ignored
+        with sabotage.editing(path) as clock:
+            clock["time_s"] += INPUT_LATENCY_S
+    sixdof("build-labels", "raw", "late", "--no-verify")
+    assert max(worst_errors_deg("late").values()) > 1
     assert (
         "another value of `subject`"
         in sixdof("record", "--session", "s01", "--rehearse", "--subject", "b", status=1).stderr
@@ -93,10 +111,9 @@ def test_an_operator_rejects_a_take_and_repeats_it(tmp_path):
 def test_without_a_terminal_it_stops_where_the_room_must_change(tmp_path, monkeypatch):
     plan = LAB.plan.model_copy(update={"subsets": ["stat"], "snr_db": [20], "takes": 1})
     rooms_s = []
-    monkeypatch.setattr(Recorder, "_until_kept", lambda _, __, step, ___: rooms_s.append(step.t60_s) or True)
-    recorder = Recorder(
-        LAB.model_copy(update={"plan": plan}), tmp_path, built_in_library(), Hardware(), Console()
-    )
+    monkeypatch.setattr(Recorder, "_until_kept", lambda _, __, step, ___: rooms_s.append(step.t60_s))
+    lab = LAB.model_copy(update={"plan": plan})
+    recorder = Recorder(lab, tmp_path, built_in_library(), Hardware(), Console(), Review(tmp_path, Console()))
     with pytest.raises(SixdofError, match=r"T60 0\.3 s"):
         recorder.run("a")
     assert rooms_s == [0.12]

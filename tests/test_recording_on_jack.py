@@ -61,7 +61,9 @@ def test_onsets_directions_and_levels(tmp_path, bits):
     assert np.abs(errors).max() <= 1
     info = soundfile.info(take / "audio.wav")
     assert (info.frames, info.channels, info.subtype) == (240_000, 18, f"PCM_{bits}")
-    assert tomllib.loads((take / "take.toml").read_text())["complete"]
+    settings = tomllib.loads((take / "take.toml").read_text())
+    assert settings["complete"]
+    assert settings["input_latency_s"] == 0  # the dummy driver claims one period, which is the block itself
 
     log, clock = pd.read_csv(take / "trackers.csv"), pd.read_csv(take / "clock.csv")
     assert np.median(np.diff(log.time_s[log.tracker == "LHR-TOP"])) < 1 / 100

@@ -115,15 +115,19 @@ class _AudioWork:
     played: Ring
     stamps: Ring
     muted: Any
+    block_samples: Any
+    age_s: Any
 
     def __call__(self, running: Callable[[], bool]) -> None:
         stamp = np.zeros(1, STAMP)
 
-        def exchange(heard: NDArray[Any], played: NDArray[Any], flagged: bool) -> None:
+        def exchange(heard: NDArray[Any], played: NDArray[Any], flagged: bool, age_s: float) -> None:
             stamp[0] = self.heard.count + len(heard), time.perf_counter(), flagged
             self.played.consume(played)
             if self.muted.value or not running():
                 played.fill(0)
+            self.block_samples.value = max(self.block_samples.value, len(heard))
+            self.age_s.value = age_s
             self.heard.append(heard)
             self.stamps.append(stamp)
 
@@ -144,8 +148,11 @@ class AudioCapture:
         self.stamps = Ring((rows // _SMALLEST_BLOCK,), STAMP)
         self._played = Ring((rows, audio.output_count), "f4")
         self._muted = SPAWN.RawValue("b")
+        self._block_samples = SPAWN.RawValue("q")
+        self._age_s = SPAWN.RawValue("d")
+        rings = self.heard, self._played, self.stamps
         self._process = _Process(
-            _AudioWork(device, audio, self.heard, self._played, self.stamps, self._muted),
+            _AudioWork(device, audio, *rings, self._muted, self._block_samples, self._age_s),
             lambda: self.stamps.count,
             "The sound device stopped; check its cable, its driver and the sound server.",
         )
@@ -161,6 +168,20 @@ class AudioCapture:
     @property
     def now(self) -> int:
         return self.heard.count
+
+    @property
+    def block_samples(self) -> int:
+        """The longest block so far. A driver may deliver part of its buffer, but never more than one."""
+        return int(self._block_samples.value)
+
+    @property
+    def input_latency_s(self) -> float:
+        """By how much even the promptest of `stamps` is late, as far as the driver knows.
+
+        The driver's figure is the age of a block's first sample. A stamp is of the block's end, which is
+        younger by the block's length.
+        """
+        return max(float(self._age_s.value) - self.block_samples / self.audio.sample_rate, 0.0)
 
     def has_heard(self, samples: int) -> bool:
         return self.now >= samples

@@ -14,8 +14,15 @@ from sixdof_schemas.lab import Audio
 from sixdof_schemas.raw import AxesName
 
 POLL_HZ = 120  # our choice: six readings in each label frame at 20 fps
-# Takes the (frames, inputs) just heard, fills the float32 (frames, outputs) to play, and is told of an xrun.
-Exchange = Callable[[NDArray[Any], NDArray[Any], bool], None]
+
+
+class Exchange(Protocol):
+    def __call__(self, heard: NDArray[Any], played: NDArray[Any], flagged: bool, age_s: float) -> None:
+        """Take the (frames, inputs) just heard, and fill the float32 (frames, outputs) to play.
+
+        `flagged` tells of a dropout. `age_s` is the driver's input latency: the least time since the block's
+        first sample was at the converter. It includes the block's own length, and is 0 if it is unknown.
+        """
 
 
 class DeviceError(SixdofError):

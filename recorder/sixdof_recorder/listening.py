@@ -65,4 +65,5 @@ def live_frames(
 def _host_time_s(sound: AudioCapture, sample: int) -> float:
     """When a sample was heard. A block's stamp is only ever late, so the earliest estimate is the best."""
     stamps = sound.stamps.latest(_CLOCK_STAMPS)
-    return float(np.min(stamps["time_s"] - (stamps["sample"] - sample) / sound.audio.sample_rate))
+    delivered_s = stamps["time_s"] - (stamps["sample"] - sample) / sound.audio.sample_rate
+    return float(delivered_s.min()) - sound.input_latency_s

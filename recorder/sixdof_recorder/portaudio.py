@@ -11,6 +11,9 @@ from sixdof_schemas.lab import Audio
 
 # Where several drivers offer one interface: those that give all its channels, unmixed, come first.
 _DRIVERS = ("ASIO", "JACK", "Core Audio", "ALSA", "WASAPI", "WDM-KS", "MME")
+# These report how much their buffer could hold as the input latency, but hand over each block as soon as it
+# is full (pa_linux_alsa.c, pa_win_wasapi.c). To subtract that figure would make the clock's readings early.
+_DRIVERS_THAT_REPORT_CAPACITY = ("ALSA", "WASAPI")
 _MAX_ASIO_BUFFER = 4096  # samples; our choice, which keeps the round trip within the preflight's search
 _LOOK_EVERY_S = 0.05  # for a request to stop
 
@@ -94,7 +97,13 @@ def choose_devices(devices: list[SoundDevice], audio: Audio) -> tuple[SoundDevic
 
 
 def _latency_s(device: SoundDevice, side: str, audio: Audio) -> float:
-    """High, which is safe; but to an ASIO driver that means its largest buffer, which can be a second."""
+    """The latency to ask for, from which PortAudio chooses the driver's buffer.
+
+    A fixed block size is never asked for: PortAudio would cut the driver's buffers up, and blur their times.
+    The default is high, which is safe; but to an ASIO driver that means its largest buffer, up to a second.
+    """
+    if audio.buffer_samples:
+        return audio.buffer_samples / audio.sample_rate
     high_s: float = _library().query_devices(device.index)[f"default_high_{side}_latency"]
     return min(high_s, _MAX_ASIO_BUFFER / audio.sample_rate) if "ASIO" in device.host_api else high_s
 
@@ -106,10 +115,11 @@ class PortAudio:
         library = _library()
         source, sink = choose_devices(list_sound_devices(), audio)
         failures: list[Exception] = []
+        age_s = 0.0  # known once the stream is open, which is before its first callback
 
         def callback(heard: Any, played: Any, _frames: int, _time: Any, status: Any) -> None:
             try:
-                exchange(heard, played, bool(status) and not status.priming_output)
+                exchange(heard, played, bool(status) and not status.priming_output, age_s)
             except Exception as error:  # sounddevice would only print it
                 failures.append(error)
                 raise library.CallbackAbort from None
@@ -122,7 +132,7 @@ class PortAudio:
                 change_device_parameters=True, fail_if_conversion_required=True
             )
         try:
-            with library.Stream(
+            stream = library.Stream(
                 audio.sample_rate,
                 device=(source.index, sink.index),
                 channels=(audio.input_count, audio.output_count),
@@ -131,7 +141,10 @@ class PortAudio:
                 extra_settings=unconverted,
                 callback=callback,
                 dither_off=True,
-            ):
+            )
+            if not any(name in source.host_api for name in _DRIVERS_THAT_REPORT_CAPACITY):
+                age_s = stream.latency[0]
+            with stream:
                 while running() and not failures:
                     time.sleep(_LOOK_EVERY_S)
         except library.PortAudioError as error:

@@ -77,7 +77,11 @@ def preflight(
     rate = audio.sample_rate
     bursts = _play_bursts(sound, trackers, lab)
     state = RigState(trackers, resolve_rig(lab.rig))
-    problems = [*_tracking_problems(state), *_channel_problems(bursts.heard, audio)]
+    problems = [
+        *_tracking_problems(state),
+        *_origin_problems(state, lab),
+        *_channel_problems(bursts.heard, audio),
+    ]
     left_s = disk_left_s(folder, audio)
     if left_s < seconds:
         problems.append(
@@ -203,6 +207,20 @@ def _tracking_problems(state: RigState) -> list[str]:
         f"the {role} tracker {tracker.serial} is {tracker.status}; {remedies[tracker.status]}"
         for role, tracker in state.by_role.items()
         if tracker.status != Status.TRACKING
+    ]
+
+
+def _origin_problems(state: RigState, lab: Lab) -> list[str]:
+    """With no room setup the origin is usually a base station, from which no label should be seen."""
+    T_room_head = state.tracking.head_pose()
+    if "room_centre" in lab.rig.model_fields_set or T_room_head is None:
+        return []
+    height_m = T_room_head.position_m[2]
+    if height_m >= 0:
+        return []
+    return [
+        f"the head is {-height_m:.1f} m below the trackers' origin, so that is not the room's centre; "
+        "run `sixdof devices --centre TRACKER`, or write room_centre = [0, 0, 0] under [rig] if it is"
     ]
 
 

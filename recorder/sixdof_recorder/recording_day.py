@@ -2,7 +2,7 @@
 
 import re
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from sixdof_recorder.devices import DeviceError
 from sixdof_recorder.hardware import Hardware
 from sixdof_recorder.live_view import watch
 from sixdof_recorder.preflight import preflight
+from sixdof_recorder.review import Review, is_worth_keeping
 from sixdof_recorder.running_take import RunningTake
 from sixdof_recorder.sweep import record_sweep
 from sixdof_schemas.lab import Lab
@@ -46,7 +47,7 @@ class Recorder:
     library: Library
     hardware: Hardware
     console: Console
-    review: Callable[[Path], list[str]] = lambda folder: []  # a finished take's faults
+    review: Review
 
     def run(self, subject: str | None = None, takes: int | None = None, seconds: float | None = None) -> bool:
         """Record the plan's next takes. False if a faulty one was kept with no operator to judge it."""
@@ -58,19 +59,24 @@ class Recorder:
             self.console.say(
                 f"{self.folder}, subject {settings.subject}: takes left in the plan: {len(steps)}."
             )
+            if self._has_uncorrected_clocks():
+                self.console.say(
+                    "Note: this session's takes do not allow for the driver's input latency, so the new ones "
+                    "will not either; its one calibration then mends them all alike."
+                )
             room_t60_s = None
-            all_good = True
             for step in steps[:takes]:
                 if step.t60_s != room_t60_s:
                     self._wait_for_room(step.t60_s, is_change=room_t60_s is not None)
                     room_t60_s = step.t60_s
                 step = replace(step, split=self.library.playable(step.split))
-                all_good &= self._until_kept(settings, step, seconds or self.lab.plan.seconds)
+                self._until_kept(settings, step, seconds or self.lab.plan.seconds)
+            self.review.calibrate()
             left = remaining_steps(self.lab.plan, settings.subject, self._finished())
             self.console.say(
                 f"Next: {left[0]}; the same command goes on." if left else "The plan is complete."
             )
-            return all_good
+            return self.console.interactive or not self.review.has_faults
 
     def _wait_for_room(self, t60_s: float, *, is_change: bool) -> None:
         if is_change and not (self.console.interactive or self.hardware.simulated):
@@ -128,13 +134,18 @@ class Recorder:
         takes = (read_toml(Take, path) for path in self._take_files())
         return [take for take in takes if take.complete and not take.rejected]
 
+    def _has_uncorrected_clocks(self) -> bool:
+        """A session's calibration takes up any latency that is left in its clocks, so they must be alike."""
+        recorded = [take for take in self._finished() if take.latency_s is not None]
+        return any(take.input_latency_s is None for take in recorded)
+
     def _next_folder(self) -> Path:
         names = (re.fullmatch(r"take-(\d+)", path.name, re.IGNORECASE) for path in self.folder.iterdir())
         highest = max((int(name[1]) for name in names if name), default=0)
         return self.folder / f"take-{highest + 1:03d}"
 
-    def _until_kept(self, settings: Session, step: Step, seconds: float) -> bool:
-        """Record one step until the operator keeps a take. False if a faulty one was kept unseen."""
+    def _until_kept(self, settings: Session, step: Step, seconds: float) -> None:
+        """Record one step until the operator keeps a take. With no operator, every take is kept."""
         console = self.console
         while True:
             folder = self._next_folder()
@@ -154,13 +165,12 @@ class Recorder:
                 continue
             snr = "" if take.measured_snr_db is None else f", at an SNR of {take.measured_snr_db:.1f} dB"
             click.echo(f"Recorded {folder}{snr}.")
-            faults = self.review(folder)
-            for fault in faults:
-                console.alert(fault)
-            if not console.interactive:
-                return not faults
-            if click.confirm("Keep this take?", not faults, err=True):
-                return True
+            verdict = self.review.check(folder)
+            if not console.interactive or click.confirm(
+                "Keep this take?", is_worth_keeping(verdict), err=True
+            ):
+                self.review.keep(folder, verdict)
+                return
             write_toml(take.model_copy(update={"rejected": True}), folder / TAKE_FILE)
             console.say(f"{folder.name} is marked as rejected; it stays on disk, and builds skip it.")
 
@@ -173,13 +183,17 @@ class Recorder:
         loudspeakers = len(lab.rig.loudspeakers)
         pool = self.library.pool(step.split)
         cues = draw_schedule(rng, pool, self.folder, lab.playback, loudspeakers, audio.sample_rate, samples)
+        corrects_clock = not self._has_uncorrected_clocks()
         sound_device, tracker_device = self.hardware.devices(step, folder, seconds)
         with (
             AudioCapture(sound_device, audio, lab.playback.cap_db) as sound,
             TrackerCapture(tracker_device) as trackers,
         ):
             measured = preflight(sound, trackers, lab, self.folder, seconds)
-            begun = step.settings().model_copy(update={"complete": False})
+            input_latency_s = round(sound.input_latency_s, 6) if corrects_clock else None
+            begun = step.settings().model_copy(
+                update={"complete": False, "planned_s": seconds, "input_latency_s": input_latency_s}
+            )
             take = RunningTake(
                 sound, trackers, lab, begun, Feeds(cues, self.folder, loudspeakers), samples, measured, rng
             )

@@ -35,6 +35,7 @@ from sixdof_schemas.simulation import Imperfections
 # All of these are our choices.
 _BLOCK = 1024  # samples
 ROUND_TRIP = 2 * _BLOCK + 77  # samples, and no whole number of blocks; the recorder has to measure it
+INPUT_LATENCY_S = 0.02  # from the end of a block to its callback, as in a USB driver
 _HISS = 1e-4  # the inputs' own noise, as RMS of full scale
 _BEFORE_TAKE_S = 10.0  # the wearer moves during the preflight too
 _NOISE_RADIUS_M = 2.5  # the background noise's own loudspeakers stand on a circle
@@ -82,9 +83,9 @@ class SimulatedAudio:
             if audio.loopback:
                 heard[:, audio.loopback.input - 1] += sounded[-_BLOCK:, audio.loopback.output - 1]
             block = (heard.clip(-1, 1) * full_scale).round().astype(sample_type(audio))
-            due_s = self.started_s.value + stop / rate / _scene_s_per_host_s(scene)
+            due_s = self.started_s.value + stop / rate / _scene_s_per_host_s(scene) + INPUT_LATENCY_S
             time.sleep(max(due_s - time.perf_counter(), 0))
-            exchange(block, played, False)
+            exchange(block, played, False, _BLOCK / rate + INPUT_LATENCY_S)
             sent = np.vstack([sent[_BLOCK:], played])
             start = stop
 

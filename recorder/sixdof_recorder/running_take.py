@@ -244,5 +244,6 @@ class RunningTake:
         delay_s = stamps["time_s"] - sample / self._rate
         order = np.lexsort((delay_s, slot))
         promptest = order[np.diff(slot[order], prepend=-1) > 0]
-        self._writer.add_clock(sample[promptest].tolist(), stamps["time_s"][promptest].tolist())
+        heard_s = stamps["time_s"][promptest] - (self._settings.input_latency_s or 0.0)
+        self._writer.add_clock(sample[promptest].tolist(), heard_s.tolist())
         self._stamps_done = count

@@ -15,6 +15,7 @@ from sixdof_recorder.capture import AudioCapture, TrackerCapture, wait_until_sta
 from sixdof_recorder.console import Console, level_lines
 from sixdof_recorder.devices import AudioDevice, DeviceError, TrackerDevice
 from sixdof_recorder.monitor import FLOOR_DB, Meter, roles
+from sixdof_recorder.polled import Tracker
 from sixdof_recorder.portaudio import list_sound_devices
 from sixdof_schemas.lab import Lab
 
@@ -90,7 +91,15 @@ def tracker_lines(device: TrackerDevice, lab: Lab | None) -> list[str]:
         wait_until_started(trackers)
         time.sleep(_LISTING_S)
         found = trackers.recent(_LISTING_S)
-    return [f"{tracker}{role_of.get(serial, '')}" for serial, tracker in found.items()]
+    return [f"{tracker}{role_of.get(serial, '')}{_place(tracker)}" for serial, tracker in found.items()]
+
+
+def _place(tracker: Tracker) -> str:
+    """In the device's axes, as a fixed loudspeaker's position is typed."""
+    if not len(tracker.readings):
+        return ""
+    position_m = np.median(tracker.readings.pose[:, :3], axis=0)
+    return f" at {position_m.round(3).tolist()}"
 
 
 def meter_lines(device: AudioDevice, lab: Lab | None, seconds: float, console: Console) -> list[str]:
@@ -107,4 +116,8 @@ def meter_lines(device: AudioDevice, lab: Lab | None, seconds: float, console: C
             meter.update()
             show(level_lines(meter.peak_db))
             highest_db = np.maximum(highest_db, meter.peak_db)
-    return level_lines(highest_db)
+    timing = (
+        f"The driver gives blocks of {sound.block_samples} samples, "
+        f"{sound.input_latency_s * 1000:.1f} ms after they end."
+    )
+    return [*level_lines(highest_db), timing]

@@ -39,7 +39,12 @@ class SteamVR(TrackerDevice):
     def connect(self, openvr: Any) -> Any:
         try:
             return openvr.init(openvr.VRApplication_Background)
-        except openvr.OpenVRError as error:  # its message is empty
+        except openvr.OpenVRError as error:  # its message is mostly empty
+            if _lacks_interface(openvr, error):
+                raise DeviceError(
+                    f"SteamVR is too old: it lacks {openvr.IVRSystem_Version}. Update it in Steam, "
+                    "and start it again."
+                ) from None
             remedy = (
                 "start SteamVR" if openvr.isRuntimeInstalled() else "install SteamVR from Steam and start it"
             )
@@ -66,6 +71,12 @@ class SteamVR(TrackerDevice):
                 sleep_until_next_poll()
         finally:
             openvr.shutdown()
+
+
+def _lacks_interface(openvr: Any, error: Exception) -> bool:
+    """The package's own test of the version raises an error with no code; the runtime's errors have one."""
+    codes = openvr.VRInitError_Init_InterfaceNotFound, openvr.VRInitError_Init_InvalidInterface
+    return not isinstance(error, openvr.error_code.ErrorCode) or error.error_value in codes
 
 
 class _Poller:

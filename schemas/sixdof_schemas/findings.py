@@ -25,6 +25,9 @@ class FaultKind(StrEnum):
     CLIPPING_CHANNEL = auto()
     TRACKING_GAP = auto()
     LOST_AUDIO = auto()
+    STOPPED_EARLY = auto()
+    AUDIO_ENDS_EARLY = auto()
+    IMPLAUSIBLE_POSTURE = auto()
     WRONG_SNR = auto()
     UNREADABLE = auto()
     DAMAGED = auto()
@@ -67,10 +70,17 @@ class Verdict(BaseModel, frozen=True, use_attribute_docstrings=True):
     error_deg: float | None = None
     """The median angle between the labels and the sound."""
     snr_db: float | None = None
+    kept_share: SkipJsonSchema[float | None] = Field(default=None, exclude=True)
+    """Of a raw take's frames, those that a build keeps. It is no part of the JSON."""
 
     def __str__(self) -> str:
         if self.faults:
             return "; ".join(fault.cause for fault in self.faults)
+        if self.kept_share is not None and self.kept_share < 1:
+            return f"{self._agreement()}; {1 - self.kept_share:.2%} of it is cut"
+        return self._agreement()
+
+    def _agreement(self) -> str:
         if self.unverified:
             return f"no fault, but unverified: {self.unverified}"
         if self.error_deg is None:

@@ -11,6 +11,7 @@ RIG_FILE = "rig.toml"
 POOLS_FILE = "clip-pools.json"
 MAX_TAKE_S = 4 * 3600
 _MIN_HEADROOM_DB = 12  # our choice: the peaks of noise stand about this far over its power
+_MAX_BUFFER_S = 0.1  # our choice: the recorder queues sound, and looks for it, only a few buffers ahead
 Socket = Annotated[int, Field(ge=1, le=512)]  # counted from 1, as on the interface's panel
 _GapS = Annotated[float, Field(ge=0, le=600)]
 
@@ -32,6 +33,8 @@ class Audio(Settings):
     host_api: str = ""
     sample_rate: Annotated[int, Field(ge=8000, le=384_000)] = 48_000
     bits: Literal[16, 24] = 16
+    buffer_samples: Annotated[int, Field(ge=16)] | None = Field(None, repr=False)
+    """The buffer to ask the driver for. Without it, a large and safe one is chosen."""
     inputs: Annotated[list[Socket], Field(min_length=1)]
     """The input of each channel of audio.wav."""
     outputs: dict[Name, Socket]
@@ -54,6 +57,13 @@ class Audio(Settings):
                 raise ValueError(f"{kind} {repeated[0]} is used twice; give each use its own")
         if cable and cable.output in self.noise_outputs:
             raise ValueError(f"output {cable.output} is both noise and loopback; give each use its own")
+        return self
+
+    @model_validator(mode="after")
+    def _short_buffer(self) -> Self:
+        most = int(_MAX_BUFFER_S * self.sample_rate)
+        if self.buffer_samples and self.buffer_samples > most:
+            raise ValueError(f"buffer_samples lasts over {_MAX_BUFFER_S} s; give {most} or fewer")
         return self
 
     @property

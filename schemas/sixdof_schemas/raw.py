@@ -233,6 +233,10 @@ class Take(Settings):
     """The rows that playback.csv was given. With fewer it was cut short, and sounds would go unlabelled."""
     latency_s: float | None = None
     """The round trip that the recorder measured; playback.csv already allows for it."""
+    input_latency_s: float | None = None
+    """The driver's input latency, less one block. It has been taken off the times in clock.csv already."""
+    planned_s: float | None = None
+    """How long the take was meant to last."""
     notes: str = ""
 
 

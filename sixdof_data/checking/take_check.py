@@ -16,12 +16,20 @@ from sixdof_data.core.toml_files import read_toml
 from sixdof_data.labels.labelling import LabelledTake, label_take
 from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake, find_file, read_session, read_take
+from sixdof_data.tracking.posture import implausible_postures
 from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.findings import Fault, FaultKind, UnverifiedReason, Verdict
 from sixdof_schemas.raw import TAKE_FILE, Take
 
 FPS = 40  # of the labels that are tested: fast enough to follow a turning head between frames
 MAX_SNR_ERROR_DB = 4  # our choice: room for the measurement's own error in a reverberant take
+MAX_OVERHANG_S = 0.1  # our choice: an event that outlasts the audio by less has lost only its fade
+
+# Cuts in the tracking are no fault if each is a blink, and together they are trivial. Our choices.
+MAX_BLINK_S = 0.5
+MAX_TRIVIAL_SHARE = 0.01  # of the take
+
+_MIX_UPS = {FaultKind.SWAPPED_HEAD_TRACKERS, FaultKind.MIRRORED}
 
 # How many windows of direct sound are judged. The upper limit bounds the work on a long take.
 _WINDOWS_A_MINUTE = 500
@@ -44,7 +52,11 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
     except (SixdofError, OSError) as error:
         return Verdict(name=name, faults=[wording.unreadable(error)]), None
 
-    faults = [*diagnosis.faults, *_gaps(labelled.cuts)]
+    faults = [*diagnosis.faults, *_early_end(take)]
+    if not _are_trivial(labelled.cuts, take.audio.duration_s):
+        faults += _gaps(labelled.cuts)
+    if not any(fault.kind in _MIX_UPS for fault in faults):  # which would explain a strange posture
+        faults += _postures(labelled)
     if levels.dead:
         faults.append(wording.dead_channels(levels.dead))
     if levels.clipping:
@@ -62,9 +74,38 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
         unverified_reason=diagnosis.unverified,
         error_deg=diagnosis.error_deg,
         snr_db=snr_db,
+        kept_share=float(labelled.kept.mean()),
     )
     summary = summarise_raw_take(take, labelled, diagnosis.directions(take)) if for_report else None
     return verdict, summary
+
+
+def _early_end(take: RawTake) -> Iterator[Fault]:
+    audio_s = take.audio.duration_s
+    unrecorded = [
+        event
+        for event in take.events
+        if event.onset_s >= audio_s or event.offset_s > audio_s + MAX_OVERHANG_S
+    ]
+    if not take.settings.complete:
+        yield wording.stopped_early(take.settings, audio_s, unrecorded)
+    elif unrecorded:
+        yield wording.audio_ends_early(audio_s, unrecorded)
+
+
+def _postures(labelled: LabelledTake) -> Iterator[Fault]:
+    head = labelled.head
+    kept = labelled.kept
+    found = implausible_postures(head.T_room_head[kept], head.motion[kept], 1 / labelled.fps)
+    return map(wording.implausible_posture, found)
+
+
+def _are_trivial(cuts: Sequence[Cut], take_s: float) -> bool:
+    """Lost audio never is, however short: a sound card that loses some will go on losing it."""
+    if any(cut.cause is CutCause.AUDIO_LOST for cut in cuts):
+        return False
+    lengths_s = [cut.end_s - cut.start_s for cut in cuts]
+    return max(lengths_s, default=0) < MAX_BLINK_S and sum(lengths_s) <= MAX_TRIVIAL_SHARE * take_s
 
 
 def _gaps(cuts: Sequence[Cut]) -> Iterator[Fault]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # checking a dataset needs none of these, and they are slow t
     from sixdof_data.rig.resolved import ResolvedRig
     from sixdof_data.takes.cuts import Cut
     from sixdof_data.takes.playback import Event
+    from sixdof_data.tracking.posture import Posture
 
 _CALIBRATE = "run `sixdof calibrate` on the session"
 _CHECK_MICROPHONE = "check the microphone and its cable, and repeat the take"
@@ -163,6 +164,39 @@ def cut_stretches(kind: FaultKind, cuts: Sequence[Cut]) -> Fault:
     total_s = sum(cut.end_s - cut.start_s for cut in cuts)
     cause = f"{first.cause.words.format(first.subject)}: {total_s:.2f} s are cut, from {first.start_s:.2f} s"
     return Fault(kind=kind, cause=cause, remedy="repeat the take, or keep the rest of it")
+
+
+def stopped_early(settings: raw.Take, audio_s: float, unrecorded: Sequence[Event]) -> Fault:
+    cause = f"the take was stopped early, after {audio_s:.1f} s"
+    if settings.planned_s and settings.planned_s > audio_s:
+        cause += f", so {settings.planned_s - audio_s:.1f} s of its {settings.planned_s:g} are missing"
+    if unrecorded:
+        cause += f" ({_lost_events(audio_s, unrecorded)})"
+    remedy = "a build keeps what it holds, and `sixdof record` repeats its step of the plan"
+    return Fault(kind=FaultKind.STOPPED_EARLY, cause=cause, remedy=remedy)
+
+
+def audio_ends_early(audio_s: float, unrecorded: Sequence[Event]) -> Fault:
+    last_s = max(event.offset_s for event in unrecorded)
+    cause = (
+        f"the audio ends at {audio_s:.1f} s, but its events go on to {last_s:.1f} s "
+        f"({_lost_events(audio_s, unrecorded)})"
+    )
+    remedy = (
+        f"copy {raw.AUDIO_FILE} again if it was cut short; otherwise repeat the take, or keep the rest of it"
+    )
+    return Fault(kind=FaultKind.AUDIO_ENDS_EARLY, cause=cause, remedy=remedy)
+
+
+def _lost_events(audio_s: float, unrecorded: Sequence[Event]) -> str:
+    wholly = sum(event.onset_s >= audio_s for event in unrecorded)
+    return f"logged events lost: {wholly} wholly, {len(unrecorded) - wholly} in part"
+
+
+def implausible_posture(found: Posture) -> Fault:
+    from sixdof_data.tracking.posture import REMEDY
+
+    return Fault(kind=FaultKind.IMPLAUSIBLE_POSTURE, cause=found.value, remedy=REMEDY)
 
 
 def wholly_cut_take(folder: Path, cuts: Sequence[Cut]) -> str:

@@ -59,27 +59,46 @@ def init(rig: Path) -> None:
 @click.option(
     "--assign", is_flag=True, help="Wave one tracker at a time, to write their roles into the rig file."
 )
+@click.option(
+    "--centre",
+    metavar="TRACKER",
+    help="Write the place of this tracker (a serial or a role) into the rig file, as the room's centre.",
+)
+@click.option(
+    "--height", type=Finite(-10, 10), metavar="M", help="Of the centre above that tracker.  [default: 0]"
+)
 @click.option("--seconds", type=Finite(0.1, 3600), default=2, help="How long to meter the channels.")
-def devices(rig: Path, assign: bool, seconds: float) -> None:
+def devices(rig: Path, assign: bool, centre: str | None, height: float | None, seconds: float) -> None:
     """List sound devices and trackers, and meter the rig's channels.
 
     \b
     sixdof devices
     sixdof devices --seconds 60    # tap each microphone in turn
     sixdof devices --assign
+    sixdof devices --centre A --height 1.2    # loudspeaker A's tracker lies on the floor
     """
     from sixdof_recorder import setting_up
     from sixdof_recorder.capture import TrackerCapture
     from sixdof_recorder.console import Console
     from sixdof_recorder.hardware import Hardware
+    from sixdof_recorder.room_centre import set_room_centre
 
+    if height is not None and not centre:
+        raise click.UsageError("--height needs --centre.")
+    if assign and centre:
+        raise click.UsageError("Give --assign first, and --centre in a second command.")
     console = Console()
-    lab = read_lab(rig) if assign or rig.exists() else None
+    lab = read_lab(rig) if assign or centre or rig.exists() else None
     hardware = Hardware(lab.trackers if lab else None)
     if assign:
         with TrackerCapture(hardware.trackers) as trackers:
             setting_up.assign_roles(trackers, rig, console)
         click.echo(f"Wrote the trackers' roles into {rig}.")
+        return
+    if centre:
+        with TrackerCapture(hardware.trackers) as trackers:
+            centre_m = set_room_centre(trackers, rig, centre, height or 0.0)
+        click.echo(f"Wrote room_centre = {centre_m} into {rig}; it holds for new sessions.")
         return
     failed = False
     for title, lines in (
@@ -106,6 +125,7 @@ def devices(rig: Path, assign: bool, seconds: float) -> None:
 @click.option("--seconds", type=Finite(1, 4 * 3600), help="Of each take.  [default: the plan's]")
 @click.option("--rehearse", is_flag=True, help="Use simulated devices; by default, for three takes of 10 s.")
 @click.option("--sweep", is_flag=True, help="Record only a sweep, from which `calibrate` measures the T60.")
+@click.option("--no-calibrate", is_flag=True, help="Leave the session's calibration.toml alone.")
 @click.option("--raw", type=PATH, default="raw", metavar="DIR", help="The folder of sessions.")
 @rig_option
 def record(
@@ -115,6 +135,7 @@ def record(
     seconds: float | None,
     rehearse: bool,
     sweep: bool,
+    no_calibrate: bool,
     raw: Path,
     rig: Path,
 ) -> None:
@@ -129,6 +150,7 @@ def record(
     from sixdof_recorder.console import Console
     from sixdof_recorder.hardware import Hardware
     from sixdof_recorder.recording_day import Recorder
+    from sixdof_recorder.review import Review
 
     if not session.strip() or session.startswith(".") or set(session) & set('/\\:*?"<>|'):
         raise click.BadParameter("give a plain folder name, such as s01.", param_hint="--session")
@@ -147,7 +169,10 @@ def record(
     else:
         hardware = Hardware(lab.trackers)
         library = open_library(clips, raw)
-    recorder = Recorder(lab, raw / session, library, hardware, Console(), _review)
+    console = Console()
+    can_calibrate = lab.rig.microphones is not None  # the sound tells no direction without their places
+    review = Review(raw / session, console, calibrating=can_calibrate and not no_calibrate)
+    recorder = Recorder(lab, raw / session, library, hardware, console, review)
     if sweep:
         click.echo(
             f"Recorded {recorder.sweep(subject)}; `sixdof calibrate {quoted(raw / session)}` measures it."
@@ -156,12 +181,3 @@ def record(
         raise SixdofError(
             f"Some takes have faults, and were kept; `sixdof check {quoted(raw / session)}` lists them."
         )
-
-
-def _review(take: Path) -> list[str]:
-    from sixdof_data.checking.check import check
-
-    verdict = check(take).verdicts[0]
-    if not verdict.faults:
-        click.echo(f"Checked: {verdict}.")
-    return list(map(str, verdict.faults))

@@ -1,8 +1,8 @@
 """OpenVR's C function table, filled in from Python, under the real `openvr` wrappers.
 
 Run as a script, it is the `sixdof` command with this in place of SteamVR. Files in the working folder
-are its controls: `steamvr-event` holds an event to send, `steamvr-hide` a serial to hide, and
-`steamvr-wave` the only serial that moves.
+are its controls: `steamvr-event` holds an event to send, `steamvr-hide` a serial to hide,
+`steamvr-wave` the only serial that moves, and `steamvr-state` one of "old", "off" and "no room setup".
 """
 
 import ctypes
@@ -33,7 +33,9 @@ def told(name):
 
 class FakeSteamVR(SteamVR):
     def connect(self, openvr):
-        """An IVRSystem whose functions are the ones below."""
+        """The real `openvr.init`, on a runtime whose functions are the ones below."""
+        state = told("state")
+        origin_m = STANDING_M["LHB-BASE"] if state == "no room setup" else [0, 0, 0]
         table = openvr.IVRSystem_FnTable()
         types = dict(openvr.IVRSystem_FnTable._fields_)
         self.alive = []  # ctypes must not collect the callbacks
@@ -63,6 +65,7 @@ class FakeSteamVR(SteamVR):
                 worn = serial in WORN_M
                 matrix[:, :3] = turn[:, [1, 2, 0]] if worn else np.diag([-1, 1, -1])  # exactly 180 degrees
                 matrix[:, 3] = turn @ WORN_M[serial] + [0, 1.6, 0] if worn else STANDING_M[serial]
+                matrix[:, 3] -= origin_m
                 if serial in (waved, hidden):
                     matrix[0, 3] += 0.2 * np.sin(9 * now_s)
                 poses[index].bPoseIsValid = poses[index].bDeviceIsConnected = 1
@@ -99,9 +102,18 @@ class FakeSteamVR(SteamVR):
         def acknowledgeQuit_Exiting():
             os.kill(os.getpid(), 9)  # as SteamVR does
 
-        system = openvr.IVRSystem.__new__(openvr.IVRSystem)
-        system.function_table = table
-        return system
+        def start(error, application, _startup_info):
+            assert application == openvr.VRApplication_Background
+            error._obj.value = openvr.VRInitError_Init_NoServerForBackgroundApp if state == "off" else 0
+
+        self.alive.append(table)
+        newest = b"IVRSystem_022" if state == "old" else b"IVRSystem_023"
+        library = openvr._openvr
+        library.VR_InitInternal2 = start
+        library.VR_IsRuntimeInstalled = lambda: True
+        library.VR_IsInterfaceVersionValid = lambda version: version <= newest
+        library.VR_GetGenericInterface = lambda _version, _error: ctypes.addressof(table)
+        return super().connect(openvr)
 
 
 if __name__ == "__main__":
