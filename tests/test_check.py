@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from scipy.spatial.transform import Rotation
 
 import sixdof_data
 from sixdof_recorder.console import Console
@@ -87,7 +88,7 @@ def test_a_take_that_ends_early_is_not_ok(take, complete, kind):
 
 @pytest.mark.parametrize(
     ("rotation_deg", "words"),
-    [([0, 0, 180], "upside down"), ([0, 0, 90], "tilted"), ([180, 0, 0], "backwards")],
+    [([0, 0, 180], "upside down"), ([0, 0, 90], "tilted")],
 )
 def test_an_implausible_posture_is_a_fault_with_no_sound_to_go_by(take, rotation_deg, words):
     with sabotage.editing(take.parent / "session.toml") as session:
@@ -110,6 +111,17 @@ def test_a_gap_is_weighed_against_the_take(tmp_path, gap_s, faulty, kept):
     assert verdict.kept_share < 1
     assert bool(gaps) == faulty
     assert is_worth_keeping(verdict.model_copy(update={"faults": gaps})) == kept
+
+
+@pytest.mark.parametrize("forward_m_s", [0.8, -0.8])
+def test_only_walking_backwards_is_a_fault(tmp_path, forward_m_s):
+    def walking(time_s):
+        return np.outer(time_s, [forward_m_s, 0, 0]) + np.array([0, 0, 1.6]), Rotation.identity(len(time_s))
+
+    Take(6, head=walking, noise=1).write(tmp_path / "s01")
+    verdict = sixdof_data.check(tmp_path / "s01").verdicts[0]
+    causes = [fault.cause for fault in verdict.faults if fault.kind == "implausible_posture"]
+    assert causes == (["the wearer always walks backwards"] if forward_m_s < 0 else [])
 
 
 def test_the_recorder_keeps_a_lagging_take_and_calibrates_aloud(take, capsys):
