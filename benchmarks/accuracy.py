@@ -32,7 +32,7 @@ def run(folder):
             take = Take(60, seed, **options)
             damage(take)
             take.write(folder / case)
-            sixdof_data.build_labels(folder / case, out := folder / f"{case} out")
+            sixdof_data.build_labels(folder / case, out := folder / f"{case} out", prune=True)
             errors_deg = take.errors_deg(out)
             figures.append([np.quantile(errors_deg, 0.99), errors_deg.max(), 60 - kept_s(out)])
         show(case, **dict(zip(["p99_deg", "max_deg", "cut_s"], np.max(figures, axis=0), strict=True)))

@@ -68,7 +68,7 @@ def run(folder):
         )
         panel.grid(alpha=0.3)
     panels["p99_deg"].set(yscale="log")
-    panels["p99_deg"].legend(frameon=False)
+    panels["kept"].legend(frameon=False, loc="center")
     panels["kept"].set(ylim=(0, 105))
     panels["within"].set(ylim=(80, 101))
     figure.savefig(Path(__file__).parents[1] / "docs/noise.png", dpi=90)

@@ -63,7 +63,7 @@ def find_holds(chunks: Iterable[Readings]) -> Holds:
     starts_s = sorted(holds)
     spans_s = np.array([(start_s, holds[start_s][0]) for start_s in starts_s]).reshape(-1, 2)
     still = np.array([holds[start_s][1] for start_s in starts_s], bool)
-    if still.any() and _is_noisy(samples):
+    if still.any() and is_noisy(samples):
         still[:] = False
     return Holds(spans_s[still], spans_s[~still])
 
@@ -78,7 +78,7 @@ def _is_gentle(entering_pose: Floats, leaving_pose: Floats) -> bool:
     return bool(_MAX_SPEED_RATIO * entering_m[-1] <= entering_m[0])
 
 
-def _is_noisy(samples: Sequence[Readings]) -> bool:
+def is_noisy(samples: Sequence[Readings]) -> bool:
     """Whether positions scatter by more than their rounding explains."""
     noise_m = []
     resolution_m = np.inf

@@ -8,9 +8,9 @@ import numpy as np
 from sixdof_data.core.arrays import Floats
 from sixdof_data.rig.readings import Readings
 from sixdof_data.takes.tracker_log import TrackerLog
-from sixdof_data.tracking.freezes import _is_noisy, drop_repeats, is_fresh
+from sixdof_data.tracking.freezes import drop_repeats, is_fresh, is_noisy
 from sixdof_data.tracking.noise import measure_residuals
-from sixdof_data.tracking.steps import drop_backlog, remove_spikes
+from sixdof_data.tracking.steps import NOISE_ALLOWANCE, SMALLEST_STEP, drop_backlog, remove_spikes
 
 BIN_S = 0.1  # a walker's path is nearly straight for this long
 MAX_DROPOUT_S = 0.5  # a longer gap is a sleep, in which a source may have gone anywhere
@@ -21,8 +21,6 @@ _MIN_SPACING_S = 0.01  # faster readings are thinned, since they add work and li
 _NOISE_SAMPLE = 400  # readings, which are enough to measure white noise
 
 # The smallest step that `steps.py` finds is this much, and this many standard deviations of the white noise.
-_SMALLEST_LEAP_M = 0.01
-_LEAP_DEVIATIONS = 10.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,7 +34,7 @@ class Bins:
 
 
 def smallest_leap_m(white_noise_m: float) -> float:
-    return _SMALLEST_LEAP_M + _LEAP_DEVIATIONS * white_noise_m
+    return float(SMALLEST_STEP[0]) + NOISE_ALLOWANCE * white_noise_m
 
 
 def read_bins(log: TrackerLog, tracker: str, offset_tracker_m: Floats) -> Bins:
@@ -73,7 +71,7 @@ def _unfrozen_chunks(log: TrackerLog, tracker: str) -> Iterator[tuple[float, Rea
         fresh = is_fresh(readings)
         if not fresh.all():
             if noisy is None:
-                noisy = _is_noisy([fresh_sample(read(other_s)) for other_s in starts_s])
+                noisy = is_noisy([fresh_sample(read(other_s)) for other_s in starts_s])
             readings = readings[fresh] if noisy else drop_repeats([readings], None, oriented=False)[0]
         yield start_s, drop_backlog(readings)
 

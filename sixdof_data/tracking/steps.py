@@ -14,8 +14,8 @@ from sixdof_data.tracking.resampling import MAX_GAP_S
 LEVER_M = 0.5  # turns an angle into a length, where one size must serve for both: 1 cm is 1.15 degrees
 
 # A change is a step if it exceeds the sum of three allowances. Each is for a shift (m), then a turn (rad).
-_SMALLEST_STEP = np.array([0.01, np.radians(1)])  # a smaller one moves no label by much over a degree
-_NOISE_ALLOWANCE = 10.0  # standard deviations of one axis; noise alone passes it once in millions of readings
+SMALLEST_STEP = np.array([0.01, np.radians(1)])  # a smaller one moves no label by much over a degree
+NOISE_ALLOWANCE = 10.0  # standard deviations of one axis; noise alone passes it once in millions of readings
 _ACCELERATION = np.array([2.0, np.radians(1500)])  # times the spacing squared: a brisk start, or a flick
 _STAMP_ERROR_S = 0.02  # a coarse clock shifts readings along their path, which is no step
 _MAX_SPIKE_S = 0.4  # an excursion that is briefer is dropped; a longer one is two steps
@@ -94,7 +94,7 @@ def _find_steps(readings: Readings, variance: Floats) -> tuple[Ints, Floats]:
         return np.empty(0, int), np.empty((0, 6))
     velocity = increments(readings.pose) / spacing_s[:, None]
     carried_noise = np.maximum(spacing_s / np.median(spacing_s) / 2, 1)  # across a gap, by the velocity
-    limit = _SMALLEST_STEP + np.outer(carried_noise, _NOISE_ALLOWANCE * np.sqrt(variance))
+    limit = SMALLEST_STEP + np.outer(carried_noise, NOISE_ALLOWANCE * np.sqrt(variance))
     limit += np.outer(spacing_s**2, _ACCELERATION)
 
     # The median is the costly part, so take it only where the velocity changes sharply.
