@@ -55,7 +55,9 @@ def test_a_loudspeakers_name_does_not_decide_the_kind_of_fault(take, name):
         events["loudspeaker"] = events["loudspeaker"].replace("A", name)
     with sabotage.editing(take / "trackers.csv") as log:
         elapsed_s = log.time_s - log.time_s.min()
-        log.loc[log.tracker == tracker, "x"] += 0.15 * np.sin(2 * elapsed_s.clip(2, 13))
+        own = log.tracker == tracker
+        log.loc[own & elapsed_s.between(2, 12), "valid"] = 0  # it sleeps, and wakes elsewhere
+        log.loc[own & (elapsed_s > 12), "x"] += 0.6
 
     faults = sixdof_data.check(take).verdicts[0].faults
     assert [fault.kind for fault in faults if f"loudspeaker {name}" in fault.cause] == ["tracking_gap"]
