@@ -82,7 +82,7 @@ def forget_the_format(path):
     """As an index of format 1, which has neither column."""
     table = parquet.read_table(path)
     description = table.schema.metadata[b"sixdof"].replace(b'"format":2', b'"format":1')
-    table = pa.table(table).drop_columns(["ambisonic", "fingerprint", "shard_format"])
+    table = pa.table(table).drop_columns(["ambisonic", "fingerprint", "shard_format", "checksums"])
     parquet.write_table(table.replace_schema_metadata({b"sixdof": description}), path)
 
 

@@ -214,7 +214,13 @@ def test_data_of_release_0_1_0(sixdof):
         sixdof("export", "6dof", "out", built)
         sixdof("build-labels", "raw", "out")
         assert pd.read_csv("out/splits/all.csv").equals(splits)
-    assert digests("as it was") == digests("again")
+    old, new = digests("as it was"), digests("again")
+    assert old.keys() == new.keys()
+    for name in (name for name in old if old[name] != new[name]):  # poses are estimated anew
+        assert "head_tracker" in name
+        pd.testing.assert_frame_equal(
+            *(pd.read_csv(f"{top}/{name}") for top in ("as it was", "again")), atol=1e-6
+        )
     assert all(sixdof_data.load("out").index.checksums)
 
 

@@ -20,8 +20,6 @@ _MARGIN_S = 2.0  # read on each side of a chunk, so that a spike or a leap at it
 _MIN_SPACING_S = 0.01  # faster readings are thinned, since they add work and little else
 _NOISE_SAMPLE = 400  # readings, which are enough to measure white noise
 
-# The smallest step that `steps.py` finds is this much, and this many standard deviations of the white noise.
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Bins:
