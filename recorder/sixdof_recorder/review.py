@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import sixdof_data
-from sixdof_data.checking import wording
+from sixdof_data.checking.wording import calibration as wording
 from sixdof_data.core.errors import SixdofError, describe_os_error
 from sixdof_data.takes.folders import find_file
 from sixdof_recorder.console import Console

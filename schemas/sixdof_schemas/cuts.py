@@ -18,6 +18,10 @@ class CutCause(StrEnum):
     LONE_TRACKER_FAULTY = auto()
     HEADBAND_SLIPPED = auto()
     LOUDSPEAKER_MOVED = auto()
+    SOUND_UNHEARD = auto()
+    SOUND_MISTIMED = auto()
+    BAND_SLIPPED = auto()
+    SOUND_ELSEWHERE = auto()
     TOO_SHORT = auto()
     REJECTED = auto()
     STOPPED_AT_ONCE = auto()
@@ -57,6 +61,10 @@ _WORDS = {
     CutCause.LONE_TRACKER_FAULTY: "the only head tracker in view was faulty",
     CutCause.HEADBAND_SLIPPED: "the headband slipped on itself",
     CutCause.LOUDSPEAKER_MOVED: "loudspeaker {} was moved, or its tracker strayed",
+    CutCause.SOUND_UNHEARD: "the logged clips are not heard",
+    CutCause.SOUND_MISTIMED: "the clips are heard at other times than the log gives",
+    CutCause.BAND_SLIPPED: "the headband slipped against the microphones",
+    CutCause.SOUND_ELSEWHERE: "the sound comes from elsewhere than the labels say",
     CutCause.TOO_SHORT: "too short to use, beside a cut",
     CutCause.REJECTED: "rejected in take.toml",
     CutCause.STOPPED_AT_ONCE: "stopped as it began",

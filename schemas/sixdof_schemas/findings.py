@@ -13,10 +13,15 @@ class FaultKind(StrEnum):
     SWAPPED_LOUDSPEAKERS = auto()
     MIRRORED = auto()
     WRONG_DIRECTIONS = auto()
+    WRONG_TRACKERS = auto()
     LAG = auto()
+    BAND_SLIPPED = auto()
     TILT = auto()
     OFFSET = auto()
+    CONTRADICTED_CALIBRATION = auto()
+    WRONG_RESPONSE = auto()
     PLAYBACK_LATENCY = auto()
+    MISTIMED_EVENTS = auto()
     UNHEARD_EVENT = auto()
     SWAPPED_CHANNELS = auto()
     INVERTED_CHANNEL = auto()
@@ -34,6 +39,15 @@ class FaultKind(StrEnum):
 
     def __repr__(self) -> str:
         return repr(self.value)  # a printed list of kinds reads like the JSON
+
+
+class Aspect(StrEnum):
+    """What a take's sound can confirm of its labels."""
+
+    TIMING = auto()  # the events sound when the labels say
+    STEADINESS = auto()  # the trackers keep step with the sound, and the band keeps its place
+    SIDES = auto()  # left is left, and right is right
+    DIRECTION = auto()  # the whole direction
 
 
 class UnverifiedReason(StrEnum):

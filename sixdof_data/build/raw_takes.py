@@ -1,6 +1,6 @@
 """Building one raw take. This is the work that runs in parallel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,13 @@ from sixdof_data.build.inputs import StatedFacts, UntrustedLabelsError, left_out
 from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.build.session_shapes import SessionShapes
 from sixdof_data.build.take_outputs import TakeContent, write_take
-from sixdof_data.checking import wording
-from sixdof_data.checking.diagnosis import Diagnosis, spot_check
+from sixdof_data.checking.diagnosis import Diagnosis, diagnose
+from sixdof_data.checking.wording import verdicts as wording
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.toml_files import read_toml
 from sixdof_data.core.wav import open_audio
-from sixdof_data.labels.cutting import MIN_ISLAND_S
+from sixdof_data.labels.cutting import MIN_ISLAND_S, cut_out
 from sixdof_data.labels.labelling import LabelledTake, label_take
 from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawSession, RawTake, find_file, read_take
@@ -52,6 +52,9 @@ def build_raw_take(shapes: SessionShapes, options: BuildOptions, blank: TakeReco
     diagnosis = Diagnosis(UnverifiedReason.NOT_REQUESTED)
     if options.verify:
         diagnosis = _verify(take, labelled, options.max_uncertainty_deg, work)
+        kept, cuts = cut_out([*labelled.cuts, *diagnosis.cuts], len(labelled.kept), labelled.fps)
+        labelled = replace(labelled, kept=kept, cuts=cuts)
+        _require_an_event(take, labelled)
 
     record = write_take(blank, _content(take, labelled, diagnosis), work)
     record.notes = labelled.notes
@@ -143,11 +146,11 @@ def _stated_facts(session: raw.Session, settings: raw.Take) -> dict[str, Any]:
 
 
 def _verify(take: RawTake, labelled: LabelledTake, max_uncertainty_deg: float, work: Path) -> Diagnosis:
-    """Spot-check the labels, and refuse the take if its sound contradicts them."""
+    """Listen to every event, and refuse the take if its sound contradicts them."""
     if labelled.fps < MIN_VERIFIED_FPS and any(event.clip for event in take.events):
         labelled = label_take(take, MIN_VERIFIED_FPS, work.parent, max_uncertainty_deg)
-    diagnosis = spot_check(take, labelled)
-    if diagnosis.contradicts:
+    diagnosis = diagnose(take, labelled, thorough=False)
+    if diagnosis.refuses:
         raise UntrustedLabelsError(wording.contradicted_take(take.folder, diagnosis.faults))
     return diagnosis
 

@@ -11,10 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from sixdof_data.acoustics.fitting import MIN_EVENTS
 from sixdof_data.acoustics.reverberation import measure_t60_s
-from sixdof_data.checking import wording
 from sixdof_data.checking.calibration_fit import Estimate, LocatedSound, fit_calibration
 from sixdof_data.checking.diagnosis import diagnose
 from sixdof_data.checking.take_check import FPS
+from sixdof_data.checking.wording import calibration as wording
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.parallel import Progress, default_workers, run_jobs
 from sixdof_data.core.paths import PathLike
@@ -38,9 +38,6 @@ CORRECTABLE_FAULTS = {
 
 # These bound the work on a long session.
 _MAX_TAKES = 24
-_WINDOWS_A_SESSION = 8000
-_MAX_WINDOWS_A_TAKE = 3000
-_WINDOWS_AN_EVENT = 8
 _MAX_SWEEP_SAMPLES = 30 * 192_000  # 30 s at 192 kHz
 _MIN_TAKES_FOR_WORKERS = 5  # fewer are done before the workers have started
 
@@ -132,10 +129,9 @@ def _locate_takes(
     every_take = find_takes(session.folder)
     chosen = np.linspace(0, len(every_take) - 1, min(len(every_take), _MAX_TAKES)).round().astype(int)
     folders = [every_take[number] for number in chosen]
-    windows = min(_WINDOWS_A_SESSION // max(len(folders), 1), _MAX_WINDOWS_A_TAKE)
     if not workers:
         workers = default_workers() if len(folders) >= _MIN_TAKES_FOR_WORKERS else 1
-    results = dict(run_jobs(partial(_locate_take, session, windows), folders, workers, progress))
+    results = dict(run_jobs(partial(_locate_take, session), folders, workers, progress))
 
     located = []
     for folder in folders:
@@ -147,13 +143,13 @@ def _locate_takes(
     return located
 
 
-def _locate_take(session: RawSession, windows: int, folder: Path) -> LocatedSound | str:
+def _locate_take(session: RawSession, folder: Path) -> LocatedSound | str:
     """The take's sound, or a note on why it cannot be used."""
     try:
         take = read_take(session, folder)
         if take.settings.rejected:
             return wording.unused_take(folder, UnverifiedReason.REJECTED)
-        diagnosis = diagnose(take, label_take(take, FPS), windows, windows // _WINDOWS_AN_EVENT)
+        diagnosis = diagnose(take, label_take(take, FPS))
     except SixdofError as error:
         return wording.unused_take(folder, error)
     uncorrectable = [fault for fault in diagnosis.faults if fault.kind not in CORRECTABLE_FAULTS]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sixdof_data.checking import wording
 from sixdof_data.checking.take_summary import (
     EXCERPT_S,
     TakeSeries,
@@ -17,6 +16,8 @@ from sixdof_data.checking.take_summary import (
     encode_excerpt,
     summarise,
 )
+from sixdof_data.checking.wording import datasets as wording
+from sixdof_data.checking.wording.verdicts import unverified
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.excluded import read_excluded
@@ -115,7 +116,7 @@ def check_shard(job: ShardJob) -> tuple[Verdict, TakeSummary | None]:
     verdict = Verdict(
         name=name,
         faults=faults,
-        unverified=wording.unverified(reason),
+        unverified=unverified(reason),
         unverified_reason=reason,
         error_deg=None if pd.isna(first["sound_error_deg"]) else first["sound_error_deg"],
     )

@@ -12,8 +12,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from sixdof_data.checking import wording
 from sixdof_data.checking.take_summary import AZIMUTH_BINS, ELEVATION_BINS, MOTION_BINS, SHOWN_S, TakeSummary
+from sixdof_data.checking.wording import verdicts as wording
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.atomic import write_text
 from sixdof_data.core.errors import SixdofError

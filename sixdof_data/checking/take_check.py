@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.checking import wording
 from sixdof_data.checking.channel_levels import scan_channels
 from sixdof_data.checking.diagnosis import diagnose
 from sixdof_data.checking.take_summary import TakeSummary, summarise_raw_take
+from sixdof_data.checking.wording import verdicts as wording
+from sixdof_data.checking.wording.channels import clipping_channels, dead_channels
 from sixdof_data.core.arrays import Floats, fill
 from sixdof_data.core.audibility import block_size, measure_snr_db
 from sixdof_data.core.errors import SixdofError
@@ -31,11 +32,6 @@ MAX_TRIVIAL_SHARE = 0.01  # of the take
 
 _MIX_UPS = {FaultKind.SWAPPED_HEAD_TRACKERS, FaultKind.MIRRORED}
 
-# How many windows of direct sound are judged. The upper limit bounds the work on a long take.
-_WINDOWS_A_MINUTE = 500
-_MIN_WINDOWS = 400
-_MAX_WINDOWS = 4000
-
 
 def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSummary | None]:
     """The verdict, and what the report shows of the take if that is asked for."""
@@ -47,8 +43,7 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
         take = read_take(read_session(folder.parent), folder)
         labelled = label_take(take, FPS)
         levels = scan_channels(take.audio)
-        windows = int(np.clip(take.audio.duration_s / 60 * _WINDOWS_A_MINUTE, _MIN_WINDOWS, _MAX_WINDOWS))
-        diagnosis = diagnose(take, labelled, windows, dead=levels.dead)
+        diagnosis = diagnose(take, labelled, dead=levels.dead)
     except (SixdofError, OSError) as error:
         return Verdict(name=name, faults=[wording.unreadable(error)]), None
 
@@ -58,9 +53,9 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
     if not any(fault.kind in _MIX_UPS for fault in faults):  # which would explain a strange posture
         faults += _postures(labelled)
     if levels.dead:
-        faults.append(wording.dead_channels(levels.dead))
+        faults.append(dead_channels(levels.dead))
     if levels.clipping:
-        faults.append(wording.clipping_channels(levels.clipping))
+        faults.append(clipping_channels(levels.clipping))
 
     power = _power_of_working_channels(levels.power, faults)
     snr_db = None if power is None else _snr_db(take, labelled, power, diagnosis.late_s)

@@ -25,8 +25,8 @@ def check(path: Path, report: Path | None, as_json: bool, workers: int | None, s
     sixdof check raw/s01
     sixdof check out/ --report report.html
     """
-    from sixdof_data.checking import wording
     from sixdof_data.checking.check import check as run
+    from sixdof_data.checking.wording import verdicts as wording
 
     with progress_bar("Checking") as progress:
         findings = run(path, report=report, workers=workers, scheduler=scheduler, progress=progress)
@@ -58,7 +58,8 @@ def calibrate(session: Path, survey: Path | None, workers: int | None) -> None:
     sixdof calibrate raw/s01
     sixdof calibrate raw/s01 --survey points.csv
     """
-    from sixdof_data.checking import calibration, wording
+    from sixdof_data.checking import calibration
+    from sixdof_data.checking.wording import calibration as wording
     from sixdof_data.takes.folders import find_sessions
 
     failed = False

@@ -1,0 +1,1 @@
+"""The sentences for what `check`, `calibrate` and a build find. Nothing is judged here."""

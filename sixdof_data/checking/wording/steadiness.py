@@ -1,0 +1,1 @@
+"""The sentences for lag, and for changes over time."""
