@@ -22,6 +22,7 @@ SWEEPS_FOLDER, PLAYED_FILE, HEARD_FILE = "sweeps", "played.wav", "heard.wav"
 SubsetName = Literal["stat", "3DoF", "6DoF"]
 SplitName = Literal["train", "valid", "test"]
 AxesName = Literal["openvr", "z-up", "unity"]
+AzimuthName = Literal["anticlockwise", "clockwise"]
 SUBSETS: tuple[SubsetName, ...] = ("stat", "3DoF", "6DoF")
 SPLITS: tuple[SplitName, ...] = ("train", "valid", "test")
 SPLIT_WORDS: dict[str, SplitName] = {  # as other people name their folders
@@ -50,6 +51,7 @@ def _refuse_repeats(names: Iterable[str], what: str) -> None:
 Subset = Annotated[SubsetName, BeforeValidator(spell_subset)]
 Split = Annotated[SplitName, BeforeValidator(_lower)]
 Axes = Annotated[AxesName, BeforeValidator(_lower)]
+Azimuth = Annotated[AzimuthName, BeforeValidator(_lower)]
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Decibels = Annotated[float, Field(ge=-200, le=200)]
 ReverberationS = Annotated[float, Field(ge=0, le=30)]
@@ -121,6 +123,12 @@ class Rig(Settings):
     """A rigid sphere at the microphones' mean; 0 is an open array."""
     head_centre_m: NearVector | None = None
     """The sphere's centre in the head frame, where that is not the microphones' mean."""
+    response: Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")] | None = Field(None, repr=False)
+    """A SOFA file of the array's measured impulse responses, as a path from this file. See docs/arrays.md."""
+    response_azimuth: Azimuth | None = Field(None, repr=False)
+    """The way that the file's azimuth runs. Without it, the file's delays decide."""
+    response_channels: list[Annotated[int, Field(ge=0)]] | None = Field(None, repr=False)
+    """The file's receiver for each channel, counted from 0, where they are not the same."""
     head: Head
     loudspeakers: Annotated[dict[Name, Loudspeaker], Field(min_length=1, max_length=256)]
     """The position in this table is the DCASE track index."""
@@ -129,6 +137,17 @@ class Rig(Settings):
     def _distinct(self) -> Self:
         _refuse_repeats(self.loudspeakers, "loudspeaker")
         _refuse_repeats([*self.head.trackers, *self.loudspeaker_trackers], "tracker")
+        return self
+
+    @model_validator(mode="after")
+    def _response_fits(self) -> Self:
+        receivers = self.response_channels
+        if self.response is None and (self.response_azimuth or receivers):
+            raise ValueError("response_azimuth and response_channels describe a file; name it as response")
+        if self.response and not self.microphones:
+            raise ValueError("response needs microphones, to tell each channel's side; list their places")
+        if receivers is not None and not len(set(receivers)) == len(receivers) == len(self.microphones or []):
+            raise ValueError("response_channels must name a different receiver for each row of microphones")
         return self
 
     @property

@@ -8,6 +8,7 @@ Its frames are:
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.geometry import Transform
 from sixdof_data.rig.axes import AXES, Axes
 from sixdof_data.rig.distortion import undistort
+from sixdof_data.rig.response import ArrayResponse, StatedResponse
 from sixdof_data.rig.sources import Source
 from sixdof_data.rig.sphere import RigidSphere
 from sixdof_schemas.raw import Calibration, Distortion, Rig
@@ -32,10 +34,24 @@ class ResolvedRig:
     head_roles: dict[str, str]  # by tracker: top, left and right in that order, or head
     T_body_head: Transform
     microphones_head_m: Floats | None  # (channels, 3)
-    array: RigidSphere  # its `ArrayResponse`; one microphone at the origin if the rig places none
+    array: RigidSphere  # a rough prior; one microphone at the origin if the rig places none
+    stated_response: StatedResponse | None
     sources: tuple[Source, ...]  # by DCASE track
     tracker_latency_s: float  # a reading stamped t shows the pose at t minus this
     playback_latency_s: float  # sound leaves a loudspeaker this much later than playback.csv says
+
+    @property
+    def response(self) -> ArrayResponse:
+        """The measured response if the rig names one, or else the sphere. The file is read on first use."""
+        if self.stated_response is None:
+            return self.array
+        from sixdof_data.rig.response_file import open_response  # slow to import
+
+        return open_response(self.stated_response)
+
+    @property
+    def response_path(self) -> Path | None:
+        return self.stated_response.path if self.stated_response else None
 
     @property
     def head_trackers(self) -> list[str]:
@@ -64,8 +80,8 @@ class ResolvedRig:
         return pose
 
 
-def resolve_rig(settings: Rig, calibration: Calibration | None = None) -> ResolvedRig:
-    """From the `[rig]` table of session.toml or rig.toml."""
+def resolve_rig(settings: Rig, calibration: Calibration | None = None, folder: Path = Path()) -> ResolvedRig:
+    """From the `[rig]` table of a session.toml or a rig.toml that is in `folder`."""
     calibration = calibration or Calibration()
     axes = AXES[settings.axes]
     head = settings.head
@@ -78,6 +94,16 @@ def resolve_rig(settings: Rig, calibration: Calibration | None = None) -> Resolv
     measured_centre_m = np.array(settings.head_centre_m or measured_m.mean(axis=0), float)
     origin_head_m = _ruler_origin_head_m(settings, T_body_stated, measured_centre_m)
     microphones_head_m = measured_m + origin_head_m
+    centre_head_m = measured_centre_m + origin_head_m
+    stated_response = None
+    if settings.response:
+        stated_response = StatedResponse(
+            path=folder / settings.response.replace("\\", "/"),  # it may have been typed on Windows
+            azimuth=settings.response_azimuth,
+            channels=tuple(settings.response_channels) if settings.response_channels else None,
+            microphones_head_m=tuple(map(tuple, microphones_head_m.tolist())),
+            centre_head_m=tuple(centre_head_m.tolist()) if settings.head_centre_m else None,
+        )
     sources = tuple(
         Source(
             name=name,
@@ -94,9 +120,8 @@ def resolve_rig(settings: Rig, calibration: Calibration | None = None) -> Resolv
         head_roles=head.roles,
         T_body_head=T_body_stated @ T_stated_head,
         microphones_head_m=microphones_head_m if settings.microphones else None,
-        array=RigidSphere.around(
-            measured_centre_m + origin_head_m, microphones_head_m, settings.head_radius_m or 0.0
-        ),
+        array=RigidSphere.around(centre_head_m, microphones_head_m, settings.head_radius_m or 0.0),
+        stated_response=stated_response,
         sources=sources,
         tracker_latency_s=calibration.tracker_latency_s,
         playback_latency_s=calibration.playback_latency_s,

@@ -43,6 +43,13 @@ class RigidSphere:
         """(microphones, 3) unit vectors. A microphone at the very centre faces the front."""
         return unit(np.add(self.offsets_m, [1e-12, 0, 0]))
 
+    @property
+    def is_measured(self) -> bool:
+        return False
+
+    def covers(self, directions: Floats) -> Mask:
+        return np.ones(directions.shape[:-1], bool)
+
     def spectra(self, hertz: Floats, directions: Floats, distance_m: float) -> Spectra:
         by_microphone = [
             pressure(hertz, directions @ facing, radius_m, self.sphere_m, 1 / distance_m)

@@ -25,7 +25,7 @@ class RawSession:
 
     @cached_property
     def rig(self) -> ResolvedRig:
-        return resolve_rig(self.settings.rig, self.calibration)
+        return resolve_rig(self.settings.rig, self.calibration, self.folder)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
