@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 on_the_demo = pytest.mark.xdist_group("demo")
 SMALLER = {
+    "predict": "--allow-learnt",
     "simulate": "--minutes 0.02",
     "train": "--epochs 1 --seconds 1",
     "experiments": "--epochs 1 --seeds 1 --row B",

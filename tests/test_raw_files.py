@@ -1,5 +1,6 @@
 """Raw files as people and their gear write them, and broken ones."""
 
+import re
 import shutil
 
 import h5py
@@ -85,7 +86,11 @@ def test_tables_as_spreadsheets_save_them(tmp_path, build, resave):
         ("playback.csv", lambda data: data.replace(b"class", b"kind"), ["column class"]),
         ("playback.csv", lambda data: data.replace(b"0,2,B", b"#REF!,2,B"), ["line 3", "#REF!"]),
         ("playback.csv", None, ["is missing"]),
-        ("trackers.csv", lambda data: data.replace(b"left", b"lft"), ["'left'", "is missing", "lft"]),
+        (
+            "trackers.csv",
+            lambda data: re.sub(b"top|left|right", b"hat", data),
+            ["'top'", "is missing", "hat"],
+        ),
         ("trackers.csv", lambda data: data.replace(b",1\n", b",0\n"), ["no valid reading"]),
         ("trackers.csv", lambda data: bytes(range(256)) * 9, ["UTF-8"]),
         ("trackers.csv", lambda data: b"", ["no header"]),

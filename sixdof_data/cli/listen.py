@@ -10,7 +10,6 @@ import click
 from sixdof_data.cli.models import carry_option
 from sixdof_data.cli.options import PATH, Finite
 from sixdof_data.cli.recording import read_lab, rig_option
-from sixdof_data.core.toml_files import read_toml
 
 if TYPE_CHECKING:
     from sixdof_data.labels.label_array import Labels
@@ -47,6 +46,7 @@ def listen(
 
     import torch
 
+    from sixdof_data.core.toml_files import read_toml
     from sixdof_data.models import online
     from sixdof_data.models.runs import Model
     from sixdof_recorder.console import Console

@@ -91,7 +91,7 @@ def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
 
     \b
     sixdof predict runs/first out/ predicted/ --carry
-    sixdof predict runs/first raw/s09/take-001 one/
+    sixdof predict runs/first raw/s01/take-001 one/
     """
     from sixdof_data.models import prediction
 

@@ -9,7 +9,6 @@ import click
 from sixdof_data.cli.display import quoted
 from sixdof_data.cli.options import PATH, Finite
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.toml_files import read_toml
 
 if TYPE_CHECKING:
     from sixdof_schemas.lab import Lab
@@ -22,6 +21,7 @@ rig_option = click.option("--rig", type=PATH, default="rig.toml", metavar="FILE"
 
 def read_lab(path: Path) -> "Lab":
     """A rig file that fits its tracker device."""
+    from sixdof_data.core.toml_files import read_toml
     from sixdof_recorder.hardware import require_fitting_trackers
     from sixdof_schemas.lab import Lab
 

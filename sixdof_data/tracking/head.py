@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats, Mask, runs, runs_touching
+from sixdof_data.core.arrays import Floats, Mask, norm, runs, runs_touching
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.geometry import Transform
 from sixdof_data.rig.readings import Readings
@@ -29,7 +29,8 @@ from sixdof_schemas.cuts import CutCause
 
 _READINGS_A_CHUNK = 40_000  # of one tracker, which bounds the memory
 _MIN_RATE_HZ = 20  # at which trackers are compared, however few label frames there are
-_NOTED_FAULT_S = 1.0
+_NOTED_FAULT_S = 1.0  # a tracker that is outvoted for less gets no note
+_MAX_SPEED_M_S = 15.0  # faster than anyone runs
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,6 +64,8 @@ def track_head(
     readings = max(log.count[name] for name in rig.head_trackers)
     time_s, frames = _subdivide(shown_s, end_s - centre_s)
     tracks = follow_trackers(read, time_s, _chunks(len(time_s), readings), oriented)
+    if tracks.in_view.mean() < 0.5:
+        _require_metres(log, read(shown_s[0], shown_s[0] + PROVEN_S))
     own_headband, headband, steady = _settle_headband(log, rig, tracks, session_shape)
     fused = fuse(tracks, headband, steady)
     errors = pose_errors(fused, bound_jumps(tracks, fused, headband.oriented), headband, rig.T_body_head)
@@ -133,6 +136,17 @@ def _require_head(log: TrackerLog, rig: ResolvedRig, shown_s: Floats) -> bool:
             f"{log.path}: a one-body head needs its orientation; add the columns qx, qy, qz, qw."
         )
     return oriented
+
+
+def _require_metres(log: TrackerLog, trackers: Sequence[Readings]) -> None:
+    """In centimetres or millimetres, every move of the head looks like a fault."""
+    for readings in trackers:
+        speed_m_s = norm(np.diff(readings.pose[:, :3], axis=0)) / np.diff(readings.time_s)
+        if len(speed_m_s) and np.median(speed_m_s) > _MAX_SPEED_M_S:
+            raise SixdofError(
+                f"{log.path}: the head moves at {np.median(speed_m_s):.0f} m/s; give positions in metres, "
+                "and time_s in seconds."
+            )
 
 
 def _subdivide(shown_s: Floats, half_frame_s: Floats) -> tuple[Floats, slice]:

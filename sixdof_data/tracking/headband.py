@@ -146,10 +146,14 @@ def _orientations_follow(T_room_body: Transform, T_body_tracker: Transform, leng
         angle_rad = angle_between_rad(quat_xyzw, _mean_rotation(quat_xyzw)[..., None, :])
         return np.asarray(np.quantile(angle_rad, 0.75, axis=-1))
 
-    stray_rad = spread_rad(T_body_tracker.quat_xyzw).min()
-    side_scatter_m = np.quantile(np.abs(lengths_m - np.median(lengths_m, axis=0)), 0.75, axis=0).max()
+    misfit_m = np.abs(lengths_m - np.median(lengths_m, axis=0)).max(axis=1)
+    side_scatter_m = np.median(misfit_m)
+    unbent = misfit_m <= side_scatter_m
+    stray_rad = spread_rad(T_body_tracker.quat_xyzw[:, unbent]).min()
     triangle_noise_rad = _STEADY_DEVIATIONS * side_scatter_m / lengths_m.min(axis=1).mean()
-    return bool(stray_rad < max(_MAX_STRAY_RAD + triangle_noise_rad, spread_rad(T_room_body.quat_xyzw) / 4))
+    return bool(
+        stray_rad < max(_MAX_STRAY_RAD + triangle_noise_rad, spread_rad(T_room_body.quat_xyzw[unbent]) / 4)
+    )
 
 
 def _relative_shape_m(T_room_tracker: Transform, T_body_tracker: Transform) -> Floats:

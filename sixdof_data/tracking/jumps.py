@@ -34,6 +34,7 @@ def bound_jumps(tracks: Tracks, fused: Fused, oriented: bool) -> JumpBounds:
     of_lone_tracker = np.zeros((count, 2))
     together: Floats = np.zeros((count, 6))
     reach = int(np.ceil(MAX_GAP_S / tracks.spacing_s))
+    every_step_s = np.concatenate([steps.time_s for steps in tracks.steps])
     for one, steps in enumerate(tracks.steps):
         seen = np.flatnonzero(tracks.in_view[one])
         for step_s, size in zip(steps.time_s, steps.size, strict=True):
@@ -43,11 +44,13 @@ def bound_jumps(tracks: Tracks, fused: Fused, oriented: bool) -> JumpBounds:
             if not len(before) or not len(after):
                 continue
             near = np.concatenate([before, after])
+            is_outvoted = (fused.disagreement_m[one, near] > length_m(size) / 2).any()
+            is_shared = np.count_nonzero(np.abs(every_step_s - step_s) <= MAX_GAP_S) > 1
             if has_others and min(viewers[before].max(), viewers[after].max()) == 1:
                 touched = (alone_starts <= after[0]) & (alone_stops > before[-1])
                 for start, stop in zip(alone_starts[touched], alone_stops[touched], strict=True):
                     of_lone_tracker[start:stop] = np.maximum(of_lone_tracker[start:stop], _lengths(size))
-            elif not (fused.disagreement_m[one, near] > length_m(size) / 2).any() and oriented:
+            elif (is_shared or not has_others) and not is_outvoted:
                 together[after[0]] += size / viewers[near].max()  # each of them adds its share
     if not oriented:
         together = _common_shifts(tracks)

@@ -44,7 +44,7 @@ def remove_leaps(bins: Bins) -> tuple[Floats, Floats]:
 def _accumulate(bins: Bins) -> Floats:
     """(n, 3): the sum of the leaps so far, which is exactly zero once they are undone, even in a sleep."""
     cancelled_m = smallest_leap_m(bins.white_noise_m)
-    leapt = bins.leap_m.any(axis=1)
+    leapt = np.asarray(bins.leap_m.any(axis=1))
     woke = np.diff(bins.time_s, prepend=bins.time_s[0]) > MAX_DROPOUT_S
     changes = np.flatnonzero(leapt | woke)
     offsets_m = [np.zeros(3)]

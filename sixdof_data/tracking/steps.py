@@ -13,10 +13,11 @@ from sixdof_data.tracking.resampling import MAX_GAP_S
 
 LEVER_M = 0.5  # turns an angle into a length, where one size must serve for both: 1 cm is 1.15 degrees
 
-# A change is a step if it exceeds the sum of three allowances. Each is for a shift (m), then a turn (rad).
+# A change is a step if it exceeds the sum of these allowances. Each is for a shift (m), then a turn (rad).
 SMALLEST_STEP = np.array([0.01, np.radians(1)])  # a smaller one moves no label by much over a degree
 NOISE_ALLOWANCE = 10.0  # standard deviations of one axis; noise alone passes it once in millions of readings
-_ACCELERATION = np.array([2.0, np.radians(1500)])  # times the spacing squared: a brisk start, or a flick
+_ACCELERATION = np.array([2.0, np.radians(750)])  # times the spacing squared: a brisk start
+_ROUGHNESS = 2.0  # times the scatter of the changes around it; real jerks in Vive logs stay under this
 _STAMP_ERROR_S = 0.02  # a coarse clock shifts readings along their path, which is no step
 _MAX_SPIKE_S = 0.4  # an excursion that is briefer is dropped; a longer one is two steps
 _BACKLOG_SHARE = 0.1  # of the usual spacing; readings that are closer were stamped in one go
@@ -93,7 +94,8 @@ def _find_steps(readings: Readings, variance: Floats) -> tuple[Ints, Floats]:
     if len(spacing_s) < 3:
         return np.empty(0, int), np.empty((0, 6))
     velocity = increments(readings.pose) / spacing_s[:, None]
-    carried_noise = np.maximum(spacing_s / np.median(spacing_s) / 2, 1)  # across a gap, by the velocity
+    usual_spacing_s = np.median(spacing_s)
+    carried_noise = np.maximum(spacing_s / usual_spacing_s / 2, 1)  # across a gap, by the velocity
     limit = SMALLEST_STEP + np.outer(carried_noise, NOISE_ALLOWANCE * np.sqrt(variance))
     limit += np.outer(spacing_s**2, _ACCELERATION)
 
@@ -110,7 +112,9 @@ def _find_steps(readings: Readings, variance: Floats) -> tuple[Ints, Floats]:
     slack_m = length_m(usual) * _STAMP_ERROR_S
     along_m = np.einsum("ni,ni->n", size * scale, heading).clip(-slack_m, slack_m)
     unexplained = size - along_m[:, None] * heading / scale
-    stepped = (norm(unexplained.reshape(-1, 2, 3)) > limit[rows]).any(axis=1)
+    deviations = velocity[np.delete(around, 2, axis=1)] - usual[:, None]
+    roughness = np.median(norm(deviations.reshape(len(rows), 4, 2, 3)), axis=1) * usual_spacing_s
+    stepped = (norm(unexplained.reshape(-1, 2, 3)) > limit[rows] + _ROUGHNESS * roughness).any(axis=1)
     # A spike near the limit may pass it on one edge only, and must not be taken for a lasting step.
     net_m = length_m(size[:-1] + size[1:])
     is_spike = (np.diff(rows) == 1) & (net_m < np.maximum(length_m(size[:-1]), length_m(size[1:])) / 2)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats, Mask, distance_to_nearest, norm, within
+from sixdof_data.core.arrays import Floats, Mask, distance_to_nearest, norm, running_max, within
 from sixdof_data.core.geometry import Transform
 from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.freezes import drop_repeats, find_holds
@@ -16,6 +16,7 @@ from sixdof_data.tracking.steps import Steps, drop_backlog, remove_spikes
 
 _MARGIN_S = 3.0  # read on each side of a chunk, which is far more than the smoothing reaches
 _LOCAL_S = 0.25  # on each side of a moment, the readings that show whether it is noisier than the rest
+_END_GAIN = 2.0  # of the noise's variance where the spline has readings on one side only, and runs on
 
 # A position counts as stuck before a step if it stayed within this share of the step, ...
 _STUCK_RADIUS = 0.15
@@ -86,7 +87,9 @@ def _clean_and_smooth(readings: Readings, at_s: Floats) -> tuple[Floats, Floats,
     clear = distance_to_nearest(residuals.time_s, steps.time_s) > 4 * spacing_s
     variance = _local_variance(Residuals(residuals.time_s[clear], residuals.variance[clear]), at_s)
     share_passed = min(2 * CUTOFF_HZ * spacing_s, 1)
-    return pose, share_passed * variance, Steps(steps.time_s - OVERHANG_S, steps.size)
+    beside_gap = running_max(np.isnan(pose[:, 0]).astype(float), 1, 1) > 0
+    variance *= np.where(beside_gap, _END_GAIN, share_passed)[:, None]
+    return pose, variance, Steps(steps.time_s - OVERHANG_S, steps.size)
 
 
 def _local_variance(residuals: Residuals, at_s: Floats) -> Floats:
