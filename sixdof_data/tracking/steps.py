@@ -18,6 +18,7 @@ SMALLEST_STEP = np.array([0.01, np.radians(1)])  # a smaller one moves no label 
 NOISE_ALLOWANCE = 10.0  # standard deviations of one axis; noise alone passes it once in millions of readings
 _ACCELERATION = np.array([2.0, np.radians(750)])  # times the spacing squared: a brisk start
 _ROUGHNESS = 2.0  # times the scatter of the changes around it; real jerks in Vive logs stay under this
+_MAX_JERK = np.array([0.02, np.radians(6)])  # of that allowance, or two spikes would excuse each other
 _STAMP_ERROR_S = 0.02  # a coarse clock shifts readings along their path, which is no step
 _MAX_SPIKE_S = 0.4  # an excursion that is briefer is dropped; a longer one is two steps
 _BACKLOG_SHARE = 0.1  # of the usual spacing; readings that are closer were stamped in one go
@@ -114,7 +115,9 @@ def _find_steps(readings: Readings, variance: Floats) -> tuple[Ints, Floats]:
     unexplained = size - along_m[:, None] * heading / scale
     deviations = velocity[np.delete(around, 2, axis=1)] - usual[:, None]
     roughness = np.median(norm(deviations.reshape(len(rows), 4, 2, 3)), axis=1) * usual_spacing_s
-    stepped = (norm(unexplained.reshape(-1, 2, 3)) > limit[rows] + _ROUGHNESS * roughness).any(axis=1)
+    stepped = (
+        norm(unexplained.reshape(-1, 2, 3)) > limit[rows] + np.minimum(_ROUGHNESS * roughness, _MAX_JERK)
+    ).any(axis=1)
     # A spike near the limit may pass it on one edge only, and must not be taken for a lasting step.
     net_m = length_m(size[:-1] + size[1:])
     is_spike = (np.diff(rows) == 1) & (net_m < np.maximum(length_m(size[:-1]), length_m(size[1:])) / 2)
