@@ -25,6 +25,7 @@ _PAPER_MINUTES = 1206
 )
 @click.option("--clips", type=PATH, metavar="DIR", help="One folder a class.  [default: 12 built-in classes]")
 @click.option("--rig", type=PATH, metavar="FILE", help="A rig file.  [default: the paper's rig]")
+@click.option("--response", type=PATH, metavar="FILE", help="The array's measured response, as SOFA.")
 @click.option("--channels", type=Numbers(), help="Render only these microphones.")
 @click.option("--subjects", type=int, help="[default: 3]")
 @click.option("--seconds", type=float, help="The longest take.  [default: 60]")
@@ -55,6 +56,7 @@ def simulate(raw: Path, minutes: float | None, preset: str | None, dry_run: bool
     \b
     sixdof simulate raw/ --minutes 10 --seed 0
     sixdof simulate raw/ --subset 6DoF --snr 20 --clips my-clips/
+    sixdof simulate raw/ --response my-glasses.sofa
     sixdof simulate raw/ --preset paper --channels 0,4,8,12
     """
     from sixdof_data.simulation import simulate as simulation

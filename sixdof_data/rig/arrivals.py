@@ -1,6 +1,6 @@
 """When the sound arrives in measured impulse responses, and which part of them to keep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.fft
@@ -24,6 +24,14 @@ class TimedResponses:
     arrival_s: Floats  # (directions, microphones)
     sample_rate: float
     dropped_share: float  # of the energy, in the mean response
+
+    def of_receivers(self, receivers: list[int]) -> "TimedResponses":
+        return replace(
+            self,
+            taps=self.taps[:, receivers],
+            start_s=self.start_s[:, receivers],
+            arrival_s=self.arrival_s[:, receivers],
+        )
 
 
 def time_responses(impulse_responses: Floats, delays_s: Floats, sample_rate: float) -> TimedResponses:

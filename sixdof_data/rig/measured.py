@@ -28,11 +28,18 @@ class MeasuredResponse:
     is_measured = True
 
     def __init__(
-        self, directions: Floats, responses: TimedResponses, centre_head_m: Floats, notes: list[str]
+        self,
+        directions: Floats,
+        responses: TimedResponses,
+        centre_head_m: Floats,
+        notes: list[str],
+        *,
+        is_clockwise: bool = False,
     ) -> None:
         self.directions = directions  # (measurements, 3)
         self.centre_head_m = centre_head_m
         self.notes = notes  # what was corrected or left out, for the user
+        self.is_clockwise = is_clockwise  # the file's azimuth was; `directions` are put right
         self.sample_rate = responses.sample_rate
         self.mesh = DirectionMesh(directions)
         zero_s = np.median(responses.arrival_s)

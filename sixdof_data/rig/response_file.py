@@ -28,30 +28,33 @@ def open_response(stated: StatedResponse) -> MeasuredResponse:
 @lru_cache(2)
 def _open_once(stated: StatedResponse, version: tuple[int, int] | None) -> MeasuredResponse:
     """`version` is there so that a file that has changed is read again."""
-    response = _fit_to_rig(read_sofa(stated.path), stated)
+    response = read_response(stated)
     for note in response.notes:
         logging.getLogger("sixdof").warning("%s", note)
     return response
 
 
-def _fit_to_rig(file: SofaFile, stated: StatedResponse) -> MeasuredResponse:
+def read_response(stated: StatedResponse) -> MeasuredResponse:
+    """As `open_response`, but it reads the file every time, and leaves it to the caller to show the notes."""
+    file = read_sofa(stated.path)
     microphones_m = np.array(stated.microphones_head_m)
     receivers = _receivers_of_channels(file, stated)
     rows = _distinct_directions(file)
-    chosen = np.ix_(rows, receivers)
-    responses = time_responses(file.impulse_responses[chosen], file.delays_s[chosen], file.sample_rate)
     directions = file.directions[rows]
+    every_receiver = time_responses(file.impulse_responses[rows], file.delays_s[rows], file.sample_rate)
+    responses = every_receiver.of_receivers(receivers)
     places = apparent_places(directions, responses.arrival_s)
     receivers_m = None if file.receivers_m is None else file.receivers_m[receivers]
 
     notes = []
     is_clockwise = stated.azimuth == "clockwise"
-    if stated.azimuth is None and places.is_mirror_of(microphones_m):
-        # The file contradicts the rig. If it also contradicts itself, the fault is the file's.
-        believed_m = _believed_receivers_m(file)
-        is_clockwise = believed_m is not None and places.is_mirror_of(believed_m[receivers])
-        if is_clockwise:
-            notes.append(mirrored_note(stated.path))
+    if stated.azimuth is None and _contradicts_itself(
+        file, apparent_places(directions, every_receiver.arrival_s)
+    ):
+        is_clockwise = not places.mirrored().is_mirror_of(
+            microphones_m
+        )  # unless the rig sides with the delays
+        notes.append(_mirror_note(stated.path, is_clockwise))
     if is_clockwise:
         directions = directions * MIRROR
         places = places.mirrored()
@@ -68,14 +71,24 @@ def _fit_to_rig(file: SofaFile, stated: StatedResponse) -> MeasuredResponse:
         centre_head_m = microphones_m.mean(axis=0)
     else:
         centre_head_m = microphones_m.mean(axis=0) - receivers_m.mean(axis=0)
-    return MeasuredResponse(directions, responses, centre_head_m, notes)
+    return MeasuredResponse(directions, responses, centre_head_m, notes, is_clockwise=is_clockwise)
 
 
-def mirrored_note(path: Path) -> str:
+def _contradicts_itself(file: SofaFile, places: ApparentPlaces) -> bool:
+    believed_m = _believed_receivers_m(file)
+    return believed_m is not None and places.is_mirror_of(believed_m)
+
+
+def _mirror_note(path: Path, is_clockwise: bool) -> str:
+    if is_clockwise:
+        return (
+            f"{path}: its delays are the mirror image of its receivers, so its azimuth is read as clockwise. "
+            'Confirm that with response_azimuth = "clockwise" under [rig]; if its channels are swapped '
+            "instead, give their order as response_channels, and the azimuth as anticlockwise."
+        )
     return (
-        f"{path}: its delays are the mirror image of its microphones, so its azimuth is read as clockwise. "
-        'Confirm that with response_azimuth = "clockwise" under [rig]; if its channels are swapped instead, '
-        "give their order as response_channels."
+        f"{path}: its delays are the mirror image of its receivers, but they fit the rig's microphones, so "
+        'it is used as it is. Confirm that with response_azimuth = "anticlockwise" under [rig].'
     )
 
 
@@ -125,7 +138,8 @@ def _require_agreement(places: ApparentPlaces, microphones_m: Floats, path: Path
     if misplaced:
         raise SixdofError(
             f"{path}: its delays do not fit the places of channels {', '.join(map(str, misplaced))} (counted "
-            f"from 0). Name this array's file, with its delays; or under [rig], correct microphones, or {order}."
+            f"from 0). Name this array's file, with its delays; or under [rig], correct microphones, "
+            f"or {order}."
         )
 
 
@@ -134,7 +148,6 @@ class FileArray:
     """The array that a file describes, where no rig states one."""
 
     microphones_m: Floats  # (receivers, 3), from the listener
-    is_clockwise: bool
     notes: list[str]
 
 
@@ -150,13 +163,11 @@ def array_in_file(path: Path) -> FileArray:
     places = apparent_places(file.directions, responses.arrival_s)
     microphones_m = believed_m if file.receivers_m is None else file.receivers_m
     notes = []
-    is_clockwise = places.is_mirror_of(believed_m)
-    if is_clockwise:
+    if _contradicts_itself(file, places):  # `read_response` then reads the azimuth as clockwise, and says so
         places = places.mirrored()
-        notes.append(mirrored_note(path))
     if places.is_mirror_of(microphones_m):
         microphones_m = microphones_m * MIRROR
         notes.append(
             f"{path}: ReceiverPosition puts the first ear on the right; its delays show it is the left."
         )
-    return FileArray(microphones_m, is_clockwise, notes)
+    return FileArray(microphones_m, notes)

@@ -14,6 +14,9 @@ from sixdof_data.core.geometry import SOUND_M_S, unit
 
 _LOWEST_HZ = 1.0  # the series is singular at 0 Hz
 _FARTHEST_M = 1e4  # a plane wave, for every purpose
+# Our choices, as shares of the radius. KEMAR's ears are at 0.87 of the radius that fits its delays.
+_RECESSED_SHARE = 0.8
+_SMALLEST_HEAD_SHARE = 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +29,15 @@ class RigidSphere:
 
     @staticmethod
     def around(centre_head_m: Floats, microphones_head_m: Floats, radius_m: float) -> "RigidSphere":
+        """The stated sphere, unless microphones lie deep inside it: they keep their places, and it gives way.
+
+        It then shrinks to the innermost microphone, or vanishes if the array is too small to hold a head.
+        """
         offsets_m = microphones_head_m - centre_head_m
+        from_centre_m = norm(offsets_m)
+        if from_centre_m.min() < _RECESSED_SHARE * radius_m:
+            holds_a_head = from_centre_m.max() >= _SMALLEST_HEAD_SHARE * radius_m
+            radius_m = float(from_centre_m.min()) if holds_a_head else 0.0
         return RigidSphere(tuple(centre_head_m.tolist()), tuple(map(tuple, offsets_m.tolist())), radius_m)
 
     @property
@@ -35,7 +46,7 @@ class RigidSphere:
 
     @property
     def radii_m(self) -> Floats:
-        """A microphone inside the sphere counts as on its surface."""
+        """A microphone just inside the sphere, as an ear is on a real head, counts as on its surface."""
         return np.maximum(norm(np.array(self.offsets_m)), self.sphere_m)
 
     @property

@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 import scipy.fft
 
-from sixdof_data.core.arrays import Floats
+from sixdof_data.core.arrays import Floats, Spectra
 from sixdof_data.programme.signals import pink_gain
 from sixdof_data.rig.response import ArrayResponse
 
@@ -22,20 +22,20 @@ STEP = _FRAME_SAMPLES - _OVERLAP_SAMPLES
 
 
 @lru_cache(4)
-def _mixing(array: ArrayResponse, sample_rate: int, pink: bool) -> Floats:
+def _mixing(array: ArrayResponse, sample_rate: int, pink: bool) -> Floats | Spectra:
     """(bins, microphones, microphones) that turn independent noise into the field's.
 
-    The covariance must be real, as a symmetric head's is.
+    They are real for a sphere, which halves the work, and complex for a measured head.
     """
     hertz = scipy.fft.rfftfreq(_FRAME_SAMPLES, 1 / sample_rate)
     values, vectors = np.linalg.eigh(array.diffuse_covariance(hertz))
-    root = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.swapaxes(1, 2)
+    root = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.conj().swapaxes(1, 2)
     if pink:
         root *= pink_gain(hertz)[:, None, None]
-        root /= np.sqrt(np.mean(root**2) * root.shape[1])
+        root /= np.sqrt(np.mean(np.abs(root) ** 2) * root.shape[1])
     # A bin of two uniform 16-bit draws has a power of 2**32 / 6; the inverse FFT divides that by its size.
-    result: Floats = (root * np.sqrt(6 * _FRAME_SAMPLES) / 2**16).astype(np.float32)
-    return result
+    scaled: Floats | Spectra = root * np.sqrt(6 * _FRAME_SAMPLES) / 2**16
+    return scaled.astype(np.complex64) if np.iscomplexobj(scaled) else scaled.astype(np.float32)
 
 
 class DiffuseNoise:
@@ -68,5 +68,6 @@ class DiffuseNoise:
         needed = 2 * bins * microphones * count  # real and imaginary parts, in turn
         draws = self._rng.bit_generator.random_raw(needed // 4 + 1).view(np.int16)
         white = draws[:needed].reshape(bins, microphones, -1).astype(np.float32)
-        spectra = (self._mixing @ white).view(np.complex64)
+        mixed = self._mixing @ (white.view(np.complex64) if np.iscomplexobj(self._mixing) else white)
+        spectra = mixed.view(np.complex64)
         return scipy.fft.irfft(spectra.transpose(1, 2, 0))

@@ -1,8 +1,8 @@
 """The direct sound and early reflections at a moving array.
 
 Each path is first carried to the array's centre through a delay that changes with every sample, which
-gives Doppler. It is then cut into overlapping frames, 1.3 ms apart, under triangular windows. The array's
-filter for the path's direction takes each frame to each microphone, and the frames are added up again.
+gives Doppler. It is then cut into overlapping frames, 1 to 3 ms apart, under triangular windows. The
+array's filter for the path's direction takes each frame to each microphone, and the frames are added up.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +17,10 @@ import soxr
 
 from sixdof_data.core.arrays import Floats, Spectra, norm
 from sixdof_data.core.geometry import SOUND_M_S
+from sixdof_data.rig.measured import MeasuredResponse
 from sixdof_data.rig.sources import SourcePath
 from sixdof_data.rig.sphere import RigidSphere
+from sixdof_data.simulation.measured_filters import MeasuredFilters
 from sixdof_data.simulation.movement import Trajectory
 from sixdof_data.simulation.room import ImageSources
 from sixdof_data.simulation.sphere_filters import SphereFilters
@@ -46,8 +48,10 @@ class ArrayFilters(Protocol):
 
 
 @lru_cache(2)
-def filters_for(array: RigidSphere, sample_rate: int) -> ArrayFilters:
+def filters_for(array: RigidSphere | MeasuredResponse, sample_rate: int) -> ArrayFilters:
     """The one place that chooses filters by the kind of array."""
+    if isinstance(array, MeasuredResponse):
+        return MeasuredFilters(array, sample_rate)
     return SphereFilters(array, sample_rate)
 
 

@@ -79,14 +79,14 @@ def _tail_of(scene: Scene, room: Room, samples: int, rate: int, seed: int) -> _T
         room.tail_envelope(path.position_room_m(time_s).mean(axis=0), listener_m, rate)
         for path in scene.source_paths
     ]
-    return _Tail(scene.resolved.array, envelopes, rate, seed)
+    return _Tail(scene.resolved.response, envelopes, rate, seed)
 
 
 def hear_room(
     scene: Scene, room: Room, read: ReadFeeds, samples: int, rate: int, seed: int, *, tail: bool = True
 ) -> Iterator[Floats]:
     """(microphones, n) blocks of what the loudspeakers' signals sound like, without noise."""
-    filters = filters_for(scene.resolved.array, rate)
+    filters = filters_for(scene.resolved.response, rate)
     images = room.images(room.order)
     emitters = [
         Emitter(partial(_read_track, read, track), path, images)
@@ -162,7 +162,7 @@ def render(
             events.add(heard)
             store.write(heard.data)
 
-        noise = DiffuseNoise(seeded(seed, "noise"), scene.resolved.array, rate, pink=True)
+        noise = DiffuseNoise(seeded(seed, "noise"), scene.resolved.response, rate, pink=True)
         noise_rms = float(np.sqrt(events.power / 10 ** (snr_db / 10)))
         sample_type = np.int16 if writer.bits == 16 else np.int32
         unclipped_gain = _HIGHEST_PEAK / (events.peak + _NOISE_CREST * noise_rms)

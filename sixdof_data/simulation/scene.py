@@ -21,7 +21,7 @@ _NEAREST_STAND_M = 1.3  # from the room's centre
 _FARTHEST_STAND_M = 2.2
 _LOWEST_STAND_M = 0.4
 _HIGHEST_STAND_M = 2.4
-_STAND_CLEARANCE_M = 0.5  # from the wearer's path, which matters for a replayed walk
+STAND_CLEARANCE_M = 0.5  # from the wearer's path, which matters for a replayed walk
 _SPARE_STANDS = 100  # drawn in case others are in the way
 _PATH_POINTS = 1000
 
@@ -46,10 +46,11 @@ class Scene:
     imperfections: Imperfections
     screws_xyzw: Floats  # how each tracker is turned on its mount: the head's, then the loudspeakers'
     hidden_s: Floats  # (head trackers, occlusions, 2): when each begins and ends
+    session: Path = Path()  # where the rig's response is
 
     @cached_property
     def resolved(self) -> ResolvedRig:
-        return resolve_rig(self.rig)
+        return resolve_rig(self.rig, folder=self.session)
 
     @cached_property
     def source_paths(self) -> list[SourcePath]:
@@ -63,7 +64,7 @@ class Scene:
         """Tracked loudspeakers go anywhere around the wearer; fixed ones stay where the rig has them."""
         resolved = resolve_rig(rig)
         worn = len(resolved.head_trackers)
-        stands_m = _draw_stands_m(rng, len(resolved.sources), head, seconds)
+        stands_m = draw_stands_m(rng, len(resolved.sources), head, seconds)
         screws_xyzw = unit(rng.standard_normal((worn + len(resolved.sources), 4)))
         cones_m = _place_cones_m(resolved.sources, stands_m, screws_xyzw[worn:])
         hidden_s = _draw_occlusions_s(rng, worn, seconds, flaws.occlusions)
@@ -132,14 +133,14 @@ class Scene:
         return Transform.from_array(pose).as_array()  # with unit quaternions again
 
 
-def _draw_stands_m(rng: np.random.Generator, count: int, head: Trajectory, seconds: float) -> Floats:
+def draw_stands_m(rng: np.random.Generator, count: int, head: Trajectory, seconds: float) -> Floats:
     """(count, 3) places around the room's centre, clear of the wearer's path if there are enough such."""
     lowest = [0, _NEAREST_STAND_M, _LOWEST_STAND_M]
     highest = [2 * np.pi, _FARTHEST_STAND_M, _HIGHEST_STAND_M]
     azimuth, radius_m, height_m = rng.uniform(lowest, highest, (count + _SPARE_STANDS, 3)).T
     places_m = np.column_stack([radius_m * np.cos(azimuth), radius_m * np.sin(azimuth), height_m])
     path_m = head(np.linspace(0, seconds, _PATH_POINTS)).position_m
-    in_the_way = norm(places_m[:, None] - path_m).min(axis=1) < _STAND_CLEARANCE_M
+    in_the_way = norm(places_m[:, None] - path_m).min(axis=1) < STAND_CLEARANCE_M
     return places_m[np.argsort(in_the_way, kind="stable")[:count]]
 
 

@@ -21,14 +21,16 @@ from sixdof_data.core.paths import PathLike
 from sixdof_data.core.toml_files import explain, read_toml, write_toml
 from sixdof_data.programme.clips import Library, open_library
 from sixdof_data.programme.plan import default_lab, endless_steps
+from sixdof_data.rig.response_copy import copy_response, naming_its_copy
+from sixdof_data.simulation.measured_lab import with_response
 from sixdof_data.simulation.replay import Replay
 from sixdof_data.simulation.session_tag import session_tag
 from sixdof_data.simulation.simulated_lab import adapt_lab
-from sixdof_data.simulation.simulated_take import TakeJob, simulate_take
+from sixdof_data.simulation.simulated_take import TakeJob, draw_scene, simulate_take
 from sixdof_data.simulation.sounds import built_in_library
 from sixdof_data.takes.take_writer import bytes_a_second
 from sixdof_schemas.lab import Lab, Plan
-from sixdof_schemas.raw import RAW_FORMAT, SESSION_FILE, SPLITS, Session
+from sixdof_schemas.raw import RAW_FORMAT, SESSION_FILE, SPLITS, Rig, Session
 from sixdof_schemas.simulation import Simulation
 
 MAX_TAKES = 1_000_000
@@ -59,6 +61,7 @@ def simulate(
     t60_s: float | Sequence[float] | None = None,
     clips: PathLike | None = None,
     rig: PathLike | None = None,
+    response: PathLike | None = None,
     trajectory: PathLike | None = None,
     subjects: int | None = None,
     seconds: float | None = None,
@@ -84,10 +87,12 @@ def simulate(
 
     `subset`, `snr_db` and `t60_s` replace the conditions in the rig's plan. `subjects` to `reflections` are
     the fields of `Simulation`, and `rate_hz` to `distortion_m` those of `Imperfections`; None is the
-    default there. `announce` gets the report before anything is written.
+    default there. `announce` gets the report before anything is written. `response` is a SOFA file
+    of the array; without `rig`, it gives the microphones too.
     """
     folder = shared_path(raw, scheduler)
     lab = read_toml(Lab, Path(rig)) if rig else default_lab()
+    lab, response_notes = with_response(lab, Path(rig) if rig else None, Path(response) if response else None)
     conditions = _given(subsets=subset, snr_db=snr_db, t60_s=t60_s)
     imperfections = _given(
         rate_hz=rate_hz,
@@ -118,9 +123,13 @@ def simulate(
     library = open_library(shared_path(clips, scheduler), folder) if clips else built_in_library()
     replay = Replay.read(Path(trajectory)) if trajectory else None
 
-    jobs = _plan_takes(folder, lab, settings, library, replay)
+    session_lab = lab.model_copy(update={"rig": naming_its_copy(lab.rig)})
+    jobs = _plan_takes(folder, session_lab, settings, library, replay)
     missing = [job for job in jobs if not job.is_finished()]
-    report = _report(jobs, missing, library)
+    if lab.rig.response:  # a response that covers too little is refused before anything is written
+        for job in {job.step.subset: job for job in missing}.values():
+            draw_scene(replace(job, lab=lab))
+    report = _report(jobs, missing, library, response_notes)
     if announce:
         announce(report)
     if not dry_run:
@@ -129,7 +138,7 @@ def simulate(
         with resumable(f"Simulating into {folder}"):
             _make_room(folder, report.needed_bytes)
             with writing(report.sessions[0]):
-                _start_sessions(jobs, library)
+                _start_sessions(jobs, library, lab.rig)
                 _write_takes(missing, chosen_workers, progress or (lambda *_: None))
                 _remove_leftovers(report.sessions)
     return report
@@ -178,7 +187,9 @@ def _plan_takes(
     return jobs
 
 
-def _report(jobs: list[TakeJob], missing: list[TakeJob], library: Library) -> SimulationReport:
+def _report(
+    jobs: list[TakeJob], missing: list[TakeJob], library: Library, notes: list[str]
+) -> SimulationReport:
     sessions = sorted({job.session for job in jobs})
     seconds = jobs[0].seconds
     missing_s = len(missing) * seconds
@@ -189,7 +200,7 @@ def _report(jobs: list[TakeJob], missing: list[TakeJob], library: Library) -> Si
         kept=len(jobs) - len(missing),
         duration_s=len(jobs) * seconds,
         needed_bytes=int(missing_s * bytes_a_second(jobs[0].lab.audio) + staged_clips * _CLIP_BYTES),
-        notes=list(library.notes()),
+        notes=[*notes, *library.notes()],
     )
 
 
@@ -207,10 +218,11 @@ def _make_room(folder: Path, needed_bytes: int) -> None:
         )
 
 
-def _start_sessions(jobs: list[TakeJob], library: Library) -> None:
-    """Give each session its pools of clips and its session.toml."""
+def _start_sessions(jobs: list[TakeJob], library: Library, rig: Rig) -> None:
+    """Give each session its pools of clips, a copy of the response that `rig` names, and its session.toml."""
     for path, job in {job.session: job for job in jobs}.items():
         library.keep_pools(path)
+        copy_response(rig, path)
         if not (path / SESSION_FILE).exists():
             session = Session(
                 format=RAW_FORMAT,

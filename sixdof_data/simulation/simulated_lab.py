@@ -5,6 +5,7 @@ from string import ascii_uppercase
 
 import numpy as np
 
+from sixdof_data.core.arrays import norm
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.simulation.sphere_filters import MAX_ARRAY_RADIUS_M
@@ -13,6 +14,7 @@ from sixdof_schemas.raw import Loudspeaker, Rig
 from sixdof_schemas.simulation import MAX_T60_S, Simulation
 
 _CENTRE_DECIMALS = 6  # session.toml has the head's centre to a micrometre
+_ON_SURFACE_M = 0.001  # our choice: a ruler reads no finer, and sound crosses it in 3 microseconds
 _SAME_PLACE_M = 1e-5  # ten times that rounding
 
 
@@ -20,7 +22,8 @@ def adapt_lab(lab: Lab, plan: Plan, settings: Simulation, path: Path) -> Lab:
     """The lab that is simulated, whose rig goes into session.toml. `path` names its file in messages."""
     rig = lab.rig
     audio = lab.audio
-    if rig.microphones is None or resolve_rig(rig).array.radii_m.max() > MAX_ARRAY_RADIUS_M:
+    too_wide = not rig.response and resolve_rig(rig).array.radii_m.max() > MAX_ARRAY_RADIUS_M
+    if rig.microphones is None or too_wide:
         raise SixdofError(
             f"{path}: to be simulated, list rig.microphones, within {MAX_ARRAY_RADIUS_M} m of their mean."
         )
@@ -37,7 +40,23 @@ def adapt_lab(lab: Lab, plan: Plan, settings: Simulation, path: Path) -> Lab:
         rig = rig.model_copy(update={"loudspeakers": tracked})
     if settings.head_radius_m is not None:
         rig = rig.model_copy(update={"head_radius_m": settings.head_radius_m})
+    if not rig.response:
+        _require_microphones_outside(rig, path)
     return lab.model_copy(update={"plan": plan, "rig": rig, "audio": audio})
+
+
+def _require_microphones_outside(rig: Rig, path: Path) -> None:
+    """There is no sound inside a rigid sphere, and to move a microphone out would change the array."""
+    from_centre_m = norm(np.array(resolve_rig(rig).array.offsets_m))
+    radius_m = rig.head_radius_m or 0.0
+    if from_centre_m.min() >= radius_m - _ON_SURFACE_M:
+        return
+    centre = "head_centre_m" if rig.head_centre_m else "the microphones' mean, as head_centre_m is not given"
+    raise SixdofError(
+        f"{path}: microphone {from_centre_m.argmin()} is inside the head, {from_centre_m.min():.3f} m from its "
+        f"centre ({centre}), and head_radius_m is {radius_m:g}. Give the head's true centre as head_centre_m, "
+        "or a smaller radius (0 for no head), or a measured response."
+    )
 
 
 def keep_channels(rig: Rig, channels: list[int]) -> Rig:
@@ -58,6 +77,9 @@ def keep_channels(rig: Rig, channels: list[int]) -> Rig:
             "head_centre_m": stated_centre_m,
         }
     )
+    if rig.response:
+        receivers = rig.response_channels or range(len(microphones))
+        kept = kept.model_copy(update={"response_channels": [receivers[channel] for channel in channels]})
     centre_head_m = resolve_rig(rig).array.centre_head_m
     if np.allclose(resolve_rig(kept).array.centre_head_m, centre_head_m, atol=_SAME_PLACE_M):
         return kept

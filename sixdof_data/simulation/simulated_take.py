@@ -1,6 +1,6 @@
 """One simulated take: its scene, its logs, its sound and its truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from sixdof_data.core.toml_files import write_toml
 from sixdof_data.programme.clips import Clip
 from sixdof_data.programme.plan import Step
 from sixdof_data.programme.schedule import Feeds, draw_schedule
+from sixdof_data.simulation.coverage import within_coverage
 from sixdof_data.simulation.movement import move
 from sixdof_data.simulation.render import render
 from sixdof_data.simulation.replay import Replay
@@ -53,11 +54,9 @@ def simulate_take(job: TakeJob) -> None:
         return
     audio = job.lab.audio
     samples = round(job.seconds * audio.sample_rate)
-    # One stream for each part, so that an option changes only its own part of a take.
-    streams = seeded(job.settings.seed, job.step, job.folder.name).spawn(5)
-    motion_rng, placing_rng, schedule_rng, device_rng, sound_rng = streams
+    _, _, schedule_rng, device_rng, sound_rng = _streams(job)
 
-    scene = _draw_scene(job, motion_rng, placing_rng)
+    scene = draw_scene(job)
     path_m = scene.head(np.arange(0, job.seconds, _PATH_STEP_S)).position_m
     room = Room.around(np.vstack([path_m, scene.loudspeakers_m]), job.step.t60_s, job.settings.reflections)
     names = scene.resolved.source_names
@@ -81,12 +80,22 @@ def simulate_take(job: TakeJob) -> None:
         scene.write_truth(job.session, folder)
 
 
-def _draw_scene(job: TakeJob, motion_rng: np.random.Generator, placing_rng: np.random.Generator) -> Scene:
+def _streams(job: TakeJob) -> list[np.random.Generator]:
+    """One for each part, so that an option changes only its own part of a take."""
+    return seeded(job.settings.seed, job.step, job.folder.name).spawn(5)
+
+
+def draw_scene(job: TakeJob) -> Scene:
+    motion_rng, placing_rng, *_ = _streams(job)
     if job.replay:
         head = job.replay.excerpt(motion_rng, job.seconds)
     else:
         head = move(motion_rng, job.step.subject, job.step.subset, job.seconds)
-    return Scene.draw(placing_rng, job.lab.rig, head, job.seconds, job.settings.imperfections)
+    scene = Scene.draw(placing_rng, job.lab.rig, head, job.seconds, job.settings.imperfections)
+    if not job.lab.rig.response:
+        return scene
+    scene = replace(scene, session=job.session)
+    return within_coverage(scene, placing_rng, job.seconds, is_replay=job.replay is not None)
 
 
 def _host_s(take_s: Floats, imperfections: Imperfections) -> Floats:

@@ -15,6 +15,7 @@ import scipy.fft
 from sixdof_data.core.arrays import Floats, Spectra
 from sixdof_data.core.geometry import SOUND_M_S
 from sixdof_data.rig.sphere import RigidSphere, pressure
+from sixdof_data.simulation.filter_parts import RINGING_SAMPLES, roll_off, split_parts
 
 MAX_ARRAY_RADIUS_M = 0.2
 # The table's sizes are our choice. tests/test_simulated_sound.py holds them to the analytic series.
@@ -24,8 +25,6 @@ _NEAREST_M = 0.3  # a source that is nearer is heard with this distance's filter
 _NEARNESS_STEP_PER_M = 0.2  # nearness is 1 / distance, in which the response is almost linear
 _HEAD_SIZED_M = 0.11  # a larger array gets finer steps, by the square of its radius
 _RADIUS_DECIMALS = 4  # microphones whose radii agree to 0.1 mm share their filters
-_PASS_BAND = 0.85  # of the Nyquist frequency; the filters roll off above it, which keeps them short
-_RINGING_SAMPLES = 28  # of that roll-off, on each side
 _FILTER_CROSSINGS = 4.5  # a filter's length, in the times that sound takes to cross the radius
 _FADE_IN_SAMPLES = 8
 _FADE_OUT_SAMPLES = 16
@@ -42,9 +41,9 @@ class SphereFilters:
         self._radii_m, self._radius_of = np.unique(array.radii_m.round(_RADIUS_DECIMALS), return_inverse=True)
 
         crossing_samples = self._radii_m.max() / SOUND_M_S * sample_rate
-        taps = _FILTER_CROSSINGS * crossing_samples + 2 * _RINGING_SAMPLES
+        taps = _FILTER_CROSSINGS * crossing_samples + 2 * RINGING_SAMPLES
         self.hop: int = 2 ** round(np.log2(sample_rate / _FRAME_RATE_HZ))
-        self.lead: int = round(crossing_samples) + _RINGING_SAMPLES
+        self.lead: int = round(crossing_samples) + RINGING_SAMPLES
         self.size: int = 2 ** int(np.ceil(np.log2(2 * self.hop + taps)))
         self._hertz = scipy.fft.rfftfreq(self.size, 1 / sample_rate)
 
@@ -65,7 +64,7 @@ class SphereFilters:
         last_row = _ANGLES - 1.0001  # just short of the last, so that there is always a row above
         angle_rows = np.arccos(cosines.clip(-1, 1)) * (last_row / np.pi)
         parts = np.empty((*spectra.shape[:2], 2, self.size // 2), np.float32)
-        _split_parts(spectra, parts)
+        split_parts(spectra, parts)
         mixed = np.zeros(spectra.shape[1:], np.complex64)
         for radius, angle_row in zip(self._radius_of, angle_rows, strict=True):
             _filter_and_sum(parts, self._table[radius], node, angle_row, mixed)
@@ -79,24 +78,18 @@ class SphereFilters:
             while self._filled_nodes < nodes:
                 node = self._filled_nodes
                 for rows, radius_m in zip(self._table[:, node], self._radii_m, strict=True):
-                    _split_parts(self._design(radius_m, node * self._nearness_step), rows)
+                    split_parts(self._design(radius_m, node * self._nearness_step), rows)
                 self._filled_nodes += 1
 
     def _design(self, radius_m: float, nearness: float) -> Spectra:
         """(angles, bins): the exact response, rolled off, and windowed so that no frame wraps around."""
         cosines = np.cos(np.linspace(0, np.pi, _ANGLES))
         exact = pressure(self._hertz, cosines, radius_m, self._sphere_m, nearness)
-        roll_off = np.cos(np.interp(self._hertz / self._hertz[-1], [_PASS_BAND, 1], [0, np.pi / 2])) ** 2
+        gain = roll_off(self._hertz / self._hertz[-1])
         tap = (np.arange(self.size) + self.lead) % self.size
         last_tap = self.size - 2 * self.hop
         window = np.interp(tap, [0, _FADE_IN_SAMPLES, last_tap - _FADE_OUT_SAMPLES, last_tap], [0, 1, 1, 0])
-        return scipy.fft.rfft(scipy.fft.irfft(exact * roll_off) * window)
-
-
-def _split_parts(spectra: Spectra, parts: Floats) -> None:
-    """(..., bins + 1) into (..., 2, bins). The bin at the Nyquist frequency is rolled off, and left out."""
-    parts[..., 0, :] = spectra.real[..., :-1]
-    parts[..., 1, :] = spectra.imag[..., :-1]
+        return scipy.fft.rfft(scipy.fft.irfft(exact * gain) * window)
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)  # type: ignore[untyped-decorator]
