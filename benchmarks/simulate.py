@@ -3,6 +3,8 @@
 The peer traces every reflection to an open array, and its time covers the responses alone: no convolution,
 noise or files. sixdof traces first-order reflections around a rigid sphere, adds a diffuse tail and noise,
 and writes whole takes. Both use every core.
+
+The last rows compare a measured response of 2,000 directions and 256 taps with the sphere, on one worker.
 """
 
 import numpy as np
@@ -12,6 +14,9 @@ import pyroomacoustics
 import sixdof_data
 from benchmarks.measure import command, remove, seconds, show
 from sixdof_data.programme.plan import default_lab
+from sixdof_data.rig.direction_mesh import even_directions
+from sixdof_data.rig.resolved import resolve_rig
+from sixdof_data.rig.sofa import write_sofa
 
 
 def one_response():
@@ -23,6 +28,31 @@ def one_response():
         np.add(default_lab().rig.microphones, [2.9, 2.6, 1.6]).T
     )
     room.compute_rir()
+
+
+def write_response(path):
+    """The paper's rig on its sphere, with a faint tail so that every tap counts."""
+    sphere = resolve_rig(default_lab().rig).array
+    directions = even_directions(2000)
+    spectra = sphere.spectra(np.fft.rfftfreq(256, 1 / 48_000), directions, 2)
+    responses = np.roll(np.fft.irfft(spectra), 40, axis=-1)
+    responses += np.random.default_rng(0).normal(0, 0.002, responses.shape)
+    write_sofa(path, directions, responses, 48_000, np.array(sphere.offsets_m), 2)
+
+
+def beside_the_sphere(folder, lengths_minutes=(5, 20)):
+    response = folder / "head.sofa"
+    raw = folder / "raw"
+    write_response(response)
+    command("simulate", folder / "warm", "--minutes", 0.05, "--response", response)
+    for minutes in lengths_minutes:
+        options = ["--minutes", minutes, "--t60", 0.3, "--workers", 1]
+        sphere_s, _ = command("simulate", raw, *options)
+        remove(raw)
+        response_s, peak_mib = command("simulate", raw, *options, "--response", response)
+        remove(raw)
+        figures = {"sphere_s": sphere_s, "response_s": response_s, "peak_mib": peak_mib}
+        show(f"{minutes} min, measured response", **figures, speed_ratio=sphere_s / response_s)
 
 
 def run(folder):
@@ -49,3 +79,4 @@ def run(folder):
             real_time=60 * minutes / command_s,
             **figures,
         )
+    beside_the_sphere(folder)

@@ -17,6 +17,7 @@ from sixdof_data.core.toml_files import read_toml, write_toml
 from sixdof_data.programme.clips import Library
 from sixdof_data.programme.plan import Step, remaining_steps
 from sixdof_data.programme.schedule import Feeds, draw_schedule
+from sixdof_data.rig.response_copy import copy_response, naming_its_copy, try_response
 from sixdof_data.takes.take_writer import start_take
 from sixdof_recorder.capture import AudioCapture, TrackerCapture
 from sixdof_recorder.console import Console
@@ -104,19 +105,21 @@ class Recorder:
     def _write_session(self, settings: Session) -> None:
         self.library.keep_pools(self.folder)
         if not self._take_files():
+            copy_response(self.lab.rig, self.folder)
             write_toml(settings, self.folder / SESSION_FILE)
 
     def _settings(self, subject: str | None) -> Session:
         """A session's settings describe all of its takes, so they cannot change once it has one."""
         path = self.folder / SESSION_FILE
         stored = read_toml(Session, path) if path.exists() and self._take_files() else None
+        try_response(self.lab.rig)
         if not subject:
             subject = stored.subject if stored else self.console.ask("Who is the wearer?", self.folder.name)
         settings = Session(
             format=RAW_FORMAT,
             subject=subject,
             classes=self.library.classes,
-            rig=self.lab.rig,
+            rig=naming_its_copy(self.lab.rig),
             simulated=self.hardware.simulated,
             rehearsal=self.hardware.simulated,
         )
@@ -128,6 +131,11 @@ class Recorder:
                     f"{path} was recorded with another value of `{key}`; "
                     "restore that, or name a new session with --session."
                 )
+        if settings.rig.response and settings.rig.response != stored.rig.response:
+            self.console.say(
+                f"Note: the rig file's response is not the one in {path}, which stays as it is. "
+                "To check this session with it, name it there."
+            )
         return settings
 
     def _finished(self) -> list[Take]:

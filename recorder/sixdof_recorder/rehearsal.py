@@ -14,6 +14,7 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.seeds import seeded
 from sixdof_data.programme.plan import Step
 from sixdof_data.rig.resolved import resolve_rig
+from sixdof_data.rig.response_copy import try_response
 from sixdof_data.simulation.free_field import HISTORY_S, hear
 from sixdof_data.simulation.movement import move
 from sixdof_data.simulation.scene import Scene
@@ -124,10 +125,16 @@ class SimulatedTrackers(TrackerDevice):
 
 
 def rehearsed(lab: Lab) -> Lab:
-    """The lab as it is simulated: an open array, on a ring if the rig does not place its microphones."""
+    """The lab as it is simulated: an open array, on a ring if the rig does not place its microphones.
+
+    A measured response is tested and then left out, since it does not describe the rehearsal's sound.
+    """
+    try_response(lab.rig)
     turns = np.linspace(0, 1, len(lab.audio.inputs), endpoint=False)
     ring_m = [tuple(place) for place in _circle_m(_RING_RADIUS_M, _RING_HEIGHT_M, turns).round(4).tolist()]
-    rig = lab.rig.model_copy(update={"head_radius_m": 0.0, "microphones": lab.rig.microphones or ring_m})
+    open_array = {"head_radius_m": 0.0, "microphones": lab.rig.microphones or ring_m}
+    no_response = dict.fromkeys(["response", "response_azimuth", "response_channels"])
+    rig = lab.rig.model_copy(update=open_array | no_response)
     return lab.model_copy(update={"rig": rig})
 
 

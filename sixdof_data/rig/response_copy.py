@@ -20,6 +20,11 @@ def with_absolute_response(rig: Rig, folder: Path) -> Rig:
     return rig.model_copy(update={"response": str(path.absolute())}) if path else rig
 
 
+def try_response(rig: Rig) -> None:
+    """Read the rig's response now, so that a file that does not fit is refused before any take is made."""
+    _ = resolve_rig(rig).response
+
+
 def naming_its_copy(rig: Rig) -> Rig:
     """The rig as session.toml states it. The name has a checksum, so another response is another rig."""
     return rig.model_copy(update={"response": _name_of_copy(Path(rig.response))}) if rig.response else rig

@@ -53,9 +53,9 @@ def _require_microphones_outside(rig: Rig, path: Path) -> None:
         return
     centre = "head_centre_m" if rig.head_centre_m else "the microphones' mean, as head_centre_m is not given"
     raise SixdofError(
-        f"{path}: microphone {from_centre_m.argmin()} is inside the head, {from_centre_m.min():.3f} m from its "
-        f"centre ({centre}), and head_radius_m is {radius_m:g}. Give the head's true centre as head_centre_m, "
-        "or a smaller radius (0 for no head), or a measured response."
+        f"{path}: microphone {from_centre_m.argmin()} is inside the head, {from_centre_m.min():.3f} m from "
+        f"its centre ({centre}), and head_radius_m is {radius_m:g}. Give the head's true centre as "
+        "head_centre_m, or a smaller radius (0 for no head), or a measured response."
     )
 
 
