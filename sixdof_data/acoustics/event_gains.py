@@ -1,32 +1,26 @@
-"""How strongly each event's clip reached the microphones. A steady tone has a gain, though no direction."""
-
-from dataclasses import dataclass
+"""Whether a clip's energy is in a window, which can be told even of a steady tone."""
 
 import numpy as np
 
-from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.core.arrays import Floats, Ints
+from sixdof_data.core.arrays import Floats, Ints, Mask
 
-# Other sound can only add to a window's gain, so an event's weaker windows are its truer ones.
-_GAIN_QUANTILE = 0.1
+_MIN_WINDOWS_A_LOUDSPEAKER = 8  # the median of fewer is too easily moved
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class EventGains:
-    """One row an event. A gain is the direct sound's amplitude over the clip's, as at 1 m."""
+def relative_gains(gain: Floats, track: Ints, heard: Mask) -> Floats:
+    """(windows,) each gain over the usual one, which is the median of the windows in which a clip is heard.
 
-    event: Ints  # an index into the take's events
-    gain: Floats
-    clear_share: Floats  # of its windows, in which the direct sound stands out
-    usual_gain: float  # the median of the take's clear windows; 0 if it has none
-
-
-def measure_event_gains(direct: DirectSound) -> EventGains:
-    clear = direct.clear
-    events = np.unique(direct.event)
-    return EventGains(
-        event=events,
-        gain=np.array([np.quantile(direct.gain[direct.event == one], _GAIN_QUANTILE) for one in events]),
-        clear_share=np.array([clear[direct.event == one].mean() for one in events]),
-        usual_gain=float(np.median(direct.gain[clear])) if clear.any() else 0.0,
-    )
+    A loudspeaker that is heard often enough has a usual gain of its own, if that is lower. Other sound can
+    only add to a gain, so a low one shows that the clip is absent, and a high one shows nothing.
+    All are NaN if nothing is heard.
+    """
+    measured = heard & np.isfinite(gain)
+    if not measured.any():
+        return np.full(len(gain), np.nan)
+    take_gain = float(np.median(gain[measured]))
+    usual_gain = np.full(len(gain), take_gain)
+    for one in np.unique(track):
+        own = gain[measured & (track == one)]
+        if len(own) >= _MIN_WINDOWS_A_LOUDSPEAKER:
+            usual_gain[track == one] = min(float(np.median(own)), take_gain)
+    return gain / usual_gain

@@ -1,37 +1,45 @@
-"""Judging whether the known clips are heard when the log says."""
+"""Judging whether the known clips are heard when the log says, and cutting where they are not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sixdof_data.acoustics.direct_sound import DirectSound, find_direct_sound
-from sixdof_data.acoustics.event_gains import measure_event_gains
+from sixdof_data.acoustics.background import silent_spans_s
+from sixdof_data.acoustics.direct_sound import DirectSound
+from sixdof_data.acoustics.gate import REACH_S, Gated
+from sixdof_data.acoustics.listening import Listener
+from sixdof_data.checking.arrivals import Arrivals, find_arrivals, weak_windows
 from sixdof_data.checking.judgement import Aspect, Judgement
+from sixdof_data.checking.timeline import FRAME_S, Timeline, find_latency_s
 from sixdof_data.checking.wording import timing as wording
+from sixdof_data.core.arrays import Mask
+from sixdof_data.labels.activity import read_activity
 from sixdof_data.labels.labelling import LabelledTake
+from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake
+from sixdof_data.takes.playback import Event
+from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.findings import Fault, UnverifiedReason
 
+MAX_LATE_S = FRAME_S / 2  # a larger latency is named, and one over a whole frame keeps the take out
+
+# Should the clips have been heard? Our choices.
+MIN_IDEAL_SCORE = 20  # of a window that can be told from other sound: about half of what white noise scores
+MIN_TELLING_WINDOWS = 16  # fewer might all be drowned
+MIN_HEARD_SHARE = 0.2  # of the events with such windows; another take's audio may match a few by chance
+
+# The direct sound that is handed on.
 MIN_WINDOWS = 8  # the median of fewer is too easily moved by a reflection
 MIN_CLEAR_SHARE = 0.06  # of the windows; unrelated sound makes about 0.01 of them look clear
 MAX_LOCATED_WINDOWS = 4000  # bounds the work on a long take, whose every event is still listened for
-MAX_LATE_S = 0.025  # half a label frame at 20 frames a second
-CONTRADICTING_LATE_S = 0.05  # a whole frame
 
-# Did an event sound?
-MIN_GAIN_RATIO = 0.45  # to the take's usual gain: 7 dB under it
-MIN_GAIN_RATIO_SMALL_ARRAY = 0.15  # reflections can cancel a tone at all of a few microphones
-LARGE_ARRAY_CHANNELS = 8
-SOUNDED_CLEAR_SHARE = 0.5  # an event with this share of clear windows sounded, however weakly
-MIN_EVENTS_ALL_UNHEARD = 5  # fewer might all be steady tones, which are never clear
-
-
-# How many windows of direct sound are judged. The upper limit bounds the work on a long take.
 _THOROUGH_WINDOWS_A_MINUTE = 500
 _QUICK_WINDOWS_A_MINUTE = 300
-_MIN_WINDOWS = 400
-_MAX_WINDOWS = 4000
+_MIN_THOROUGH_WINDOWS = 400
+_MIN_QUICK_WINDOWS = 150
+
+_Finding = tuple[Fault, list[Cut]]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,44 +53,147 @@ def judge_timing(take: RawTake, labelled: LabelledTake, thorough: bool) -> Timin
     """Listen for the direct sound of every event that names a clip."""
     if not any(event.clip for event in take.events):
         return Timing(Judgement(unverified=UnverifiedReason.NO_CLIPS))
-    windows_a_minute = _THOROUGH_WINDOWS_A_MINUTE if thorough else _QUICK_WINDOWS_A_MINUTE
-    windows = int(np.clip(take.audio.duration_s / 60 * windows_a_minute, _MIN_WINDOWS, _MAX_WINDOWS))
-    every_window = find_direct_sound(take, labelled, windows)
-    faults: list[Fault] = []
-    if every_window is not None and thorough:
-        faults += _unheard_events(take, every_window)
-    direct = _clear_windows(every_window)
-    if direct is None:
-        return Timing(Judgement(faults, unverified=UnverifiedReason.NO_DIRECT_SOUND))
-
-    late_s = float(np.median(direct.late_s))
-    if abs(late_s) > MAX_LATE_S:
-        faults.append(wording.playback_latency(late_s))
-    if abs(late_s) > CONTRADICTING_LATE_S:
-        return Timing(Judgement(faults, refuses=True), direct, late_s)
-    return Timing(Judgement(faults, verified={Aspect.TIMING: None}), direct, late_s)
+    if not labelled.kept.any():
+        return Timing(Judgement(unverified=UnverifiedReason.NO_DIRECT_SOUND))
+    minutes = take.audio.duration_s / 60
+    if thorough:
+        windows = max(round(minutes * _THOROUGH_WINDOWS_A_MINUTE), _MIN_THOROUGH_WINDOWS)
+    else:
+        windows = max(round(minutes * _QUICK_WINDOWS_A_MINUTE), _MIN_QUICK_WINDOWS)
+    timing = _judge(Listener.of(take, labelled, windows))
+    if timing.judgement.cuts and not thorough:  # more windows place a fault better, or clear the take
+        return judge_timing(take, labelled, thorough=True)
+    return timing
 
 
-def _clear_windows(direct: DirectSound | None) -> DirectSound | None:
+def _judge(listener: Listener) -> Timing:
+    if not len(listener.windows):
+        return Timing(Judgement(unverified=UnverifiedReason.NO_DIRECT_SOUND))
+    gated = listener.listen(0.0)
+    arrivals = find_arrivals(listener, gated)
+    if np.isnan(arrivals.late_s).all():
+        return _without_timed_clips(listener, gated, arrivals)
+
+    late_s, tolerance_s = find_latency_s(listener.windows, arrivals.late_s)
+    shift_s = arrivals.late_s - late_s
+    in_step = np.abs(shift_s) <= tolerance_s
+    if abs(late_s) > FRAME_S and _is_mostly_unheard(listener, gated, in_step):
+        return _nothing_heard()
+    listened_s = late_s if abs(late_s) > REACH_S / 2 else 0.0
+    if listened_s:
+        gated = listener.listen(listened_s)
+    direct = _clear_windows(listener.direct_sound(gated, listened_s))
+    faults = [wording.playback_latency(late_s)] if abs(late_s) > MAX_LATE_S else []
+
+    is_aimed_at = in_step & (np.abs(arrivals.late_s - listened_s) <= REACH_S)
+    missing = weak_windows(listener, gated, is_aimed_at) & ~in_step & ~arrivals.faint
+    timeline = Timeline(listener.windows, in_step, np.where(in_step, np.nan, shift_s), missing)
+    cuts: list[Cut] = []
+    for fault, own_cuts in _contradictions(listener.take, timeline, late_s):
+        if not _is_explained(own_cuts[0], cuts):
+            faults.append(fault)
+        cuts += own_cuts
+
+    refuses = abs(late_s) > FRAME_S
+    judgement = Judgement(
+        faults,
+        cuts,
+        refuses=refuses,
+        verified={} if refuses else {Aspect.TIMING: None},
+        unverified=UnverifiedReason.NO_DIRECT_SOUND if direct is None else None,
+    )
+    return Timing(judgement, direct, late_s)
+
+
+def _without_timed_clips(listener: Listener, gated: Gated, arrivals: Arrivals) -> Timing:
+    """No window tells the time. That contradicts the log, unless the clips are tones or are faintly there."""
+    if _is_mostly_unheard(listener, gated, arrivals.heard | arrivals.faint):
+        return _nothing_heard()
+    direct = _clear_windows(listener.direct_sound(gated, 0.0))
+    findings = list(_silences(listener.take, 0.0))
+    judgement = Judgement(
+        faults=[fault for fault, _ in findings],
+        cuts=[cut for _, cuts in findings for cut in cuts],
+        unverified=UnverifiedReason.NO_DIRECT_SOUND if direct is None else None,
+    )
+    return Timing(judgement, direct)
+
+
+def _nothing_heard() -> Timing:
+    faults = [wording.no_event_heard()]
+    return Timing(Judgement(faults, refuses=True, unverified=UnverifiedReason.NO_DIRECT_SOUND))
+
+
+def _is_mostly_unheard(listener: Listener, gated: Gated, heard: Mask) -> bool:
+    """Few of the events that could be told from other sound are heard. In digital silence, any could."""
+    is_telling = (listener.ideal_score() > MIN_IDEAL_SCORE) | (gated.gain == 0)
+    is_telling &= np.isfinite(gated.gain)
+    if is_telling.sum() < MIN_TELLING_WINDOWS:
+        return False
+    event = listener.windows.event
+    return bool(np.isin(np.unique(event[is_telling]), event[heard]).mean() < MIN_HEARD_SHARE)
+
+
+def _contradictions(take: RawTake, timeline: Timeline, late_s: float) -> Iterator[_Finding]:
+    """Each fault with its cuts, the widest causes first."""
+    duration_s = take.audio.duration_s
+    in_step_until_s = np.inf
+    if lasting := timeline.lasting_shift():
+        in_step_until_s, shift_s = lasting
+        cut = Cut(in_step_until_s, duration_s, CutCause.SOUND_MISTIMED, detail=wording.shift(shift_s))
+        yield wording.lasting_shift(in_step_until_s, shift_s), [cut]
+    yield from _silences(take, late_s)
+    for number, shift_s in timeline.mistimed_events():
+        event = take.events[number]
+        start_s, end_s = _logged_span_s(take, event)
+        if end_s > in_step_until_s:
+            continue
+        cuts = [
+            Cut(start_s + by_s, end_s + by_s, CutCause.SOUND_MISTIMED, detail=wording.shift(shift_s))
+            for by_s in (0, shift_s)  # where it is labelled, and where it sounds
+        ]
+        yield wording.mistimed_event(_describe(take, event), shift_s), cuts
+    for start_s, end_s in timeline.unheard_stretches():
+        cut = Cut(max(start_s, 0), min(end_s, duration_s), CutCause.SOUND_UNHEARD)
+        yield wording.unheard_stretch(cut.start_s, cut.end_s), [cut]
+    for number, start_s, end_s in timeline.unheard_parts():
+        event = take.events[number]
+        onset_s, offset_s = _logged_span_s(take, event)
+        cut = Cut(max(start_s, onset_s), min(end_s, offset_s), CutCause.SOUND_UNHEARD)
+        if np.isinf(start_s) and np.isinf(end_s):
+            yield wording.unheard_event(_describe(take, event)), [cut]
+        else:
+            yield wording.partly_unheard_event(_describe(take, event), cut.start_s, cut.end_s), [cut]
+
+
+def _silences(take: RawTake, late_s: float) -> Iterator[_Finding]:
+    for start_s, end_s in silent_spans_s(take, late_s).tolist():
+        yield wording.falls_silent(start_s, end_s), [Cut(start_s, end_s, CutCause.SOUND_UNHEARD)]
+
+
+def _is_explained(cut: Cut, earlier: Sequence[Cut]) -> bool:
+    """Its middle lies in a stretch that an earlier fault has cut."""
+    middle_s = (cut.start_s + cut.end_s) / 2
+    return any(one.start_s <= middle_s <= one.end_s for one in earlier)
+
+
+def _logged_span_s(take: RawTake, event: Event) -> tuple[float, float]:
+    """From the first of the event's labels to the last."""
+    audible_s = read_activity(take.session.folder / str(event.clip)).audible_s
+    span_s = np.minimum(event.onset_s + audible_s[[0, -1], [0, 1]], event.offset_s)
+    start_s, end_s = np.clip(span_s + take.session.rig.playback_latency_s, 0, take.audio.duration_s)
+    return float(start_s), float(end_s)
+
+
+def _describe(take: RawTake, event: Event) -> str:
+    class_name = take.session.settings.classes[event.class_index]
+    return wording.event_name(event, class_name, take.session.rig.source_names[event.track])
+
+
+def _clear_windows(direct: DirectSound) -> DirectSound | None:
     """Those in which the direct sound stands out, thinned evenly; None if chance could explain them."""
-    if direct is None:
-        return None
     rows = np.flatnonzero(direct.clear)
     if len(rows) < max(MIN_WINDOWS, MIN_CLEAR_SHARE * len(direct)):
         return None
     step = 1 + len(rows) // MAX_LOCATED_WINDOWS
     return direct[rows[::step]]
-
-
-def _unheard_events(take: RawTake, direct: DirectSound) -> Iterator[Fault]:
-    """Events that are much weaker than the take's others, and seldom clear."""
-    gains = measure_event_gains(direct)
-    if not gains.clear_share.any() and len(gains.event) >= MIN_EVENTS_ALL_UNHEARD:
-        yield wording.no_event_heard()
-    is_large = take.audio.channels >= LARGE_ARRAY_CHANNELS
-    min_ratio = MIN_GAIN_RATIO if is_large else MIN_GAIN_RATIO_SMALL_ARRAY
-    unheard = (gains.gain < min_ratio * gains.usual_gain) & (gains.clear_share < SOUNDED_CLEAR_SHARE)
-    for number in gains.event[unheard]:
-        event = take.events[number]
-        class_name = take.session.settings.classes[event.class_index]
-        yield wording.unheard_event(event, class_name, take.session.rig.source_names[event.track])
