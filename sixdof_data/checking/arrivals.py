@@ -35,7 +35,7 @@ MIN_JUDGED_HZ = 300  # a small loudspeaker may not play a clip that lies lower
 
 # When is an event searched for?
 BROADBAND_HZ = 500  # a narrower window is seldom heard even when it is there
-MIN_UNHEARD_RUN = 5  # of broadband windows, with none heard between them; fewer will do at the take's end
+MIN_UNHEARD_RUN = 16  # of broadband windows, with none heard between them; fewer will do at the take's end
 MAX_FAILURES = 3  # a delay is tried on further events until this many in a row are not heard at it
 MAX_RIVAL_SHARE = 0.6  # of a window's best score; a clip that matches as well at another delay tells no time
 

@@ -13,7 +13,7 @@ from sixdof_data.checking.arrivals import Arrivals, find_arrivals, weak_windows
 from sixdof_data.checking.judgement import Aspect, Judgement
 from sixdof_data.checking.timeline import FRAME_S, Timeline, find_latency_s
 from sixdof_data.checking.wording import timing as wording
-from sixdof_data.core.arrays import Mask
+from sixdof_data.core.arrays import Floats, Mask
 from sixdof_data.labels.activity import read_activity
 from sixdof_data.labels.labelling import LabelledTake
 from sixdof_data.takes.cuts import Cut
@@ -27,7 +27,8 @@ MAX_LATE_S = FRAME_S / 2  # a larger latency is named, and one over a whole fram
 # Should the clips have been heard? Our choices.
 MIN_IDEAL_SCORE = 20  # of a window that can be told from other sound: about half of what white noise scores
 MIN_TELLING_WINDOWS = 16  # fewer might all be drowned
-MIN_HEARD_SHARE = 0.2  # of the events with such windows; another take's audio may match a few by chance
+MIN_SURE_EVENTS = 3  # heard at their logged times; so many show that the audio is this take's
+MIN_HEARD_SHARE = 0.25  # of the events with such windows; another take's audio may match a few by chance
 
 # The direct sound that is handed on.
 MIN_WINDOWS = 8  # the median of fewer is too easily moved by a reflection
@@ -77,7 +78,8 @@ def _judge(listener: Listener) -> Timing:
     late_s, tolerance_s = find_latency_s(listener.windows, arrivals.late_s)
     shift_s = arrivals.late_s - late_s
     in_step = np.abs(shift_s) <= tolerance_s
-    if abs(late_s) > FRAME_S and _is_mostly_unheard(listener, gated, in_step):
+    is_sure = abs(late_s) <= FRAME_S and len(np.unique(listener.windows.event[in_step])) >= MIN_SURE_EVENTS
+    if not is_sure and _is_mostly_unheard(listener, gated, in_step | _at_commonest(shift_s, tolerance_s)):
         return _nothing_heard()
     listened_s = late_s if abs(late_s) > REACH_S / 2 else 0.0
     if listened_s:
@@ -117,6 +119,14 @@ def _without_timed_clips(listener: Listener, gated: Gated, arrivals: Arrivals) -
         unverified=UnverifiedReason.NO_DIRECT_SOUND if direct is None else None,
     )
     return Timing(judgement, direct)
+
+
+def _at_commonest(shift_s: Floats, tolerance_s: float) -> Mask:
+    """The windows at the shift that most have, give or take the tolerance. NaN is no shift."""
+    known_s = np.sort(shift_s[np.isfinite(shift_s)])
+    near = np.searchsorted(known_s, known_s + tolerance_s) - np.searchsorted(known_s, known_s - tolerance_s)
+    result: Mask = np.abs(shift_s - known_s[near.argmax()]) <= tolerance_s
+    return result
 
 
 def _nothing_heard() -> Timing:
