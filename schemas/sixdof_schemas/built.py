@@ -56,9 +56,25 @@ class IndexRow(Stored):
     ambisonic: bool = False
     """Whether the channels are Ambisonics, not microphones."""
     verified: bool = False
-    """Whether the take's sound was found to agree with its labels."""
+    """Whether the take's sound confirms its timing and its left and right, and shows no error that lasts."""
     sound_error_deg: float | None = None
-    """The median angle between the two."""
+    """The median angle between the labels and the sound, which includes the error of the array's model."""
+    verified_timing: bool = False
+    """Whether the events were heard when the labels say."""
+    verified_steadiness: bool = False
+    """Whether the trackers were found to keep step with the sound, and the headband to keep its place."""
+    verified_sides: bool = False
+    """Whether the sound confirms left and right."""
+    verified_direction: bool = False
+    """Whether the sound confirms the full direction."""
+    verified_steadiness_deg: float | None = None
+    """The angle to which that was confirmed, where one is known; likewise the next two."""
+    verified_sides_deg: float | None = None
+    verified_direction_deg: float | None = None
+    dead_channels: str = ""
+    """The take's channels that were found dead, as numbers with spaces between; likewise the next two."""
+    clipping_channels: str = ""
+    inverted_channels: str = ""
     sample_rate: int
     channels: int
     audio_type: AudioType

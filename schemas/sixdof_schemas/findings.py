@@ -5,6 +5,8 @@ from enum import StrEnum, auto
 from pydantic import BaseModel, Field, computed_field
 from pydantic.json_schema import SkipJsonSchema
 
+from sixdof_schemas.cuts import CutCause
+
 
 class FaultKind(StrEnum):
     """docs/checking.md says when each is found."""
@@ -49,14 +51,22 @@ class Aspect(StrEnum):
     SIDES = auto()  # left is left, and right is right
     DIRECTION = auto()  # the whole direction
 
+    @property
+    def words(self) -> str:
+        others = {Aspect.SIDES: "left and right", Aspect.DIRECTION: "full direction"}
+        return others.get(self, self.value)
+
 
 class UnverifiedReason(StrEnum):
-    """Why the sound says nothing about the labels."""
+    """Why the sound does not confirm both the labels' timing, and their left and right."""
 
     NO_CLIPS = auto()
     NO_MICROPHONE_POSITIONS = auto()
     NO_DIRECT_SOUND = auto()
     ARRAY_MISMATCH = auto()
+    INCONCLUSIVE = auto()
+    UNCALIBRATED = auto()
+    CONTRADICTED = auto()
     REJECTED = auto()
     NOT_REQUESTED = auto()
     BUILT_UNVERIFIED = auto()
@@ -73,33 +83,52 @@ class Fault(BaseModel, frozen=True, use_attribute_docstrings=True):
         return f"{self.cause}; {self.remedy}"
 
 
+class CutStretch(BaseModel, frozen=True, use_attribute_docstrings=True):
+    """A stretch that a build leaves out, in seconds into the take's audio."""
+
+    start_s: float
+    end_s: float
+    cause: CutCause
+    reason: str
+    """In words, as in excluded.csv."""
+
+
 class Verdict(BaseModel, frozen=True, use_attribute_docstrings=True):
     name: str
     """`session/take`, or a file of a dataset."""
     faults: list[Fault] = []
     unverified: str | None = None
-    """Why the sound says nothing about the labels."""
+    """Why the sound does not confirm both the labels' timing, and their left and right."""
     unverified_reason: SkipJsonSchema[UnverifiedReason | None] = Field(default=None, exclude=True)
     """The same as a value, for Python programs. It is no part of the JSON."""
     error_deg: float | None = None
     """The median angle between the labels and the sound."""
     snr_db: float | None = None
+    verified: dict[Aspect, float | None] = {}
+    """What the sound confirms outside the cuts, and to what angle in degrees where that is known."""
+    cuts: list[CutStretch] = []
+    """Of a raw take."""
     kept_share: SkipJsonSchema[float | None] = Field(default=None, exclude=True)
     """Of a raw take's frames, those that a build keeps. It is no part of the JSON."""
 
     def __str__(self) -> str:
         if self.faults:
             return "; ".join(fault.cause for fault in self.faults)
+        parts = [f"no fault, but unverified: {self.unverified}" if self.unverified else "ok"]
+        if self.verified:
+            parts.append(self.confirmation)
         if self.kept_share is not None and self.kept_share < 1:
-            return f"{self._agreement()}; {1 - self.kept_share:.2%} of it is cut"
-        return self._agreement()
+            parts.append(f"{1 - self.kept_share:.2%} of it is cut")
+        return "; ".join(parts)
 
-    def _agreement(self) -> str:
-        if self.unverified:
-            return f"no fault, but unverified: {self.unverified}"
-        if self.error_deg is None:
-            return "ok"
-        return f"ok; labels and sound agree to {self.error_deg:.1f} degrees"
+    @property
+    def confirmation(self) -> str:
+        """`verified` in words; empty if that is."""
+        aspects = [
+            aspect.words if angle_deg is None else f"{aspect.words} to {angle_deg:.1f} degrees"
+            for aspect, angle_deg in self.verified.items()
+        ]
+        return f"the sound confirms {', '.join(aspects)}" if aspects else ""
 
 
 class Findings(BaseModel, frozen=True):

@@ -25,7 +25,20 @@ _FORMAT_1_INDEX_DEFAULTS = {
     "ambisonic": False,
     "worst_uncertainty_deg": None,
     "shard_format": 1,
+    "verified_timing": False,
+    "verified_steadiness": False,
+    "verified_sides": False,
+    "verified_direction": False,
+    "verified_steadiness_deg": None,
+    "verified_sides_deg": None,
+    "verified_direction_deg": None,
+    "dead_channels": "",
+    "clipping_channels": "",
+    "inverted_channels": "",
 }
+# Format 1's spot check passed takes with gross faults, so its word is not taken. The takes that it passed are
+# those that have a `sound_error_deg`.
+_FORMAT_1_INDEX_OVERRIDES = {"verified": False}
 _FORMAT_1_LABEL_DEFAULTS = {"uncertainty_deg": math.nan}
 _FORMAT_1_CLIP_DEFAULTS = {"fingerprint": None}
 
@@ -39,6 +52,11 @@ def column_defaults(file_name: str, stated_format: int | None) -> dict[str, Any]
     if file_name == LABELS_FILE:  # nor does this
         return _FORMAT_1_LABEL_DEFAULTS
     return {}
+
+
+def column_overrides(file_name: str, stated_format: int | None) -> dict[str, Any]:
+    """The columns whose stored values no longer hold, and the value that each row has in their place."""
+    return _FORMAT_1_INDEX_OVERRIDES if file_name == INDEX_FILE and stated_format == 1 else {}
 
 
 def migrate_excluded_row(row: JsonObject) -> JsonObject:
@@ -60,7 +78,9 @@ def migrate_take_record(stored: JsonObject, take_id: TakeId) -> JsonObject:
     return stored | {
         "id": take_id(stored["session"], stored["take"]),
         "audio_path": str(Path(stored["source"], stored["take"], "audio.wav")),
-        "recordings": [_FORMAT_1_INDEX_DEFAULTS | row for row in stored.get("recordings", [])],
+        "recordings": [
+            _FORMAT_1_INDEX_DEFAULTS | row | _FORMAT_1_INDEX_OVERRIDES for row in stored.get("recordings", [])
+        ],
         "excluded": [migrate_excluded_row(row) for row in stored.get("excluded", [])],
     }
 

@@ -1,15 +1,42 @@
-"""Channels that are swapped, inverted or deaf, found from their phases."""
+"""Channels that are swapped, inverted or deaf, found from the phases of the direct sound.
 
-from collections.abc import Sequence
+A greedy search changes the channels' order and polarity until they fit the labelled directions. Wrong labels
+or a poor model of the head could mislead it. So its result stands only if it fits far better near the labels
+than the channels as they are fit from any direction at all. That is never so for a mirror image, such as two
+swapped ears, which the directions show instead.
+
+Every threshold is our choice, from trials on measured heads.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.steering import Steering
-from sixdof_data.core.arrays import Floats, Ints, Mask
-from sixdof_data.rig.sphere import RigidSphere
+from sixdof_data.acoustics.pair_phases import PairPhases, pair_phases
+from sixdof_data.core.arrays import Floats, Ints, Mask, Spectra
+from sixdof_data.rig.resolved import ResolvedRig
+
+MIN_WINDOWS = 12
+MAX_CHANNELS = 128  # the work grows with the number of pairs
+
+# These are ratios of misfits, over the pairs that have a changed channel in them.
+MAX_STEP_RATIO = 0.9  # after one step of the search, to before it
+MAX_RATIO = 0.8  # after all of them, to the best that any direction gives without them
+MAX_RATIO_TO_CHANCE = 0.5  # after all of them, to unrelated phases
+LABEL_TOLERANCE_DEG = 20.0  # room for a lag or a tilt on top of a fault in the wiring
+
+# A deaf channel's phase is neither smooth over frequency nor repeatable. Both measures are 0 for noise.
+MIN_USUAL_SMOOTHNESS = 0.25  # if the better channels have less, it tells nothing
+MAX_DEAF_SMOOTHNESS = 0.5  # as a share of theirs
+MAX_DEAF_REPEATABILITY = 0.25
+_LOW_BANDS = 5  # higher up, an ear's own echoes bend the phase
+
+_MAX_WINDOWS = 160
+_SWAPS_A_STEP = 10  # the likeliest are tried; that is all of them for five microphones
+_INVERSIONS_A_STEP = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,60 +45,186 @@ class Wiring:
 
     swapped: Sequence[int] = ()
     inverted: Sequence[int] = ()
-    deaf: Sequence[int] = ()  # their phases are no microphone's
+    opposed: Sequence[int] = ()  # half of these are inverted, and nothing tells which half
+    deaf: Sequence[int] = ()  # they hold noise, and none of the clips
 
 
-def repair_channels(
-    array: RigidSphere, direct: DirectSound, labelled: Floats, dead: Sequence[int]
-) -> tuple[DirectSound, Wiring]:
-    """The windows with each channel where it fits best, and the changes that this took."""
-    alive = ~np.isin(np.arange(len(array.offsets_m)), dead)
-    direct = replace(direct, spectra=direct.spectra * alive)
-    steering = Steering(array, direct)
-    acoustic, fit = steering.locate(labelled)
-    best = direct
-    wiring = Wiring()
-    least_misfit = 0.85 * float(np.median(1 - fit.score))
-    for toward in labelled, acoustic:  # the labels may be wrong; a small array's own estimate may be misled
-        order, signs, deaf = _match_channels(steering, toward, alive)
-        if (order == np.arange(len(order))).all() and (signs > 0).all() and not deaf.any():
-            continue
-        repaired = replace(
-            direct, spectra=(direct.spectra * (signs * ~deaf).astype(np.float32))[..., np.argsort(order)]
-        )
-        misfit = float(np.median(1 - Steering(array, repaired).locate(labelled)[1].score))
-        if misfit < least_misfit:
-            best = repaired
-            least_misfit = misfit
-            wiring = Wiring(
-                swapped=np.flatnonzero(order != np.arange(len(order))).tolist(),
-                inverted=np.flatnonzero((signs < 0) & ~deaf).tolist(),
-                deaf=np.flatnonzero(deaf).tolist(),
-            )
-    return best, wiring
+@dataclass(frozen=True, slots=True, eq=False)
+class _Patch:
+    """For each microphone, the channel that carries it and that channel's polarity."""
+
+    order: Ints
+    signs: Floats
+
+    @staticmethod
+    def straight(count: int) -> "_Patch":
+        return _Patch(np.arange(count), np.ones(count, np.float32))
+
+    def apply(self, spectra: Spectra) -> Spectra:
+        patched: Spectra = spectra[..., self.order] * self.signs
+        return patched
+
+    def reordered(self, places: Ints) -> "_Patch":
+        return _Patch(self.order[places], self.signs[places])
+
+    def pairs_changed_from(self, other: "_Patch") -> Mask:
+        """(microphones, microphones)."""
+        moved = self.order != other.order
+        flipped = self.signs != other.signs
+        changed: Mask = moved[:, None] | moved | (flipped[:, None] != flipped)
+        return changed
 
 
-def _match_channels(steering: Steering, toward: Floats, alive: Mask) -> tuple[Ints, Floats, Mask]:
-    """For each channel: the microphone whose phases it has, their sign, and whether it has none's."""
-    observed, predicted = np.exp(1j * steering.observed) * alive, np.exp(1j * steering.predicted(toward)[0])
-    common = np.exp(
-        1j * np.angle(np.sum(observed * predicted.conj() * steering.share, axis=2, keepdims=True))
-    )
-    weight = (steering.weight * steering.trust[:, None])[..., None] * steering.share
-    count = len(alive)
-    match = ((observed * weight).reshape(-1, count).T @ (predicted * common).conj().reshape(-1, count)).real
-    match /= weight.sum(axis=(0, 1))[:, None] + 1e-30
-    own = np.diag(match)
-    signs, usual = np.where(own < -0.5, -1.0, 1.0), np.median(1 - np.abs(own[alive]))
-    cost = 1 - match * signs[:, None]
-    settled = ~alive | (np.diag(cost) < min(2 * usual, 0.3))
-    cost = np.where(
-        np.eye(count, dtype=bool), cost, 2 * cost + 1e3 * (settled[:, None] & settled)
-    )  # a swap must halve it
-    cost[~alive] = 1e3 * ~np.eye(count, dtype=bool)[~alive]
-    order = linear_sum_assignment(cost)[1]
-    if (signs < 0).any():  # a microphone half a wave away looks inverted too
-        plain = linear_sum_assignment(np.where(alive[:, None], 1 - match, cost))[1]
-        if np.sum(1 - match[np.arange(count), plain]) < np.sum(1 - signs * match[np.arange(count), order]):
-            order, signs = plain, np.ones(count)
-    return order, signs, alive & (np.abs(match[np.arange(count), order]) < 0.25) & (usual < 0.3)
+def repair_channels(rig: ResolvedRig, direct: DirectSound) -> tuple[DirectSound, Wiring]:
+    """The windows with each channel in its place and any deaf one silent, and the changes that this took."""
+    count = direct.spectra.shape[2]
+    if len(direct) < MIN_WINDOWS or not 2 <= count <= MAX_CHANNELS:
+        return direct, Wiring()
+    sample = direct[np.unique(np.linspace(0, len(direct) - 1, _MAX_WINDOWS).astype(int))]
+    deaf = _deaf_channels(direct)
+    hearing = np.flatnonzero(~deaf)
+    patch = _Patch.straight(len(hearing))
+    if len(hearing) > 1:
+        phases = pair_phases(rig, sample, hearing)
+        found = _without_needless_moves(phases, _search(phases))
+        if _is_certain(phases, found):
+            patch = found
+
+    spectra = np.zeros_like(direct.spectra)
+    spectra[..., hearing] = patch.apply(direct.spectra[..., hearing])
+    return replace(direct, spectra=spectra), _describe(patch, hearing, np.flatnonzero(deaf))
+
+
+def _describe(patch: _Patch, hearing: Ints, deaf: Ints) -> Wiring:
+    """Only polarity between channels can be heard, so the smaller group counts as inverted."""
+    carriers = hearing[patch.order]
+    wiring = Wiring(swapped=hearing[carriers != hearing].tolist(), deaf=deaf.tolist())
+    usual_sign = np.sign(patch.signs.sum())
+    if not usual_sign:
+        return replace(wiring, opposed=hearing.tolist())
+    return replace(wiring, inverted=sorted(carriers[patch.signs != usual_sign].tolist()))
+
+
+def _deaf_channels(direct: DirectSound) -> Mask:
+    """Those that are silent or hold only noise. This needs neither labels nor a model."""
+    silent: Mask = ~direct.spectra.any(axis=(0, 1))
+    smoothness = _smoothness(direct)
+    usual = np.quantile(smoothness, 0.75, method="higher")
+    rough = smoothness < MAX_DEAF_SMOOTHNESS * usual
+    if usual < MIN_USUAL_SMOOTHNESS or not rough.any():
+        return silent
+    deaf: Mask = silent | (rough & (_repeatability(direct) < MAX_DEAF_REPEATABILITY))
+    return deaf
+
+
+def _smoothness(direct: DirectSound) -> Floats:
+    """(channels,): the mean cosine of the phase's second difference over bands; 1 for a pure delay."""
+    spectra = direct.spectra[:, :_LOW_BANDS]
+    weight = direct.weight[:, :_LOW_BANDS]
+    cosine = np.cos(np.diff(np.angle(spectra), n=2, axis=1)) * (spectra[:, 1:-1] != 0)
+    weakest = np.minimum.reduce([weight[:, :-2], weight[:, 1:-1], weight[:, 2:]])
+    if np.count_nonzero(weakest.any(axis=1)) < MIN_WINDOWS:
+        return np.zeros(spectra.shape[2])
+    smoothness: Floats = np.tensordot(weakest, cosine, 2) / weakest.sum()
+    return smoothness
+
+
+def _repeatability(direct: DirectSound) -> Floats:
+    """(channels,): how well the phase against some other channel repeats in an event's next window.
+
+    It is 1, which accuses none, if too few windows follow one another.
+    """
+    count = direct.spectra.shape[2]
+    by_event = direct[np.lexsort((direct.time_s, direct.event))]
+    phase = np.angle(by_event.spectra[:, :_LOW_BANDS])
+    weight = by_event.weight[:, :_LOW_BANDS]
+    same_event = np.diff(by_event.event) == 0
+    weakest = np.minimum(weight[:-1], weight[1:]) * same_event[:, None]
+    if np.count_nonzero(weakest.any(axis=1)) < MIN_WINDOWS:
+        return np.ones(count)
+    changes = np.exp(1j * np.diff(phase, axis=0)).reshape(-1, count)
+    alike = ((changes.T * weakest.ravel()) @ changes.conj()).real / weakest.sum()
+    np.fill_diagonal(alike, 0)
+    repeatability: Floats = alike.max(axis=1)
+    return repeatability
+
+
+def _search(phases: PairPhases) -> _Patch:
+    """Make the change that lowers the misfit at the labels most, until none lowers it clearly."""
+    count = phases.observed.shape[2]
+    predicted = phases.predicted_at_labels()
+    patch = _Patch.straight(count)
+    misfit = phases.misfit(phases.observed, predicted)
+    for _ in range(count):
+        steps = []
+        for candidate in _candidates(patch, phases.matches(patch.apply(phases.observed), predicted)):
+            changed = candidate.pairs_changed_from(patch)
+            new_misfit = phases.misfit(candidate.apply(phases.observed), predicted)
+            if new_misfit[changed].sum() < MAX_STEP_RATIO * misfit[changed].sum():
+                steps.append((candidate, new_misfit))
+        if not steps:
+            break
+        patch, misfit = min(steps, key=lambda step: step[1].sum())
+    return patch
+
+
+def _without_needless_moves(phases: PairPhases, patch: _Patch) -> _Patch:
+    """Undo each cycle of moves that does not clearly help.
+
+    Two microphones may sound alike, as one above another does if all sound comes from ear height.
+    """
+    predicted = phases.predicted_at_labels()
+    for cycle in _cycles(patch.order):
+        places = np.arange(len(patch.order))
+        places[patch.order[cycle]] = cycle
+        undone = patch.reordered(places)
+        changed = patch.pairs_changed_from(undone)
+        with_cycle = phases.misfit(patch.apply(phases.observed), predicted)[changed].sum()
+        without_cycle = phases.misfit(undone.apply(phases.observed), predicted)[changed].sum()
+        if with_cycle >= MAX_STEP_RATIO * without_cycle:
+            patch = undone
+    return patch
+
+
+def _cycles(order: Ints) -> Iterator[list[int]]:
+    """Each group of places whose channels have moved among themselves."""
+    unseen = set(np.flatnonzero(order != np.arange(len(order))).tolist())
+    while unseen:
+        cycle = [min(unseen)]
+        while order[cycle[-1]] != cycle[0]:
+            cycle.append(int(order[cycle[-1]]))
+        unseen -= set(cycle)
+        yield cycle
+
+
+def _candidates(patch: _Patch, matches: Floats) -> Iterator[_Patch]:
+    """The best assignment, every shift, and the likeliest swaps and inversions."""
+    places = np.arange(len(matches))
+    yield patch.reordered(linear_sum_assignment(matches.T, maximize=True)[1])
+    for shift in places[1:]:
+        yield patch.reordered(np.roll(places, shift))
+
+    own = np.diag(matches)
+    gain = matches + matches.T - own[:, None] - own
+    pairs = np.column_stack(np.triu_indices(len(places), 1))
+    for pair in pairs[np.argsort(-gain[pairs[:, 0], pairs[:, 1]])[:_SWAPS_A_STEP]]:
+        swapped = places.copy()
+        swapped[pair] = pair[::-1]
+        yield patch.reordered(swapped)
+
+    for place in np.argsort(own)[:_INVERSIONS_A_STEP]:
+        yield _Patch(patch.order, np.where(places == place, -patch.signs, patch.signs))
+    for place in places[2:-1:2]:  # one device's or one side's channels together
+        yield _Patch(patch.order, np.where(places < place, -patch.signs, patch.signs))
+
+
+def _is_certain(phases: PairPhases, patch: _Patch) -> bool:
+    changed = patch.pairs_changed_from(_Patch.straight(len(patch.order)))
+    if not changed.any():
+        return False
+    patched = patch.apply(phases.observed)
+    near_labels = phases.directions_near_labels(LABEL_TOLERANCE_DEG)
+    after = phases.misfit(patched, phases.predicted_at_best(patched, near_labels))[changed].sum()
+    before = phases.misfit(phases.observed, phases.predicted_at_best(phases.observed))[changed].sum()
+    chance = phases.chance_misfit()[changed].sum()
+    return bool(after < MAX_RATIO * before and after < MAX_RATIO_TO_CHANCE * chance)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from sixdof_data.build.records import TakeRecord
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.take_fingerprint import SoundIndex
+from sixdof_data.dataset.verification import FAULTY_CHANNEL_COLUMNS, verified_aspects
+from sixdof_schemas.findings import Aspect
 
 
 @dataclass
@@ -17,7 +19,10 @@ class BuildReport:
     kept: dict[str, str] = field(default_factory=dict)  # as an earlier build left them, and why
     dropped: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # the cause and the remedy
-    unverified: dict[str, str] = field(default_factory=dict)  # why the sound says nothing of the labels
+    unverified: dict[str, str] = field(default_factory=dict)  # why the sound does not confirm the labels
+    # For each take with recordings: what its sound confirms, and to what angle in degrees.
+    verified: dict[str, dict[Aspect, float | None]] = field(default_factory=dict)
+    faulty_channels: dict[str, str] = field(default_factory=dict)  # such as "dead channels: 3 7"
     notes: list[str] = field(default_factory=list)
     recordings: int = 0
     duration_s: float = 0.0
@@ -45,11 +50,23 @@ def add_totals(report: BuildReport, records: Iterable[TakeRecord]) -> None:
         report.notes += [f"{record.key}: {note}" for note in record.notes]
         if record.unverified:
             report.unverified[record.key] = record.unverified
+        if record.recordings:
+            _add_verification(report, record)
         for row in record.excluded:
             heading = row.cause.heading
             report.excluded_s[heading] = report.excluded_s.get(heading, 0) + row.end_s - row.start_s
     if report.built:
         report.notes += _note_copies(records)
+
+
+def _add_verification(report: BuildReport, record: TakeRecord) -> None:
+    row = vars(record.recordings[0])
+    report.verified[record.key] = verified_aspects(row)
+    faulty = [
+        f"{column.replace('_', ' ')}: {row[column]}" for column in FAULTY_CHANNEL_COLUMNS if row[column]
+    ]
+    if faulty:
+        report.faulty_channels[record.key] = "; ".join(faulty)
 
 
 def _note_simulated(records: Sequence[TakeRecord]) -> list[str]:

@@ -12,7 +12,7 @@ from sixdof_data.build.layouts import classes_agree
 from sixdof_data.build.outcome import BuildReport
 from sixdof_data.build.planner import Update, building
 from sixdof_data.build.raw_takes import BuildOptions, build_raw_take, read_statement, refuse_take, skip_take
-from sixdof_data.build.records import TakeRecord
+from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.build.session_shapes import SessionShapes, find_deleted_reference, missing_references
 from sixdof_data.build.shape_use import Reference
 from sixdof_data.core.cluster import Cluster, shared_path
@@ -91,6 +91,8 @@ def _offer_takes(
             shapes = _session_shapes(session, take_folders, missing, report, prune=prune)
             build = partial(build_raw_take, shapes, options)
             settings += session.settings.model_dump_json() + session.calibration.model_dump_json()
+            if session.rig.response_path:
+                settings += signature([session.rig.response_path])
         if not take_folders:
             report.notes.append(f"{name}: the session has no takes")
             if folder in problems:

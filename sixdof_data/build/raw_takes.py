@@ -1,6 +1,6 @@
 """Building one raw take. This is the work that runs in parallel."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,21 @@ from sixdof_data.build.inputs import StatedFacts, UntrustedLabelsError, left_out
 from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.build.session_shapes import SessionShapes
 from sixdof_data.build.take_outputs import TakeContent, write_take
-from sixdof_data.checking.diagnosis import Diagnosis, diagnose
+from sixdof_data.checking.channel_levels import LevelMeter
+from sixdof_data.checking.diagnosis import LASTING_FAULTS, Diagnosis, diagnose, with_cuts
 from sixdof_data.checking.wording import verdicts as wording
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.toml_files import read_toml
 from sixdof_data.core.wav import open_audio
-from sixdof_data.labels.cutting import MIN_ISLAND_S, cut_out
+from sixdof_data.dataset.verification import aspect_columns, channel_list
+from sixdof_data.labels.cutting import MIN_ISLAND_S
 from sixdof_data.labels.labelling import LabelledTake, label_take
 from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawSession, RawTake, find_file, read_take
 from sixdof_schemas import raw
 from sixdof_schemas.cuts import CutCause
-from sixdof_schemas.findings import UnverifiedReason
+from sixdof_schemas.findings import FaultKind, UnverifiedReason
 
 MIN_VERIFIED_FPS = 20  # slower labels cannot follow a turning head, so the take is labelled again to test it
 
@@ -52,12 +54,14 @@ def build_raw_take(shapes: SessionShapes, options: BuildOptions, blank: TakeReco
     diagnosis = Diagnosis(UnverifiedReason.NOT_REQUESTED)
     if options.verify:
         diagnosis = _verify(take, labelled, options.max_uncertainty_deg, work)
-        kept, cuts = cut_out([*labelled.cuts, *diagnosis.cuts], len(labelled.kept), labelled.fps)
-        labelled = replace(labelled, kept=kept, cuts=cuts)
-        _require_an_event(take, labelled)
+        labelled = _cut_contradicted(take, labelled, diagnosis)
 
-    record = write_take(blank, _content(take, labelled, diagnosis), work)
-    record.notes = labelled.notes
+    meter = LevelMeter(take.audio)
+    record = write_take(blank, _content(take, labelled, diagnosis, meter), work)
+    faulty_channels = _faulty_channels(diagnosis, meter)
+    record.recordings = [row.model_copy(update=faulty_channels) for row in record.recordings]
+    lasting = [str(fault) for fault in diagnosis.faults if fault.kind in LASTING_FAULTS]
+    record.notes = [*labelled.notes, *lasting]
     record.shape = shapes.use_by(blank.take, labelled.head)
     if not record.recordings:
         record.error = wording.wholly_cut_take(folder, labelled.cuts)
@@ -68,6 +72,25 @@ def build_raw_take(shapes: SessionShapes, options: BuildOptions, blank: TakeReco
     record.clip_paths = sorted({use.clip for use in labelled.clips})
     record.clip_inputs = signature(raw_session.folder / clip for clip in record.clip_paths)
     return record
+
+
+def _cut_contradicted(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> LabelledTake:
+    """Cut what the sound contradicts, and refuse the take if that is every event."""
+    rest = with_cuts(labelled, diagnosis.cuts)
+    label_frames = labelled.active[:, 0]
+    if diagnosis.faults and labelled.kept[label_frames].any() and not rest.kept[label_frames].any():
+        raise UntrustedLabelsError(wording.contradicted_take(take.folder, diagnosis.faults))
+    _require_an_event(take, rest)
+    return rest
+
+
+def _faulty_channels(diagnosis: Diagnosis, meter: LevelMeter) -> dict[str, str]:
+    """The index's columns for them."""
+    return {
+        "dead_channels": channel_list([*meter.dead, *diagnosis.channels_with(FaultKind.DEAD_CHANNEL)]),
+        "clipping_channels": channel_list(meter.clipping),
+        "inverted_channels": channel_list(diagnosis.channels_with(FaultKind.INVERTED_CHANNEL)),
+    }
 
 
 def _require_an_event(take: RawTake, labelled: LabelledTake) -> None:
@@ -100,12 +123,13 @@ def _uncertainty_between(labelled: LabelledTake, first: int, stop: int) -> Float
     return labelled.uncertainty_deg[first_row:stop_row]
 
 
-def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> TakeContent:
+def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis, meter: LevelMeter) -> TakeContent:
     """Everything that the take's shard and label files hold."""
     session = take.session.settings
     rig = take.session.rig
     facts = _stated_facts(session, take.settings) | {
         "verified": diagnosis.unverified is None,
+        **aspect_columns(diagnosis.verified),
         "sound_error_deg": None if diagnosis.error_deg is None else round(diagnosis.error_deg, 2),
         "classes": session.classes,
         "loudspeakers": rig.source_names,
@@ -126,6 +150,7 @@ def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> Tak
         labelled.cuts,
         acoustic,
         partial(_uncertainty_between, labelled),
+        meter,
     )
 
 

@@ -25,12 +25,15 @@ from sixdof_data.dataset.reading import (
     read_whole,
 )
 from sixdof_data.dataset.shards import open_hdf5
+from sixdof_data.dataset.verification import FAULTY_CHANNEL_COLUMNS, aspect_columns
 from sixdof_data.labels.label_array import Labels, make_labels, uncertainty_of, without_recording
 from sixdof_schemas import built
 
 _TAKE_FACTS = (
     *("subject", "subset", "snr_db", "t60_s", "planned_split", "measured_snr_db"),
     *("simulated", "ambisonic", "verified", "sound_error_deg"),
+    *aspect_columns({}),
+    *FAULTY_CHANNEL_COLUMNS,
 )
 _RIG_FACTS = ("classes", "loudspeakers", "microphones_m", "head_radius_m", "room_centre_m")
 

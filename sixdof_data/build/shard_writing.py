@@ -12,6 +12,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from sixdof_data.checking.channel_levels import LevelMeter
 from sixdof_data.core.wav import AudioFile
 from sixdof_data.dataset.shards import checksum
 from sixdof_schemas.built import ShardAttributes
@@ -24,7 +25,7 @@ _HDF5_VERSIONS = ("v108", "v108")  # the earliest and the latest file format to 
 _COLUMNS = {
     "pose": "x, y, z (m), qx, qy, qz, qw: head to room, at the frame's centre",
     "motion": "velocity x, y, z (m/s), angular velocity x, y, z (rad/s): head axes, causal",
-    "heard": "seconds, track, azimuth_deg, elevation_deg: the sound's direction, in the build's spot check",
+    "heard": "seconds, track, azimuth_deg, elevation_deg: the sound's direction, as the build heard it",
     "imu": "specific force x, y, z (m/s^2), angular velocity x, y, z (rad/s): head axes, causal",
 }
 
@@ -52,9 +53,16 @@ class WrittenShard:
 
 
 def write_shard(
-    path: Path, recordings: Sequence[Recording], audio: AudioFile, attributes: ShardAttributes
+    path: Path,
+    recordings: Sequence[Recording],
+    audio: AudioFile,
+    attributes: ShardAttributes,
+    meter: LevelMeter | None = None,
 ) -> WrittenShard:
-    """Write and flush a shard: first all that HDF5 lays out, then the audio in the gaps that it left."""
+    """Write and flush a shard: first all that HDF5 lays out, then the audio in the gaps that it left.
+
+    `meter` is shown all of the audio on its way.
+    """
     layout = _Layout()
     offsets = _lay_out(layout, recordings, audio, attributes)
     with path.open("wb") as file:
@@ -62,7 +70,7 @@ def write_shard(
             file.seek(offset)
             file.write(data)
         digests = {
-            recording.name: _copy_audio(file, offsets[recording.name]["audio"], recording, audio)
+            recording.name: _copy_audio(file, offsets[recording.name]["audio"], recording, audio, meter)
             for recording in recordings
         }
         file.truncate(layout.size)
@@ -141,7 +149,9 @@ def _lay_out(
     return offsets
 
 
-def _copy_audio(file: io.BufferedWriter, offset: int, recording: Recording, audio: AudioFile) -> list[str]:
+def _copy_audio(
+    file: io.BufferedWriter, offset: int, recording: Recording, audio: AudioFile, meter: LevelMeter | None
+) -> list[str]:
     """Write (channels, samples) at byte `offset`, a block of time at once. Gives each channel's digest."""
     digests = [xxhash.xxh3_64() for _ in range(audio.channels)]
     samples = recording.samples
@@ -153,6 +163,8 @@ def _copy_audio(file: io.BufferedWriter, offset: int, recording: Recording, audi
         count = min(block_samples, samples - done)
         start = recording.first_sample + done
         block = audio.read(start, start + count, buffer[:, :count])
+        if meter:
+            meter.add(block)
         for channel, values in enumerate(block):
             file.seek(offset + (channel * samples + done) * sample_bytes)
             file.write(values.data)

@@ -11,6 +11,7 @@ import numpy as np
 
 from sixdof_data.build.records import TakeRecord
 from sixdof_data.build.shard_writing import Recording, write_shard
+from sixdof_data.checking.channel_levels import LevelMeter
 from sixdof_data.core.arrays import Floats, Mask, runs
 from sixdof_data.core.atomic import flush_to_disk, rename
 from sixdof_data.core.geometry import continuous
@@ -41,10 +42,11 @@ class TakeContent:
     labels: Callable[[int, int], tuple[Labels, Labels]]  # of a span: head-relative and room-centred
     kept: Mask  # (frames,): those that are not cut out
     cuts: Sequence[Cut] = ()
-    # (n, 4): seconds, track, azimuth_deg and elevation_deg of the sound itself, from the spot check.
+    # (n, 4): seconds, track, azimuth_deg and elevation_deg of the sound itself, as the build heard it.
     heard: Floats = field(default_factory=lambda: np.empty((0, 4)))
     # Of a span, one for each of its labels. An import has none.
     uncertainty_deg: Callable[[int, int], Floats] | None = None
+    meter: LevelMeter | None = None  # is shown the audio that is kept, as that is written
 
 
 def write_take(blank: TakeRecord, content: TakeContent, work: Path) -> TakeRecord:
@@ -68,9 +70,13 @@ def write_take(blank: TakeRecord, content: TakeContent, work: Path) -> TakeRecor
     if record.fingerprint is None:
         record.fingerprint = fingerprint_audio(content.audio)
     groups = _group_into_shards(spans, content.audio, record.fps)
+    meters = [LevelMeter(content.audio) if content.meter else None for _ in groups]  # one for each thread
     with ThreadPoolExecutor(_WRITERS) as writers:
-        shards = writers.map(partial(_write_group, record, content, work), groups)
+        shards = writers.map(partial(_write_group, record, content, work), groups, meters)
         record.recordings = [row for rows in shards for row in rows]
+    for meter in meters:
+        if content.meter and meter:
+            content.meter.include(meter)
     record.classes = content.facts["classes"]
     record.files |= _list_files(work)
     return record
@@ -108,7 +114,7 @@ def _list_files(work: Path) -> dict[str, tuple[int, int]]:
 
 
 def _write_group(
-    record: TakeRecord, content: TakeContent, work: Path, spans: Sequence[Span]
+    record: TakeRecord, content: TakeContent, work: Path, spans: Sequence[Span], meter: LevelMeter | None
 ) -> list[built.IndexRow]:
     """Write one shard and its recordings' label files. Gives their rows of the index."""
     audio = content.audio
@@ -120,7 +126,7 @@ def _write_group(
     folder = _shard_folder(attributes)
     unnamed = work / folder / recordings[0].name
     unnamed.parent.mkdir(parents=True, exist_ok=True)
-    written = write_shard(unnamed, recordings, audio, attributes)
+    written = write_shard(unnamed, recordings, audio, attributes, meter)
     # The checksum is in the name, so an index never points at a shard that a later build has replaced.
     shard = folder / f"{recordings[0].name}-{written.xxh128[:_NAME_DIGEST_DIGITS]}.h5"
     shard_bytes = rename(unnamed, work / shard).stat().st_size

@@ -1,5 +1,6 @@
-"""One pass over a take's audio, for each channel's power and for those that are dead or clipping."""
+"""Finding dead and clipping channels from their levels, in one pass over the audio."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,66 +12,93 @@ from sixdof_data.core.audibility import block_size, dead_channels
 from sixdof_data.core.wav import AudioFile
 
 # These thresholds are our choices.
-MIN_CLIPPED_SAMPLES = 10  # sound reaches its very highest value once or twice; a flat top does so often
+MIN_FLAT_SAMPLES = 5  # that repeat the sample before at a channel's peak; sound that is not clipped has none
 MIN_CLIPPING_LEVEL = 0.01  # of full scale; a fainter channel has so few values that its peak repeats
 MIN_DEAD_S = 2.0  # or half of a shorter take; one chunk alone may be quiet by chance
-_CHUNK_BLOCKS = 50  # read and judged at once: half a second
+_CHUNK_BLOCKS = 50  # judged at once: half a second
+_POWER_SAMPLES = 512  # spread over a chunk: they give its power to 1 dB
+
+
+class LevelMeter:
+    """What each channel's levels have been, in the sound that it has been shown."""
+
+    def __init__(self, audio: AudioFile) -> None:
+        self._sample_rate = audio.sample_rate
+        self._full_scale = 1 if audio.dtype == "float32" else np.iinfo(audio.dtype).max
+        self._peak = np.zeros((2, audio.channels))  # the size of the lowest and of the highest sample
+        self._flat_samples = np.zeros((2, audio.channels))  # at those peaks
+        self._dead_s = np.zeros(audio.channels)
+        self._duration_s = 0.0
+
+    def add(self, sound: NDArray[Any]) -> None:
+        """`sound` is (channels, samples), as stored."""
+        self._add_peaks(sound)
+        chunk_samples = _CHUNK_BLOCKS * block_size(self._sample_rate)
+        step = (chunk_samples // _POWER_SAMPLES) | 1  # odd, so that it is no period of mains hum
+        for first in range(0, sound.shape[1], chunk_samples):
+            chunk = sound[:, first : first + chunk_samples]
+            power = chunk[:, ::step].astype(float).var(axis=1)
+            if power.any():
+                self._dead_s[dead_channels(power)] += chunk.shape[1] / self._sample_rate
+        self._duration_s += sound.shape[1] / self._sample_rate
+
+    def include(self, other: "LevelMeter") -> None:
+        """Add what a meter of another part of the take has seen."""
+        peak = np.maximum(self._peak, other._peak)
+        self._flat_samples[self._peak < peak] = 0
+        self._flat_samples += np.where(other._peak == peak, other._flat_samples, 0)
+        self._peak = peak
+        self._dead_s += other._dead_s
+        self._duration_s += other._duration_s
+
+    @property
+    def dead(self) -> list[int]:
+        """The channels that stay far under the others, or all of them if all are silent."""
+        return [int(channel) for channel in np.flatnonzero(self._is_dead())]
+
+    @property
+    def clipping(self) -> list[int]:
+        """The channels whose top is flat, at any level."""
+        flat = self._flat_samples >= MIN_FLAT_SAMPLES
+        loud = self._peak > MIN_CLIPPING_LEVEL * self._full_scale
+        return [int(channel) for channel in np.flatnonzero((flat & loud).any(axis=0) & ~self._is_dead())]
+
+    def _is_dead(self) -> Mask:
+        if not self._duration_s:
+            return np.zeros(len(self._dead_s), bool)
+        all_silent = not self._peak.any()
+        dead: Mask = (self._dead_s >= min(MIN_DEAD_S, self._duration_s / 2)) | all_silent
+        return dead
+
+    def _add_peaks(self, sound: NDArray[Any]) -> None:
+        extremes = np.stack([sound.min(axis=1), sound.max(axis=1)])
+        size = np.abs(extremes.astype(float))
+        self._flat_samples[size > self._peak] = 0
+        for side, channel in np.argwhere(size >= self._peak):
+            at_peak = sound[channel] == extremes[side, channel]
+            self._flat_samples[side, channel] += np.count_nonzero(at_peak[1:] & at_peak[:-1])
+        self._peak = np.maximum(self._peak, size)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ChannelLevels:
     power: Floats  # (channels, blocks of 10 ms)
-    dead: list[int]
-    clipping: list[int]
-
-
-class _Peaks:
-    """The size of each channel's lowest and highest sample so far, and how many samples have reached it."""
-
-    def __init__(self, channels: int) -> None:
-        self.size = np.zeros((2, channels))
-        self.count = np.zeros((2, channels))
-
-    def add(self, chunk: NDArray[Any]) -> None:
-        """`chunk` is (channels, samples), as stored."""
-        extremes = np.stack([chunk.min(axis=1), chunk.max(axis=1)])
-        size = np.abs(extremes.astype(float))
-        self.count[size > self.size] = 0
-        for side, channel in np.argwhere(size >= self.size):
-            self.count[side, channel] += np.count_nonzero(chunk[channel] == extremes[side, channel])
-        self.size = np.maximum(self.size, size)
-
-    def flat_topped(self, full_scale: float) -> Mask:
-        flat = self.count >= MIN_CLIPPED_SAMPLES
-        loud = self.size > MIN_CLIPPING_LEVEL * full_scale
-        return np.asarray((flat & loud).any(axis=0))
+    dead: Sequence[int]
+    clipping: Sequence[int]
 
 
 def scan_channels(audio: AudioFile) -> ChannelLevels:
-    """A channel is dead if it stays far under the others, and clipping if its top is flat at any level."""
+    """Read the whole take. A build needs no such pass: it meters the sound as it writes the shards."""
     block_samples = block_size(audio.sample_rate)
     blocks = audio.samples // block_samples
     power = np.empty((audio.channels, blocks), np.float32)
-    if not power.size:
-        return ChannelLevels(power, [], [])
-
-    peaks = _Peaks(audio.channels)
-    dead_s = np.zeros(audio.channels)
+    meter = LevelMeter(audio)
     for first in range(0, blocks, _CHUNK_BLOCKS):
         stop = min(first + _CHUNK_BLOCKS, blocks)
         chunk = audio.read(first * block_samples, stop * block_samples)
-        chunk_power = _block_power(chunk, block_samples)
-        power[:, first:stop] = chunk_power
-        if chunk_power.any():
-            dead_s[dead_channels(chunk_power.mean(axis=1))] += chunk.shape[1] / audio.sample_rate
-        peaks.add(chunk)
-
-    dead = dead_s >= min(MIN_DEAD_S, audio.duration_s / 2)
-    if not peaks.size.any():  # all are silent, so none is under the others
-        dead[:] = True
-    full_scale = 1 if audio.dtype == "float32" else np.iinfo(audio.dtype).max
-    clipping = peaks.flat_topped(full_scale) & ~dead
-    return ChannelLevels(power, np.flatnonzero(dead).tolist(), np.flatnonzero(clipping).tolist())
+        power[:, first:stop] = _block_power(chunk, block_samples)
+        meter.add(chunk)
+    return ChannelLevels(power, meter.dead, meter.clipping)
 
 
 def _block_power(chunk: NDArray[Any], block_samples: int) -> Floats:

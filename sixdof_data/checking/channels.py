@@ -1,11 +1,8 @@
-"""Judging a take's channels: dead, clipping, inverted or swapped."""
+"""Judging a take's channels by the phases of its direct sound."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.fitting import toward_source
-from sixdof_data.acoustics.steering import with_best_sphere
 from sixdof_data.acoustics.wiring import repair_channels
 from sixdof_data.checking.judgement import Judgement
 from sixdof_data.checking.wording import channels as wording
@@ -14,16 +11,18 @@ from sixdof_data.takes.folders import RawTake
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Channels:
-    judgement: Judgement
+    judgement: Judgement  # each of its faults lists the faulty channels
     direct: DirectSound  # with the channels put right
 
 
-def judge_channels(take: RawTake, direct: DirectSound, thorough: bool, dead: Sequence[int] = ()) -> Channels:
-    """`dead` channels are not matched to microphones."""
-    if not thorough:
+def judge_channels(take: RawTake, direct: DirectSound) -> Channels:
+    """Swapped channels refuse the take, since every use of it would go by their stated places.
+
+    An inverted or deaf channel does not: the others are still of use.
+    """
+    rig = take.session.rig
+    if rig.microphones_head_m is None:
         return Channels(Judgement(), direct)
-    array = take.session.rig.array
-    labelled_toward = toward_source(array, direct)
-    array = with_best_sphere(array, direct, labelled_toward)
-    direct, wiring = repair_channels(array, direct, labelled_toward, dead)
-    return Channels(Judgement(list(wording.miswired_channels(wiring))), direct)
+    repaired, wiring = repair_channels(rig, direct)
+    faults = list(wording.miswired_channels(wiring))
+    return Channels(Judgement(faults, refuses=bool(wiring.swapped)), repaired)

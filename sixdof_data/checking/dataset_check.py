@@ -25,6 +25,7 @@ from sixdof_data.dataset.index import inside, read_index, read_table
 from sixdof_data.dataset.reading import RecordingLocation, read_label_file
 from sixdof_data.dataset.schemes import read_schemes, splits_of
 from sixdof_data.dataset.shards import open_hdf5
+from sixdof_data.dataset.verification import verified_aspects
 from sixdof_data.labels.dcase import dcase_csv
 from sixdof_data.labels.label_array import (
     TABLE_LABEL_COLUMNS,
@@ -119,6 +120,7 @@ def check_shard(job: ShardJob) -> tuple[Verdict, TakeSummary | None]:
         unverified=unverified(reason),
         unverified_reason=reason,
         error_deg=None if pd.isna(first["sound_error_deg"]) else first["sound_error_deg"],
+        verified=verified_aspects(first),
     )
     return verdict, summary
 

@@ -1,7 +1,7 @@
 """Judging a take by its sound: the judges run in turn, and their judgements are joined."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,25 +14,39 @@ from sixdof_data.checking.steadiness import judge_steadiness
 from sixdof_data.checking.swing import judge_swing
 from sixdof_data.checking.timing import judge_timing
 from sixdof_data.core.arrays import Floats
+from sixdof_data.labels.cutting import cut_out
 from sixdof_data.labels.labelling import LabelledTake
 from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake
 from sixdof_schemas.findings import Aspect, Fault, FaultKind, UnverifiedReason
 
+# One of these also makes events seem too weak, and the labels seem unsteady.
 _MIX_UPS = {FaultKind.SWAPPED_HEAD_TRACKERS, FaultKind.SWAPPED_LOUDSPEAKERS, FaultKind.MIRRORED}
+
+# These leave the whole take's labels somewhat off, so it is not verified even if a build keeps it.
+LASTING_FAULTS = {
+    FaultKind.LAG,
+    FaultKind.TILT,
+    FaultKind.OFFSET,
+    FaultKind.PLAYBACK_LATENCY,
+    FaultKind.CONTRADICTED_CALIBRATION,
+}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Diagnosis:
-    unverified: UnverifiedReason | None = None
+    unverified: UnverifiedReason | None = None  # None if the sound confirms timing, and left and right
     refuses: bool = False  # the sound contradicts the whole take
     faults: list[Fault] = field(default_factory=list)
     cuts: list[Cut] = field(default_factory=list)
-    verified: dict[Aspect, float | None] = field(default_factory=dict)
+    verified: dict[Aspect, float | None] = field(default_factory=dict)  # outside the cuts
     error_deg: float | None = None  # the median angle between the labels and the sound
     direct: DirectSound | None = None  # the windows that fit a direction, with the channels put right
     acoustic: Floats = field(default_factory=lambda: np.empty((0, 3)))  # those directions, as unit vectors
     late_s: float = 0.0  # by which sounds come after their logged times
+
+    def channels_with(self, kind: FaultKind) -> list[int]:
+        return sorted({channel for fault in self.faults if fault.kind is kind for channel in fault.channels})
 
     def directions(self, take: RawTake) -> Floats:
         """(windows, 4): seconds, track, and the sound's azimuth and elevation as a label would give them."""
@@ -41,45 +55,71 @@ class Diagnosis:
         return as_labels(take.session.rig.array, self.direct, self.acoustic)
 
 
-def diagnose(
-    take: RawTake, labelled: LabelledTake, *, thorough: bool = True, dead: Sequence[int] = ()
-) -> Diagnosis:
-    """Each judge hears the windows that the earlier ones did not cut."""
+def diagnose(take: RawTake, labelled: LabelledTake, *, thorough: bool = True) -> Diagnosis:
+    """Judge timing, channels, steadiness and directions, each on what the earlier judges did not cut.
+
+    A build is not `thorough`, but it refuses a take only if a thorough hearing does too.
+    """
+    diagnosis = _diagnose(take, labelled, thorough)
+    if diagnosis.refuses and not thorough:
+        return _diagnose(take, labelled, thorough=True)
+    return diagnosis
+
+
+def with_cuts(labelled: LabelledTake, cuts: Sequence[Cut]) -> LabelledTake:
+    """The take without these stretches too, and without any island that they leave too short."""
+    if not cuts:
+        return labelled
+    kept, every_cut = cut_out([*labelled.cuts, *cuts], len(labelled.kept), labelled.fps)
+    return replace(labelled, kept=kept, cuts=every_cut)
+
+
+def _diagnose(take: RawTake, labelled: LabelledTake, thorough: bool) -> Diagnosis:
     timing = judge_timing(take, labelled, thorough)
-    judgements = [timing.judgement]
-    bearings = Bearings(Judgement())
     direct = _outside(timing.direct, timing.judgement.cuts)
     if direct is None:
-        judgements.append(judge_swing(take, labelled))
-    else:
-        if take.session.rig.microphones_head_m is not None:
-            channels = judge_channels(take, direct, thorough, dead)
-            judgements.append(channels.judgement)
-            direct = channels.direct
-        steadiness = judge_steadiness(take, labelled, direct, thorough)
-        judgements.append(steadiness)
-        direct = _outside(direct, steadiness.cuts)
-    if direct is not None:
-        bearings = judge_directions(take, labelled, direct, thorough)
-        judgements.append(bearings.judgement)
+        rest = with_cuts(labelled, timing.judgement.cuts)
+        has_events = rest.kept[rest.active[:, 0]].any()
+        swing = judge_swing(take, rest) if has_events and not timing.judgement.refuses else Judgement()
+        return _join([timing.judgement, swing])
 
-    refuses = any(judgement.refuses for judgement in judgements)
-    if refuses and not thorough:
-        return diagnose(take, labelled, dead=dead)
-    faults = [fault for judgement in judgements for fault in judgement.faults]
-    if any(fault.kind in _MIX_UPS for fault in faults):  # the gains were judged at the wrong distances
-        faults = [fault for fault in faults if fault.kind is not FaultKind.UNHEARD_EVENT]
-    return Diagnosis(
-        unverified=next((one.unverified for one in judgements if one.unverified), None),
-        refuses=refuses,
-        faults=faults,
-        cuts=[cut for judgement in judgements for cut in judgement.cuts],
-        verified={aspect: angle_deg for one in judgements for aspect, angle_deg in one.verified.items()},
+    channels = judge_channels(take, direct)
+    steadiness = judge_steadiness(take, labelled, channels.direct, thorough)
+    steady = _outside(channels.direct, steadiness.cuts)
+    bearings = Bearings(Judgement())
+    if steady is not None:
+        bearings = judge_directions(take, labelled, steady, thorough)
+
+    of_timing = timing.judgement
+    if bearings.judgement.refuses and any(fault.kind in _MIX_UPS for fault in bearings.judgement.faults):
+        faults = [fault for fault in of_timing.faults if fault.kind is not FaultKind.UNHEARD_EVENT]
+        of_timing = replace(of_timing, faults=faults)
+        steadiness = Judgement()
+    return replace(
+        _join([of_timing, channels.judgement, bearings.judgement, steadiness]),
         error_deg=bearings.error_deg,
         direct=bearings.direct,
         acoustic=bearings.acoustic,
         late_s=timing.late_s,
     )
+
+
+def _join(judgements: Sequence[Judgement]) -> Diagnosis:
+    """Nothing is verified of a take that is refused."""
+    faults = [fault for judgement in judgements for fault in judgement.faults]
+    cuts = [cut for judgement in judgements for cut in judgement.cuts]
+    if any(judgement.refuses for judgement in judgements):
+        return Diagnosis(UnverifiedReason.CONTRADICTED, refuses=True, faults=faults, cuts=cuts)
+
+    confirmed = {aspect: angle_deg for one in judgements for aspect, angle_deg in one.verified.items()}
+    verified = {aspect: confirmed[aspect] for aspect in Aspect if aspect in confirmed}
+    reason = None
+    if any(fault.kind in LASTING_FAULTS for fault in faults):
+        reason = UnverifiedReason.UNCALIBRATED
+    elif not {Aspect.TIMING, Aspect.SIDES} <= verified.keys():
+        stated = (judgement.unverified for judgement in judgements if judgement.unverified)
+        reason = next(stated, UnverifiedReason.INCONCLUSIVE)
+    return Diagnosis(reason, faults=faults, cuts=cuts, verified=verified)
 
 
 def _outside(direct: DirectSound | None, cuts: Sequence[Cut]) -> DirectSound | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sixdof_data.checking.channel_levels import scan_channels
-from sixdof_data.checking.diagnosis import diagnose
+from sixdof_data.checking.diagnosis import Diagnosis, diagnose, with_cuts
 from sixdof_data.checking.take_summary import TakeSummary, summarise_raw_take
 from sixdof_data.checking.wording import verdicts as wording
 from sixdof_data.checking.wording.channels import clipping_channels, dead_channels
@@ -19,7 +19,7 @@ from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake, find_file, read_session, read_take
 from sixdof_data.tracking.posture import implausible_postures
 from sixdof_schemas.cuts import CutCause
-from sixdof_schemas.findings import Fault, FaultKind, UnverifiedReason, Verdict
+from sixdof_schemas.findings import CutStretch, Fault, FaultKind, UnverifiedReason, Verdict
 from sixdof_schemas.raw import TAKE_FILE, Take
 
 FPS = 40  # of the labels that are tested: fast enough to follow a turning head between frames
@@ -43,11 +43,11 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
         take = read_take(read_session(folder.parent), folder)
         labelled = label_take(take, FPS)
         levels = scan_channels(take.audio)
-        diagnosis = diagnose(take, labelled, dead=levels.dead)
+        diagnosis = diagnose(take, labelled)
     except (SixdofError, OSError) as error:
         return Verdict(name=name, faults=[wording.unreadable(error)]), None
 
-    faults = [*diagnosis.faults, *_early_end(take)]
+    faults = [*_without_channels(diagnosis.faults, levels.dead), *_early_end(take)]
     if not _are_trivial(labelled.cuts, take.audio.duration_s):
         faults += _gaps(labelled.cuts)
     if not any(fault.kind in _MIX_UPS for fault in faults):  # which would explain a strange posture
@@ -57,8 +57,11 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
     if levels.clipping:
         faults.append(clipping_channels(levels.clipping))
 
+    rest = with_cuts(labelled, diagnosis.cuts)
     power = _power_of_working_channels(levels.power, faults)
-    snr_db = None if power is None else _snr_db(take, labelled, power, diagnosis.late_s)
+    snr_db = None
+    if power is not None and not _is_mistimed(diagnosis):
+        snr_db = _snr_db(take, labelled, power, diagnosis.late_s)
     if snr_db is not None and abs(snr_db - take.settings.snr_db) > MAX_SNR_ERROR_DB:
         faults.append(wording.wrong_snr(snr_db, take.settings.snr_db))
 
@@ -69,10 +72,27 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
         unverified_reason=diagnosis.unverified,
         error_deg=diagnosis.error_deg,
         snr_db=snr_db,
-        kept_share=float(labelled.kept.mean()),
+        verified=diagnosis.verified,
+        cuts=[
+            CutStretch(start_s=cut.start_s, end_s=cut.end_s, cause=cut.cause, reason=cut.reason)
+            for cut in rest.cuts
+        ],
+        kept_share=float(rest.kept.mean()),
     )
     summary = summarise_raw_take(take, labelled, diagnosis.directions(take)) if for_report else None
     return verdict, summary
+
+
+def _without_channels(faults: Sequence[Fault], dead: Sequence[int]) -> list[Fault]:
+    """Leave out the faults that only name channels which their level has shown to be dead."""
+    return [fault for fault in faults if not fault.channels or not set(fault.channels) <= set(dead)]
+
+
+def _is_mistimed(diagnosis: Diagnosis) -> bool:
+    """Whether the log cannot tell the events from the noise, so that no SNR can be measured."""
+    if any(fault.kind is FaultKind.MISTIMED_EVENTS for fault in diagnosis.faults):
+        return True
+    return any(cut.cause in (CutCause.SOUND_UNHEARD, CutCause.SOUND_MISTIMED) for cut in diagnosis.cuts)
 
 
 def _early_end(take: RawTake) -> Iterator[Fault]:

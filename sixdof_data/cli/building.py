@@ -10,10 +10,11 @@ from sixdof_data.cli.display import count, duration, progress_bar
 from sixdof_data.cli.options import PATH, given, scheduler_option, workers_option
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Collection, Mapping
 
     from sixdof_data.build.outcome import BuildReport
     from sixdof_data.core.parallel import Progress
+    from sixdof_schemas.findings import Aspect
 
 prune_option = click.option(
     "--prune", is_flag=True, help="Remove takes whose raw files are gone. Their sound is then lost."
@@ -24,7 +25,7 @@ prune_option = click.option(
 @click.argument("raw", type=PATH)
 @click.argument("out", type=PATH)
 @click.option("--fps", type=click.IntRange(1, 200), default=20, help="Label frames a second.")
-@click.option("--verify/--no-verify", default=True, help="Refuse a take whose sound contradicts its labels.")
+@click.option("--verify/--no-verify", default=True, help="Leave out what a take's sound contradicts.")
 @click.option(
     "--max-uncertainty",
     "max_uncertainty_deg",
@@ -72,6 +73,19 @@ def _by_cause(causes: dict[str, str]) -> dict[str, list[str]]:
     return takes_by_cause
 
 
+def show_verified(takes: "Collection[Mapping[Aspect, float | None]]") -> None:
+    """For each aspect: in how many takes the sound confirms it, and the widest of their angles."""
+    from sixdof_schemas.findings import Aspect
+
+    if any(takes):
+        click.echo(f"Confirmed by the sound, of {count(len(takes), 'take')}:")
+        for aspect in Aspect:
+            found = [verified[aspect] for verified in takes if aspect in verified]
+            angles_deg = [angle_deg for angle_deg in found if angle_deg is not None]
+            within = f", to {max(angles_deg):.1f} degrees or better" if angles_deg else ""
+            click.echo(f"  {len(found):>9}  {aspect.words}{within}")
+
+
 def show_build(report: "BuildReport", out: Path) -> None:
     others = {
         "unchanged": report.unchanged,
@@ -90,7 +104,10 @@ def show_build(report: "BuildReport", out: Path) -> None:
         click.echo(f"Left out, and listed in {out / 'excluded.csv'}:")
     for reason, seconds in report.excluded_s.items():
         click.echo(f"  {duration(seconds):>9}  {reason}")
+    show_verified(report.verified.values())
     for reason, takes in _by_cause(report.unverified).items():
         click.echo(f"{count(len(takes), 'take')} unverified: {reason}.")
+    for faults, takes in _by_cause(report.faulty_channels).items():
+        click.echo(f"{', '.join(takes)}: {faults}. The loader leaves a take out if those are chosen.")
     for note in report.notes:
         click.echo(f"Note: {note}.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from sixdof_data.cli.building import show_verified
 from sixdof_data.cli.display import count, progress_bar, show_table
 from sixdof_data.cli.options import PATH, filter_options, given
 
@@ -94,6 +95,11 @@ def info(dataset: Path) -> None:
         f"labelled at {found.fps} fps. Subjects: {', '.join(found.subjects) or 'none'}."
     )
     click.echo(f"Labels unverified against the sound: {count(found.unverified_takes, 'take')}.")
+    show_verified(found.verified)
+    if found.takes_with_faulty_channels:
+        click.echo(
+            f"With a dead, clipping or inverted channel: {count(found.takes_with_faulty_channels, 'take')}."
+        )
     click.echo(_describe_uncertainty(found.uncertainty))
     for title, table, if_empty in (
         ("Conditions", found.conditions, "none"),

@@ -15,7 +15,7 @@ from sixdof_data.core.atomic import atomic_output
 from sixdof_data.core.errors import SixdofError
 from sixdof_schemas.built import DATASET_FORMAT, INDEX_FILE, Description, IndexRow
 from sixdof_schemas.columns import columns_of
-from sixdof_schemas.migrations import column_defaults
+from sixdof_schemas.migrations import column_defaults, column_overrides
 from sixdof_schemas.names import suggest
 from sixdof_schemas.raw import spell_subset
 
@@ -54,8 +54,9 @@ def read_table(path: Path, row: type[BaseModel], columns: list[str] | None = Non
             stored = parquet.ParquetFile(file, page_checksum_verification=True)
             table = stored.read(columns, use_threads=False)
         expected = [column for column in arrow_schema(row) if not columns or column.name in columns]
-        defaults = column_defaults(path.name, _stated_format(path, stored.schema_arrow))
-        table = _with_default_columns(table, expected, defaults)
+        stated_format = _stated_format(path, stored.schema_arrow)
+        table = _with_default_columns(table, expected, column_defaults(path.name, stated_format))
+        table = _with_overridden_columns(table, column_overrides(path.name, stated_format))
         if len(table) != stored.metadata.num_rows or not set(expected) <= set(table.schema):
             raise ValueError("it lacks rows or columns")
     except (FileNotFoundError, NotADirectoryError):
@@ -81,6 +82,13 @@ def _with_default_columns(table: Any, expected: list[Any], defaults: Mapping[str
         if column.name in defaults and column.name not in table.schema.names:
             default = pa.scalar(defaults[column.name], column.type)
             table = table.append_column(column, pa.repeat(default, len(table)))
+    return table
+
+
+def _with_overridden_columns(table: Any, overrides: Mapping[str, Any]) -> Any:
+    for position, name in enumerate(table.schema.names):
+        if name in overrides:
+            table = table.set_column(position, name, pa.repeat(overrides[name], len(table)))
     return table
 
 

@@ -5,7 +5,8 @@ handle to break at a fork or to pickle for a spawn, and no limit on the number o
 """
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,7 @@ from sixdof_data.core.cluster import Cluster
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.paths import PathLike
 from sixdof_data.core.wav import to_sample
-from sixdof_data.dataset.index import clean_filters, read_index, require_known_values, select
+from sixdof_data.dataset.index import clean_filters, read_index, require_known_values, select, take_keys
 from sixdof_data.dataset.mirror import mirror_channels, same_array
 from sixdof_data.dataset.reading import (
     RecordingLocation,
@@ -30,6 +31,7 @@ from sixdof_data.dataset.reading import (
 from sixdof_data.dataset.schemes import DEFAULT_SCHEME, read_schemes, splits_of
 from sixdof_data.dataset.targets import TARGETS
 from sixdof_data.dataset.uncertainty_filter import recordings_within, windows_within
+from sixdof_data.dataset.verification import has_faulty_channel
 from sixdof_data.dataset.windows import Item, StretchReader, Targets, Windows
 from sixdof_data.labels.label_array import Labels, without_recording
 from sixdof_schemas.built import INDEX_FILE, Description
@@ -41,10 +43,21 @@ if TYPE_CHECKING:
     from sixdof_data.dataset.feature_store import Normalisation
     from sixdof_data.features import Features
 
-__all__ = ["Dataset", "Item", "Windows", "load"]
+__all__ = ["Dataset", "FaultyChannelWarning", "Item", "Windows", "load"]
 
 _MAX_WINDOW_FRAMES = 1e9  # far past any recording; it keeps infinity out
 _FRAME_ROUNDING = 1e-6  # of a frame: what floating point may add to a whole number of them
+
+
+_SHOWN_TAKES = 3  # in a warning
+
+
+class FaultyChannelWarning(UserWarning):
+    """A chosen channel is dead, clipping or inverted in some takes."""
+
+
+def _warn_of_faulty_channels(text: str) -> None:
+    warnings.warn(text, FaultyChannelWarning, stacklevel=4)
 
 
 def load(
@@ -53,12 +66,15 @@ def load(
     split: str | Sequence[str] | None = None,
     scheme: str | None = None,
     max_uncertainty_deg: float | None = None,
+    keep_faulty_channels: bool = False,
     **filters: Any,
 ) -> "Dataset":
     """The recordings that match. A filter is any column of the index, with one value or a list.
 
     The filter `channels` is how many channels a recording has, and takes one number.
     `max_uncertainty_deg` keeps the recordings whose labels are all known to be within it.
+    Windows and features leave out a take in which a chosen channel is dead, clipping or inverted, unless
+    `keep_faulty_channels` is set.
     """
     folder = Path(dataset).absolute()
     index, description = read_index(folder)
@@ -74,7 +90,8 @@ def load(
         index = index.assign(split=_splits(folder, index, scheme or DEFAULT_SCHEME))
     if split is not None:
         index = index[index["split"].isin(_split_names(split))]
-    return Dataset(folder, index.reset_index(drop=True), description, slots, scheme or DEFAULT_SCHEME)
+    index = index.reset_index(drop=True)
+    return Dataset(folder, index, description, slots, scheme or DEFAULT_SCHEME, keep_faulty_channels)
 
 
 def _split_names(split: str | Sequence[str]) -> list[str]:
@@ -116,13 +133,21 @@ class Dataset:
     """Whole recordings, by position or by name. `index` has one row for each."""
 
     def __init__(
-        self, folder: Path, index: pd.DataFrame, description: Description, slots: int, scheme: str
+        self,
+        folder: Path,
+        index: pd.DataFrame,
+        description: Description,
+        slots: int,
+        scheme: str,
+        keep_faulty_channels: bool = False,
     ) -> None:
         self.folder = folder
         self.index = index
         self.scheme = scheme
         self.fps = description.fps
         self.classes = description.classes
+        self.keep_faulty_channels = keep_faulty_channels
+        self._description = description
         self._slots = slots
         self._locations = locations_of(folder, index)
         self._by_name = {location.recording: location for location in self._locations}
@@ -167,6 +192,49 @@ class Dataset:
 
         return ambisonic_recordings(self.folder, self.index)
 
+    def with_working_channels(
+        self,
+        channels: Sequence[int] | None = None,
+        *,
+        mirror: bool = False,
+        warn: Callable[[str], None] | None = _warn_of_faulty_channels,
+    ) -> "Dataset":
+        """Without the takes in which one of these channels is dead, clipping or inverted.
+
+        With `mirror`, their mirror images count too. `warn` is told how many takes are left out.
+        """
+        if self.keep_faulty_channels or not self._with_any_faulty_channel:
+            return self
+        chosen = self._require_channels(self._locations, channels)
+        if mirror and chosen:
+            chosen += mirror_channels(self.microphones_m, chosen)
+        faulty = has_faulty_channel(self.index, chosen)
+        if not faulty.any():
+            return self
+        takes = take_keys(self.index[faulty]).unique().tolist()
+        named = ", ".join(takes[:_SHOWN_TAKES]) + (", ..." if len(takes) > _SHOWN_TAKES else "")
+        if warn:
+            warn(
+                f"Left out {len(takes)} of {take_keys(self.index).nunique()} takes ({named}), in which a "
+                "chosen channel is dead, clipping or inverted; choose other channels, or keep them with "
+                "keep_faulty_channels=True."
+            )
+        index = self.index[~faulty].reset_index(drop=True)
+        return Dataset(self.folder, index, self._description, self._slots, self.scheme)
+
+    @cached_property
+    def _with_any_faulty_channel(self) -> set[str]:
+        """The names of those recordings."""
+        return set(self.index["recording"][has_faulty_channel(self.index, None)])
+
+    def _warn_if_faulty(self, recording: str, channels: Sequence[int] | None) -> None:
+        if self.keep_faulty_channels or recording not in self._with_any_faulty_channel:
+            return
+        if has_faulty_channel(self.index[self.index["recording"] == recording], channels).any():
+            _warn_of_faulty_channels(
+                f"A chosen channel of {recording} is dead, clipping or inverted; the index says which."
+            )
+
     def recording(
         self,
         recording: int | str,
@@ -177,13 +245,14 @@ class Dataset:
         normalise: "bool | Normalisation" = False,
         cache: bool = False,
     ) -> Item:
-        """One whole recording, with the keys of a window."""
+        """One whole recording, with the keys of a window. A faulty channel in it gives a warning."""
         if isinstance(recording, str) and recording not in self._by_name:
             raise SixdofError(
                 f"{self.folder} has no recording {recording!r} under these filters; see its index."
             )
         location = self._by_name[recording] if isinstance(recording, str) else self._locations[recording]
         reader = self._reader([location], channels, targets, features, normalise, cache)
+        self._warn_if_faulty(location.recording, reader.channels)
         return reader.read(location, 0, location.frames, location.samples)
 
     def windows(
@@ -204,6 +273,19 @@ class Dataset:
         With `features` a window has those in place of audio. `mirror` appends every window's mirror image.
         `max_uncertainty_deg` keeps the windows whose labels are all known to be within it.
         """
+        working = self.with_working_channels(channels, mirror=mirror)
+        if working is not self:
+            return working.windows(
+                seconds,
+                channels,
+                hop_s=hop_s,
+                targets=targets,
+                features=features,
+                normalise=normalise,
+                cache=cache,
+                mirror=mirror,
+                max_uncertainty_deg=max_uncertainty_deg,
+            )
         reader = self._reader(self._locations, channels, targets, features, normalise, cache)
         frames = self._whole_frames("seconds", seconds)
         hop_frames = self._whole_frames("hop_s", seconds if hop_s is None else hop_s)
@@ -273,9 +355,10 @@ class Dataset:
         channel_sets = [channels]
         if mirror and self._locations:
             channel_sets.append(mirror_channels(self.microphones_m, channels))
+        working = self.with_working_channels(channels, mirror=mirror)
         pool = Cluster.at(scheduler, self.folder / INDEX_FILE) or workers
         store = FeatureStore.of(self.folder, features, cache=True)
-        return store.fill(self._locations, channel_sets, pool, progress)
+        return store.fill(working._locations, channel_sets, pool, progress)
 
     def normalisation(
         self,
@@ -287,7 +370,10 @@ class Dataset:
         """Fitted on the whole training split of this scheme, whatever this selection holds."""
         from sixdof_data.dataset.feature_store import FeatureStore
 
-        training = load(self.folder, split="train", scheme=self.scheme)
+        training = load(
+            self.folder, split="train", scheme=self.scheme, keep_faulty_channels=self.keep_faulty_channels
+        )
+        training = training.with_working_channels(channels, warn=None)
         self._require_channels(training._locations, channels)
         training._require_microphones(training._locations)
         return FeatureStore.of(self.folder, features, cache).fit(training._locations, channels)

@@ -60,7 +60,11 @@ def export_dcase(
         channels = _FIRST_ORDER
         notes.append("This is Ambisonics, in its own channel order and scale; the baselines expect ACN, SN3D")
     channels = _four_channels(data.index, channels)
+    working = data.with_working_channels(channels, warn=lambda text: notes.append(text.rstrip(".")))
     rows = data.index.assign(name=_file_names(data.index, folds))
+    rows = rows[rows["recording"].isin(working.index["recording"])]
+    if rows.empty:
+        raise SixdofError(f"{dataset} has no take to export. {notes[-1]}.")
     with atomic_folder(Path(destination)) as folder:
         write = partial(_write, data.folder, folder, data.fps, channels, audio_format)
         written = write_all(write, rows, workers, progress)

@@ -155,7 +155,7 @@ def _clips_of(take: RawTake) -> pd.DataFrame:
 def _work_out_learnt(model: Model, folder: Path) -> Learnt | None:
     """For a run of format 1, if this dataset and its splits are what it was trained on."""
     with suppress(SixdofError):  # such as a dataset with test takes only
-        chosen = choose_data(folder, model.run.training)
+        chosen = choose_data(folder, model.run.training, keep_faulty_channels=True)
         if chosen.has_sound_of(model):
             return describe_learnt(folder, chosen.both.index)
     return None

@@ -37,7 +37,7 @@ from sixdof_data.models.runs import (
     write_run,
 )
 from sixdof_data.models.trainer import Epoch, Trainer
-from sixdof_data.models.training_data import TrainingData, choose_data
+from sixdof_data.models.training_data import TrainingData, choose_data, is_symmetric
 from sixdof_schemas.run import CHECKPOINT_FILE, PAPER_TRAINING, RUN_FILE, WEIGHTS_FILE, Run, Training
 
 
@@ -62,6 +62,7 @@ def train(
     share: float | None = None,
     scheme: str | None = None,
     cache: bool = True,
+    keep_faulty_channels: bool = False,
     progress: Progress | None = None,
     announce: Callable[[Epoch], None] | None = None,
     warn: Warn = python_warning,
@@ -70,7 +71,8 @@ def train(
     """Train into the folder `run`, or go on there.
 
     `preset` overrides `settings`, and `model` and the keywords from `seed` to `scheme` override both.
-    `filters` are columns of the index, as in `load`. `warn` is told of clips that splits share.
+    `filters` are columns of the index, as in `load`. `warn` is told of clips that splits share, and of
+    takes that are left out for a dead, clipping or inverted channel, which `keep_faulty_channels` keeps.
     """
     settings = revise_settings(
         settings or Training(),
@@ -91,7 +93,8 @@ def train(
         scheme=scheme,
     )
     settings = revise_settings(settings, filters=clean_filters(settings.filters | filters))
-    return _fit(choose_data(Path(dataset), settings), Path(run), settings, cache, progress, announce, warn)
+    chosen = choose_data(Path(dataset), settings, keep_faulty_channels=keep_faulty_channels, warn=warn)
+    return _fit(chosen, Path(run), settings, cache, progress, announce, warn)
 
 
 def revise_settings(settings: Training, preset: str | None = None, **changes: object) -> Training:
@@ -123,7 +126,7 @@ def _fit(
     described = _describe(chosen, settings)
     features = SalsaLite(**described.features)
     channels = described.channels
-    mirror = settings.mirror and _is_symmetric(training, channels)
+    mirror = settings.mirror and is_symmetric(training, channels)
     cache = cache and os.access(training.folder, os.W_OK)
     reading: dict[str, Any] = {"targets": "multi_accdoa", "features": features, "cache": cache}
     seconds = min(settings.seconds, *(data.index["duration_s"].max() for data in (training, validation)))
@@ -141,7 +144,11 @@ def _fit(
         elif (folder / RUN_FILE).exists() and read_run(folder).carry:
             return []
         for data, mirrored in (training, mirror), (validation, False):
-            own_share = load(data.folder, recording=data.index["recording"][rank::processes])
+            own_share = load(
+                data.folder,
+                recording=data.index["recording"][rank::processes],
+                keep_faulty_channels=data.keep_faulty_channels,
+            )
             _cache_or_verify(own_share, features, channels, mirrored, cache)
         torch.manual_seed(settings.seed)
         network = make_network(described)
@@ -203,13 +210,6 @@ def _describe(chosen: TrainingData, settings: Training) -> Run:
         data=chosen.checksum,
         learnt=describe_learnt(both.folder, index),
     )
-
-
-def _is_symmetric(data: Dataset, channels: list[int]) -> bool:
-    try:
-        return bool(mirror_channels(data.microphones_m, channels))
-    except SixdofError:
-        return False
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Choosing a run's training and validation recordings, and recognising them later."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,9 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.identity import take_ids
 from sixdof_data.dataset.index import take_keys
 from sixdof_data.dataset.loader import Dataset, load
+from sixdof_data.dataset.mirror import mirror_channels
+from sixdof_data.features.kinds import default_channels
+from sixdof_data.models.learnt import Warn
 from sixdof_data.models.runs import Model
 from sixdof_schemas.run import Training
 
@@ -42,20 +47,42 @@ class TrainingData:
         return bool(np.abs((fitted.mean - learnt_mean) * fitted.scale).max() < _MAX_MEAN_DIFFERENCE)
 
 
-def choose_data(folder: Path, settings: Training) -> TrainingData:
-    scheme = settings.scheme
-    training = load(folder, split="train", scheme=scheme, **settings.filters)
-    validation = load(folder, split="valid", scheme=scheme, **settings.filters)
-    for split, data in ("train", training), ("valid", validation):
-        if not len(data):
-            where = " under these filters" if settings.filters else ""
+def choose_data(
+    folder: Path, settings: Training, *, keep_faulty_channels: bool = False, warn: Warn | None = None
+) -> TrainingData:
+    """`warn` is told of takes that are left out because a channel of the run is faulty in them."""
+    select = partial(load, folder, scheme=settings.scheme, keep_faulty_channels=keep_faulty_channels)
+    both = select(split=["train", "valid"], **settings.filters)
+    _require_both_splits(both, " under these filters" if settings.filters else "")
+    channels = settings.channels or default_channels(int(both.index["channels"].min()))
+    mirror = settings.mirror and is_symmetric(both, channels)
+    both = both.with_working_channels(channels, mirror=mirror, warn=warn)
+    _require_both_splits(both, f" in which channels {list(channels)} all work")
+
+    index = both.index
+    training = index[index["split"] == "train"]
+    to_train = _share_of(training, settings.share) if settings.share < 1 else training["recording"]
+    to_validate = index["recording"][index["split"] == "valid"]
+    return TrainingData(
+        select(recording=to_train), select(recording=to_validate), select(recording=[*to_train, *to_validate])
+    )
+
+
+def is_symmetric(data: Dataset, channels: Sequence[int]) -> bool:
+    """Whether each of these channels has a mirror image in the array."""
+    try:
+        return bool(mirror_channels(data.microphones_m, channels))
+    except (SixdofError, IndexError):  # a channel that the array lacks is named elsewhere
+        return False
+
+
+def _require_both_splits(data: Dataset, condition: str) -> None:
+    for split in "train", "valid":
+        if not (data.index["split"] == split).any():
             raise SixdofError(
-                f"{folder} has no {split} recording{where}; add takes. `sixdof info` shows what it holds."
+                f"{data.folder} has no {split} recording{condition}; add takes. "
+                "`sixdof info` shows what it holds."
             )
-    if settings.share < 1:
-        training = load(folder, scheme=scheme, recording=_share_of(training.index, settings.share))
-    recordings = [*training.index["recording"], *validation.index["recording"]]
-    return TrainingData(training, validation, load(folder, scheme=scheme, recording=recordings))
 
 
 def _share_of(index: pd.DataFrame, share: float) -> "pd.Series[str]":

@@ -13,8 +13,10 @@ from sixdof_data.dataset.excluded import read_excluded
 from sixdof_data.dataset.identity import take_ids
 from sixdof_data.dataset.index import read_index, read_table, take_keys
 from sixdof_data.dataset.schemes import read_schemes, splits_of
+from sixdof_data.dataset.verification import has_faulty_channel, verified_aspects
 from sixdof_data.splitting.split_conflicts import describe_conflicts
 from sixdof_schemas.built import LABELS_FILE, LabelRow
+from sixdof_schemas.findings import Aspect
 from sixdof_schemas.raw import SPLITS, SUBSETS
 from sixdof_schemas.splits import Scheme
 
@@ -43,6 +45,8 @@ class Summary:
     excluded: pd.DataFrame  # reason, takes, stretches, duration_s
     split_warnings: list[str]
     uncertainty: UncertaintySpread
+    verified: list[dict[Aspect, float | None]]  # for each take: what its sound confirms, and to what angle
+    takes_with_faulty_channels: int
 
 
 def tally(index: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -73,6 +77,7 @@ def info(dataset: PathLike = "out") -> Summary:
     warnings = [warning for name, scheme in schemes.items() for warning in describe_conflicts(name, scheme)]
     columns = ["recording", "frame", "class", "track", "uncertainty_deg"]
     labels = read_table(folder / LABELS_FILE, LabelRow, columns)
+    takes = index[~take_ids(index).duplicated()]
     return Summary(
         fps=description.fps,
         subjects=sorted(set(index["subject"])),
@@ -83,6 +88,8 @@ def info(dataset: PathLike = "out") -> Summary:
         excluded=_tally_cuts(folder),
         split_warnings=warnings,
         uncertainty=_spread(labels["uncertainty_deg"].to_numpy()),
+        verified=[verified_aspects(row) for row in takes.to_dict("records")],
+        takes_with_faulty_channels=int(has_faulty_channel(takes, None).sum()),
     )
 
 

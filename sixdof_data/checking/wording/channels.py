@@ -20,6 +20,9 @@ def miswired_channels(wiring: Wiring) -> Iterator[Fault]:
     if wiring.inverted:
         remedy = "reverse the polarity, and repeat the take"
         yield _of_channels(FaultKind.INVERTED_CHANNEL, wiring.inverted, "inverted", remedy)
+    if wiring.opposed:
+        remedy = "find and reverse the inverted ones, and repeat the take"
+        yield _of_channels(FaultKind.INVERTED_CHANNEL, wiring.opposed, "of opposite polarities", remedy)
     if wiring.deaf:
         state = "dead: no clip is heard there"
         yield _of_channels(FaultKind.DEAD_CHANNEL, wiring.deaf, state, _CHECK_MICROPHONE)

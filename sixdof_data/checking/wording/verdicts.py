@@ -15,14 +15,19 @@ if TYPE_CHECKING:  # checking a dataset needs none of these, and they are slow t
     from sixdof_data.takes.playback import Event
     from sixdof_data.tracking.posture import Posture
 
+_SHOWN_CUTS = 5
+
 UNVERIFIED = {
     UnverifiedReason.NO_CLIPS: "playback.csv names no clips",
     UnverifiedReason.NO_MICROPHONE_POSITIONS: "session.toml does not place two or more microphones",
     UnverifiedReason.NO_DIRECT_SOUND: "the clips' direct sound cannot be heard",
     UnverifiedReason.ARRAY_MISMATCH: "the sound does not fit the microphones' places",
+    UnverifiedReason.INCONCLUSIVE: "the sound shows too little of its timing, or of left and right",
+    UnverifiedReason.UNCALIBRATED: "the sound shows an error that `sixdof calibrate` can put right",
+    UnverifiedReason.CONTRADICTED: "the sound contradicts its labels",
     UnverifiedReason.REJECTED: "it is rejected",
     UnverifiedReason.NOT_REQUESTED: "--no-verify was given",
-    UnverifiedReason.BUILT_UNVERIFIED: "its labels were not compared with its sound",
+    UnverifiedReason.BUILT_UNVERIFIED: "its build did not confirm its labels by its sound",
 }
 
 
@@ -98,11 +103,20 @@ def unreadable(error: SixdofError | OSError) -> Fault:
 
 def agreement(verdict: Verdict) -> str:
     """The report's finding for a verdict without faults."""
-    if verdict.unverified:
-        return verdict.unverified
-    if verdict.error_deg is None:
-        return ""
-    return f"labels and sound agree to {verdict.error_deg:.1f} degrees"
+    return "; ".join(filter(None, [verdict.unverified, verdict.confirmation]))
+
+
+def _rest_of_take(verdict: Verdict) -> Iterator[str]:
+    """What a build makes of a take that has faults."""
+    if verdict.unverified_reason is UnverifiedReason.CONTRADICTED:
+        yield "  A build leaves this take out."
+        return
+    for cut in verdict.cuts[:_SHOWN_CUTS]:
+        yield f"  A build cuts {cut.start_s:.2f} to {cut.end_s:.2f} s: {cut.reason}."
+    if len(verdict.cuts) > _SHOWN_CUTS:
+        yield f"  It makes {len(verdict.cuts)} cuts in all; --json lists them."
+    if verdict.verified:
+        yield f"  Apart from that, {verdict.confirmation}."
 
 
 def findings_lines(findings: Findings) -> Iterator[str]:
@@ -110,5 +124,7 @@ def findings_lines(findings: Findings) -> Iterator[str]:
         yield f"{verdict.name}: {'FAULT' if verdict.faults else verdict}"
         for fault in verdict.faults:
             yield f"  {fault}."
+        if verdict.faults:
+            yield from _rest_of_take(verdict)
     faulty = dict.fromkeys(verdict.name for verdict in findings.verdicts if verdict.faults)
     yield f"Put right, or repeat: {', '.join(faulty)}" if faulty else "Nothing to repeat."
