@@ -10,7 +10,7 @@ from sixdof_data.core.arrays import Floats, Ints
 # These are our choices.
 LONGEST_RESPONSE_S = 0.02  # after the peak; what comes later is the room, not the head
 _LONGEST_LEAD_S = 0.003  # before the peak
-_NEGLIGIBLE_SHARE = 1e-5  # of the mean response's energy, which may be dropped at either end
+_NEGLIGIBLE_SHARE = 1e-7  # of the mean response's energy, which may be dropped at either end
 _TIMING_BAND_HZ = 12_000  # the band that times an arrival falls smoothly to nothing here
 _RESPONSES_AT_ONCE = 2048
 

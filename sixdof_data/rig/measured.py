@@ -14,7 +14,7 @@ from sixdof_data.rig.direction_mesh import DirectionMesh, even_directions
 
 # These are our choices.
 _LEVEL_BAND_HZ = np.linspace(200, 1500, 14)  # a head changes the mean power little here
-_FIELD_DIRECTIONS = 4000  # that stand for a diffuse field
+_FIELD_DIRECTIONS = 1000  # that stand for a diffuse field
 _BINS_AT_ONCE = 128
 
 
@@ -82,7 +82,8 @@ class MeasuredResponse:
     def diffuse_covariance(self, hertz: Floats) -> Spectra:
         """The mean over the measurements, each weighted by the share of the sphere that it stands for."""
         corners, weights = self.mesh.locate(even_directions(_FIELD_DIRECTIONS))
-        share = np.bincount(corners.ravel(), weights.ravel()) / _FIELD_DIRECTIONS
+        nearest = np.take_along_axis(corners, weights.argmax(axis=1, keepdims=True), axis=1)
+        share = np.bincount(nearest.ravel()) / _FIELD_DIRECTIONS
         used = np.flatnonzero(share)
         amplitude = np.sqrt(share[used], dtype=np.float32)[:, None, None]
         covariances = []

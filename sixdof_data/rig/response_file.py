@@ -9,7 +9,7 @@ import numpy as np
 
 from sixdof_data.core.arrays import Floats, Ints
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.rig.arrivals import LONGEST_RESPONSE_S, time_responses
+from sixdof_data.rig.arrivals import LONGEST_RESPONSE_S, TimedResponses, time_responses
 from sixdof_data.rig.measured import MeasuredResponse
 from sixdof_data.rig.response import StatedResponse
 from sixdof_data.rig.sofa import SofaFile, read_sofa
@@ -19,15 +19,53 @@ _SAME_DIRECTION_DECIMALS = 4  # of a unit vector: 0.006 degrees
 _NOTABLE_SHARE = 0.01  # our choice: dropping more of the energy than this is told to the user
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _TimedFile:
+    """A file's distinct directions, with all its receivers."""
+
+    directions: Floats  # as the file states them
+    responses: TimedResponses
+    receivers_m: Floats | None
+
+    @property
+    def receivers(self) -> int:
+        return int(self.responses.taps.shape[1])
+
+    @property
+    def places(self) -> ApparentPlaces:
+        return apparent_places(self.directions, self.responses.arrival_s)
+
+    @property
+    def believed_receivers_m(self) -> Floats | None:
+        """For two ears, SOFA's rule that the left is first goes before ReceiverPosition, as with KU100."""
+        return TWO_EARS_M if self.receivers == len(TWO_EARS_M) else self.receivers_m
+
+    @property
+    def contradicts_itself(self) -> bool:
+        believed_m = self.believed_receivers_m
+        return believed_m is not None and self.places.is_mirror_of(believed_m)
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    """Part of a cache's key, so that a file that has changed is read again."""
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
+
+
+@lru_cache(1)
+def _timed_file(path: Path, version: tuple[int, int] | None) -> _TimedFile:
+    file = read_sofa(path)
+    rows = _distinct_directions(file)
+    responses = time_responses(file.impulse_responses[rows], file.delays_s[rows], file.sample_rate)
+    return _TimedFile(file.directions[rows], responses, file.receivers_m)
+
+
 def open_response(stated: StatedResponse) -> MeasuredResponse:
-    """Whatever had to be corrected is logged as a warning, and kept in the response's `notes`."""
-    status = stated.path.stat() if stated.path.is_file() else None
-    return _open_once(stated, status and (status.st_mtime_ns, status.st_size))
+    """Whatever had to be corrected is logged as a warning, once, and kept in the response's `notes`."""
+    return _open_once(stated, _version(stated.path))
 
 
 @lru_cache(2)
 def _open_once(stated: StatedResponse, version: tuple[int, int] | None) -> MeasuredResponse:
-    """`version` is there so that a file that has changed is read again."""
     response = read_response(stated)
     for note in response.notes:
         logging.getLogger("sixdof").warning("%s", note)
@@ -35,25 +73,20 @@ def _open_once(stated: StatedResponse, version: tuple[int, int] | None) -> Measu
 
 
 def read_response(stated: StatedResponse) -> MeasuredResponse:
-    """As `open_response`, but it reads the file every time, and leaves it to the caller to show the notes."""
-    file = read_sofa(stated.path)
+    """As `open_response`, but it is left to the caller to show the notes."""
+    file = _timed_file(stated.path, _version(stated.path))
     microphones_m = np.array(stated.microphones_head_m)
-    receivers = _receivers_of_channels(file, stated)
-    rows = _distinct_directions(file)
-    directions = file.directions[rows]
-    every_receiver = time_responses(file.impulse_responses[rows], file.delays_s[rows], file.sample_rate)
-    responses = every_receiver.of_receivers(receivers)
+    receivers = _receivers_of_channels(file.receivers, stated)
+    directions = file.directions
+    responses = file.responses.of_receivers(receivers)
     places = apparent_places(directions, responses.arrival_s)
     receivers_m = None if file.receivers_m is None else file.receivers_m[receivers]
 
     notes = []
     is_clockwise = stated.azimuth == "clockwise"
-    if stated.azimuth is None and _contradicts_itself(
-        file, apparent_places(directions, every_receiver.arrival_s)
-    ):
-        is_clockwise = not places.mirrored().is_mirror_of(
-            microphones_m
-        )  # unless the rig sides with the delays
+    if stated.azimuth is None and file.contradicts_itself:
+        rig_fits_delays = places.mirrored().is_mirror_of(microphones_m)
+        is_clockwise = not rig_fits_delays
         notes.append(_mirror_note(stated.path, is_clockwise))
     if is_clockwise:
         directions = directions * MIRROR
@@ -74,11 +107,6 @@ def read_response(stated: StatedResponse) -> MeasuredResponse:
     return MeasuredResponse(directions, responses, centre_head_m, notes, is_clockwise=is_clockwise)
 
 
-def _contradicts_itself(file: SofaFile, places: ApparentPlaces) -> bool:
-    believed_m = _believed_receivers_m(file)
-    return believed_m is not None and places.is_mirror_of(believed_m)
-
-
 def _mirror_note(path: Path, is_clockwise: bool) -> str:
     if is_clockwise:
         return (
@@ -92,13 +120,7 @@ def _mirror_note(path: Path, is_clockwise: bool) -> str:
     )
 
 
-def _believed_receivers_m(file: SofaFile) -> Floats | None:
-    """For two ears, SOFA's rule that the left is first has proved more reliable than ReceiverPosition."""
-    return TWO_EARS_M if file.impulse_responses.shape[1] == len(TWO_EARS_M) else file.receivers_m
-
-
-def _receivers_of_channels(file: SofaFile, stated: StatedResponse) -> list[int]:
-    count = file.impulse_responses.shape[1]
+def _receivers_of_channels(count: int, stated: StatedResponse) -> list[int]:
     if stated.channels is None and count != len(stated.microphones_head_m):
         raise SixdofError(
             f"{stated.path} has {count} receivers, but the rig lists {len(stated.microphones_head_m)} "
@@ -153,17 +175,16 @@ class FileArray:
 
 def array_in_file(path: Path) -> FileArray:
     """Its microphones, on the sides that its delays show."""
-    file = read_sofa(path)
-    believed_m = _believed_receivers_m(file)
+    file = _timed_file(path, _version(path))
+    believed_m = file.believed_receivers_m
     if believed_m is None:
         raise SixdofError(
             f"{path} has no ReceiverPosition in metres; give --rig, with the microphones' places."
         )
-    responses = time_responses(file.impulse_responses, file.delays_s, file.sample_rate)
-    places = apparent_places(file.directions, responses.arrival_s)
+    places = file.places
     microphones_m = believed_m if file.receivers_m is None else file.receivers_m
     notes = []
-    if _contradicts_itself(file, places):  # `read_response` then reads the azimuth as clockwise, and says so
+    if file.contradicts_itself:  # `read_response` then reads the azimuth as clockwise, and says so
         places = places.mirrored()
     if places.is_mirror_of(microphones_m):
         microphones_m = microphones_m * MIRROR

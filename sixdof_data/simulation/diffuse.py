@@ -21,17 +21,24 @@ _OVERLAP_SAMPLES = 256
 STEP = _FRAME_SAMPLES - _OVERLAP_SAMPLES
 
 
+@lru_cache(2)
+def _covariance_root(array: ArrayResponse, sample_rate: int) -> Floats | Spectra:
+    """(bins, microphones, microphones): the Hermitian square root."""
+    hertz = scipy.fft.rfftfreq(_FRAME_SAMPLES, 1 / sample_rate)
+    values, vectors = np.linalg.eigh(array.diffuse_covariance(hertz))
+    root: Floats | Spectra = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.conj().swapaxes(1, 2)
+    return root
+
+
 @lru_cache(4)
 def _mixing(array: ArrayResponse, sample_rate: int, pink: bool) -> Floats | Spectra:
     """(bins, microphones, microphones) that turn independent noise into the field's.
 
     They are real for a sphere, which halves the work, and complex for a measured head.
     """
-    hertz = scipy.fft.rfftfreq(_FRAME_SAMPLES, 1 / sample_rate)
-    values, vectors = np.linalg.eigh(array.diffuse_covariance(hertz))
-    root = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.conj().swapaxes(1, 2)
+    root = _covariance_root(cast(Hashable, array), sample_rate)
     if pink:
-        root *= pink_gain(hertz)[:, None, None]
+        root = root * pink_gain(scipy.fft.rfftfreq(_FRAME_SAMPLES, 1 / sample_rate))[:, None, None]
         root /= np.sqrt(np.mean(np.abs(root) ** 2) * root.shape[1])
     # A bin of two uniform 16-bit draws has a power of 2**32 / 6; the inverse FFT divides that by its size.
     scaled: Floats | Spectra = root * np.sqrt(6 * _FRAME_SAMPLES) / 2**16

@@ -26,7 +26,7 @@ def with_response(lab: Lab, rig_file: Path | None, response: Path | None) -> tup
         named = {"response": str(response.absolute()), "response_azimuth": None, "response_channels": None}
         rig = rig.model_copy(update=named)
     if response and not rig_file:
-        rig, notes = _with_microphones_of(response, rig)
+        rig, notes = _with_microphones_of(response.absolute(), rig)
         inputs = list(range(1, len(rig.microphones or []) + 1))
         lab = lab.model_copy(update={"audio": lab.audio.model_copy(update={"inputs": inputs})})
 
