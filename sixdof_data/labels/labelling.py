@@ -16,6 +16,7 @@ from sixdof_data.labels.label_array import Labels, active_frames, make_labels
 from sixdof_data.labels.session_headband import find_session_shape
 from sixdof_data.labels.uncertainty import DEFAULT_LIMIT_DEG, Sightings, assess
 from sixdof_data.rig.sources import Source
+from sixdof_data.takes.clock import Clock
 from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake, find_file
 from sixdof_data.takes.tracker_log import TrackerLog, open_tracker_log
@@ -76,10 +77,10 @@ class LabelledTake:
         return relative, absolute
 
 
-def frame_times_s(take: RawTake, fps: int) -> tuple[Floats, Floats]:
+def frame_times_s(take: RawTake, clock: Clock, fps: int) -> tuple[Floats, Floats]:
     """The centre and the end of each whole label frame, on the tracker clock."""
     frame = np.arange(take.audio.samples * fps // take.audio.sample_rate)
-    return take.clock.to_tracker_s((frame + 0.5) / fps), take.clock.to_tracker_s((frame + 1) / fps)
+    return clock.to_tracker_s((frame + 0.5) / fps), clock.to_tracker_s((frame + 1) / fps)
 
 
 def label_take(
@@ -87,8 +88,7 @@ def label_take(
 ) -> LabelledTake:
     """Find what sounds in each frame, where the head and each source are then, and what must be cut."""
     rig = take.session.rig
-    centre_s, end_s = frame_times_s(take, fps)
-    frames = len(centre_s)
+    frames = take.audio.samples * fps // take.audio.sample_rate
     if not frames:
         raise SixdofError(
             f"{take.audio.path} is shorter than one label frame; repeat the take, or reject it."
@@ -96,7 +96,8 @@ def label_take(
     active, clips, notes = _activity(take, fps, frames)
     frame, _, track = active.T
     path = find_file(take.folder, TRACKERS_FILE)
-    with open_tracker_log(path, [*rig.head_trackers, *rig.source_trackers], rig, scratch) as log:
+    with open_tracker_log(path, [*rig.head_trackers, *rig.source_trackers], rig, scratch, take.clock) as log:
+        centre_s, end_s = frame_times_s(take, log.clock, fps)
         head = track_head(log, rig, centre_s, end_s, partial(find_session_shape, take.session, take.folder))
         source_room_m, source_uncertainty_m = _locate_sources(log, rig.sources, track, centre_s[frame])
     if np.any(np.abs(source_room_m - head.T_room_head.position_m[frame]) > MAX_DISTANCE_M):
@@ -106,11 +107,11 @@ def label_take(
         )
     source_head_m = head.T_room_head[frame].inverse().apply(source_room_m)
     sightings = Sightings(frame, track, source_head_m, source_uncertainty_m)
-    clock_uncertainty_s = take.clock.uncertainty_s((np.arange(frames) + 0.5) / fps)
+    clock_uncertainty_s = log.clock.uncertainty_s((np.arange(frames) + 0.5) / fps)
     uncertainty_deg, uncertain = assess(
         head, clock_uncertainty_s, sightings, rig.source_names, fps, max_uncertainty_deg
     )
-    kept, cuts = cut_out(take.clock.cuts + cuts_of(head.unknown, fps) + uncertain, frames, fps)
+    kept, cuts = cut_out(log.clock.cuts + cuts_of(head.unknown, fps) + uncertain, frames, fps)
     return LabelledTake(
         fps,
         head,

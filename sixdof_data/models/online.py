@@ -59,8 +59,8 @@ def replay(model: Model, folder: Path, frames_a_block: int) -> Iterator[Frames]:
     frames = audio.samples * fps // audio.sample_rate
     if not frames:
         return
-    centre_s, end_s = frame_times_s(take, fps)
-    with open_tracker_log(find_file(folder, TRACKERS_FILE), rig.head_trackers, rig) as log:
+    with open_tracker_log(find_file(folder, TRACKERS_FILE), rig.head_trackers, rig, clock=take.clock) as log:
+        centre_s, end_s = frame_times_s(take, log.clock, fps)
         motion = track_head(log, rig, centre_s, end_s).motion
     for first in range(0, frames, frames_a_block):
         stop = min(first + frames_a_block, frames)

@@ -1,56 +1,131 @@
 """The tracker clock as a function of the audio's timeline.
 
-A reading's delay is its time minus its sample's nominal time. Readings are never early, so the true
-delay is the floor under them: a line that drifts slowly, and steps up where audio was lost.
+A reading's delay is its time minus its sample's nominal time. Readings are never early, so the true delay
+is the floor under them: a line that drifts slowly, and steps where audio was lost or the clock was set.
+
+1. Drop the readings that say nothing: those that queued up or share a rounded stamp, and lone early ones.
+2. Find the steps (clock_steps.py), and pass over those of a USB driver's sawtooth.
+3. Between steps, join the promptest reading of every ten seconds.
+
+Only the tracker log can show what a step was; stamp_repair.py asks it.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import grey_opening
 
-from sixdof_data.core.arrays import Floats, Ints, runs
+from sixdof_data.core.arrays import Floats, Ints, Mask
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.tables import read_blocks
+from sixdof_data.takes.clock_steps import (
+    MAX_TOOTH_S,
+    MAX_WANDER,
+    MIN_STEP_S,
+    Jump,
+    find_jumps,
+    find_teeth,
+    is_under_a_block,
+    mean_lateness_s,
+    too_early,
+)
 from sixdof_data.takes.cuts import Cut
+from sixdof_data.takes.rounding import grid_s, widest_phase_gap_s
 from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.raw import ClockRow
 
-MAX_DRIFT = 2e-3  # crystals differ by 1e-4; 44.1 kHz taken for 48 kHz is 8e-2
-MAX_WANDER = 2e-5  # how far warming up may move the drift from its mean
-MIN_STEP_S = 1e-3  # 0.3 degrees in a fast turn
 MAX_BLIND_S = 3.0  # how far past its first and last reading the clock is believed
 MAX_READINGS = 20_000_000
+# Crystals differ by 1e-4, a sawtooth may climb 10 ms in a second, and 44.1 kHz taken for 48 kHz is 8e-2.
+_MAX_RAMP = 1e-2
+_MIN_TEETH_TO_FIT = 6  # a line under fewer may rest on a ramp
 _ANCHOR_SPACING_S = 10.0
-_MAX_SPARSE_DRIFT = 5e-4
+_MAX_TYPED_ROWS = 10  # so few were typed by hand, for the whole take
+_MAX_TYPED_DRIFT = 5e-4
+_MAX_TYPING_ERROR_S = 0.01
+_MAX_QUEUED_PACE = 0.25  # readings whose stamps advance slower than this share of the audio had queued up
+_MAX_TOOTH_READINGS = 8  # a rise that jitter blurs over more is cut, as a loss would be
+_BOUND_95 = 3.0  # the least of n exponential delays is under 3 / n of their mean 95% of the time
 _FAR_S = 1e6
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A lasting step in the delay, somewhere between two moments of the audio."""
+
+    start_s: float
+    end_s: float
+    size_s: float
+    stamp_s: float  # what the tracker clock showed at `start_s`
+    may_be_a_tooth: bool = False
+    undone: bool = False  # taken out of the clock's time
+
+    @property
+    def is_loss(self) -> bool:
+        return self.size_s > 0 and not self.undone and not self.may_be_a_tooth
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Clock:
-    """Piecewise linear and increasing, through the knots (audio_s, tracker_s)."""
+    """Piecewise linear and increasing, through the knots (audio_s, tracker_s).
+
+    Where the tracker clock was set back, `tracker_s` runs on as if it had not been.
+    """
 
     audio_s: Floats
     tracker_s: Floats
-    cuts: list[Cut] = field(default_factory=list)
-    losses: list[tuple[float, float]] = field(default_factory=list)  # (seconds into the audio, seconds lost)
+    error_s: Floats  # the 95% bound at each knot
+    steps: tuple[Step, ...] = ()
+    untrusted: tuple[Cut, ...] = ()
+    doubts: tuple[tuple[float, float, float], ...] = ()  # (start_s, end_s, a further error in seconds)
+    measured: bool = True  # whether there is a clock.csv
 
     @staticmethod
     def shared() -> "Clock":
         """Tracker time 0 is the first sample."""
-        return Clock(np.array([-_FAR_S, 0, _FAR_S]), np.array([-_FAR_S, 0, _FAR_S]))
+        knots_s = np.array([-_FAR_S, 0, _FAR_S])
+        return Clock(knots_s, knots_s, np.zeros(3), measured=False)
+
+    @property
+    def losses(self) -> list[tuple[float, float]]:
+        """(seconds into the audio, seconds lost)"""
+        return [(step.end_s, step.size_s) for step in self.steps if step.is_loss]
+
+    @property
+    def cuts(self) -> list[Cut]:
+        lost = [
+            Cut(step.start_s, step.end_s, CutCause.AUDIO_LOST, detail=f"about {step.size_s * 1000:.0f} ms")
+            for step in self.steps
+            if step.is_loss
+        ]
+        return [*lost, *self.untrusted]
 
     def uncertainty_s(self, audio_s: Floats) -> Floats:
         """The bound that holds the error of `to_tracker_s` 95% of the time."""
-        return np.zeros(len(audio_s))
+        bound_s: Floats = np.interp(audio_s, self.audio_s, self.error_s)
+        for start_s, end_s, error_s in self.doubts:
+            bound_s[(audio_s >= start_s) & (audio_s <= end_s)] += error_s
+        # If a lone small step was a sawtooth's, either side of it may be late by its size.
+        teeth_s = [abs(step.size_s) for step in self.steps if step.may_be_a_tooth and not step.undone]
+        return bound_s + max(teeth_s, default=0.0)
 
     def to_tracker_s(self, audio_s: Floats) -> Floats:
         return np.interp(audio_s, self.audio_s, self.tracker_s)
 
+    def undo(self, step: Step) -> "Clock":
+        """The clock as it would have run without this step."""
+        if step.undone:
+            return self
+        steps = tuple(replace(one, undone=True) if one == step else one for one in self.steps)
+        tracker_s = self.tracker_s - step.size_s * (self.audio_s >= step.end_s)
+        return replace(self, tracker_s=tracker_s, steps=steps)
+
 
 def read_clock(path: Path, sample_rate: int, duration_s: float) -> Clock:
-    parts, count = [np.empty((0, 2))], 0
+    parts = [np.empty((0, 2))]
+    count = 0
     for block in read_blocks(path, ClockRow, log=True):
         parts.append(np.column_stack([block.numbers("sample") / sample_rate, block.numbers("time_s")]))
         count += len(block)
@@ -71,55 +146,126 @@ def fit_clock(audio_s: Floats, tracker_s: Floats, duration_s: float) -> Clock:
     """Fit readings (nominal time of a sample, tracker time at which it was seen), in any order."""
     order = np.lexsort((tracker_s, audio_s))
     order = order[np.diff(audio_s[order], prepend=-np.inf) > 0]  # the earliest sight of each sample
-    audio_s, origin_s = audio_s[order], tracker_s[order[0]]
-    delay_s = tracker_s[order] - origin_s - audio_s
+    audio_s = audio_s[order]
+    tracker_s = tracker_s[order]
+    block_s = float(np.median(np.diff(audio_s))) if len(audio_s) > 1 else 0.0
+    untrusted = _uncovered(audio_s, block_s, duration_s)
+    typed = len(audio_s) <= _MAX_TYPED_ROWS
+
+    # A rounded stamp may be early by half its grid. Stamps in exact pace with the audio are not rounded.
+    exact = typed or np.ptp(tracker_s - audio_s) < MIN_STEP_S or mean_lateness_s(tracker_s - audio_s) < 1e-9
+    rounding_s = np.zeros(len(audio_s)) if exact else grid_s(tracker_s)
+    rounded = bool(rounding_s.any())
+    phase_gap_s = widest_phase_gap_s(audio_s, rounding_s.max()) if rounded else 0.0
+    origin_s = tracker_s[0]
+    delay_s = tracker_s - origin_s - audio_s + np.maximum(rounding_s - phase_gap_s, 0) / 2
+
+    informative = np.ones(len(audio_s), bool) if typed else _informative(audio_s, tracker_s, rounded)
+    audio_s = audio_s[informative]
+    delay_s = delay_s[informative]
     drift = _rough_drift(audio_s, delay_s)
+    if rounded:  # rounding beats against the blocks, which looks like a ramp
+        drift = 0.0
+    early = too_early(delay_s - drift * audio_s)
+    audio_s = audio_s[~early]
+    delay_s = delay_s[~early]
+
+    lateness_s = mean_lateness_s(delay_s - drift * audio_s)
+    least_s = max(MIN_STEP_S, 1.5 * phase_gap_s)
     for _ in range(2):  # a better drift shows smaller steps, and the reverse
-        pieces, tolerance_s = _steady_pieces(audio_s, delay_s - drift * audio_s)
+        jumps = find_jumps(audio_s, delay_s - drift * audio_s, lateness_s, least_s)
+        pieces = _pieces(len(audio_s), jumps)
         drift = _drift_under(audio_s, delay_s, pieces, drift)
+    teeth, period_s = find_teeth(audio_s, jumps, block_s)
+    jumps = [jump for jump in jumps if jump not in teeth]
+    pieces = _pieces(len(audio_s), jumps)
+    if teeth:  # the slope so far is that of their ramps, which their steps take back
+        drift += float(np.median([tooth.size_s for tooth in teeth])) / period_s
+        if np.ptp(audio_s) > _MIN_TEETH_TO_FIT * period_s:
+            drift = _drift_under(audio_s, delay_s, pieces, drift)
+    if typed:
+        _require_plausible(drift, float(np.ptp(audio_s)))
     level_s = delay_s - drift * audio_s
 
-    anchors = [
-        start + _lowest(audio_s[start:stop], level_s[start:stop], _ANCHOR_SPACING_S) for start, stop in pieces
-    ]
-    knots: list[tuple[float, float]] = []
-    cuts = []
-    for (start, stop), lowest in zip(pieces, anchors, strict=True):
-        lowest = lowest[level_s[lowest] <= _floor(audio_s[lowest], level_s[lowest]) + 1e-9]
-        at_s = np.union1d(audio_s[lowest], audio_s[[start, stop - 1]])
-        knots += zip(at_s, np.interp(at_s, audio_s[lowest], level_s[lowest]), strict=True)
-        floor_s = np.interp(audio_s[start:stop], audio_s[lowest], level_s[lowest])
-        cuts += _long_delays(audio_s[start:stop], level_s[start:stop] - floor_s, tolerance_s)
-    knot_s, knot_level_s = np.array([(-_FAR_S, knots[0][1]), *knots, (_FAR_S, knots[-1][1])]).T
+    spacing_s = max(_ANCHOR_SPACING_S, 1.5 * period_s)
+    tooth_s = max((abs(tooth.size_s) for tooth in teeth), default=0.0)
+    floor_s = np.full(len(audio_s), np.nan)
+    error_s = np.zeros(len(audio_s))
+    for start, stop in pieces:
+        own = slice(start, stop)
+        anchors = start + _anchors(audio_s[own], level_s[own], spacing_s)
+        floor_s[own] = np.interp(audio_s[own], audio_s[anchors], level_s[anchors])
+        error_s[own] = _BOUND_95 * lateness_s * len(anchors) / (stop - start) + phase_gap_s / 2
+        # A piece shorter than two teeth may not show both the foot of one and the drift.
+        error_s[own] += tooth_s if np.ptp(audio_s[own]) < 2 * period_s else tooth_s / 10
+        if rounded:  # rounding hides small steps, which leave the readings off the floor for a while
+            error_s[own] += np.abs(grey_opening(level_s[own] - floor_s[own], 5))
+    # No later reading shows whether the last was only late.
+    if not typed and level_s[-1] - floor_s[-1] > least_s + 10 * lateness_s:
+        error_s[-1] += level_s[-1] - floor_s[-1]
 
-    losses = []
-    for (_, stop), (start, _) in pairwise(pieces):
-        before_s, after_s = float(audio_s[stop - 1]), float(audio_s[start])
-        lost_s = float(np.diff(np.interp([before_s, after_s], knot_s, knot_level_s))[0])
-        cuts.append(Cut(before_s, after_s, CutCause.AUDIO_LOST, detail=f"about {lost_s * 1000:.0f} ms"))
-        losses.append((after_s, lost_s))
-    if pieces[-1][1] < len(audio_s):
-        cuts.append(
-            Cut(
-                audio_s[pieces[-1][1] - 1],
-                duration_s,
-                CutCause.AUDIO_LOST,
-                detail="or the last clock readings were late",
-            )
-        )
-    if len(audio_s) <= 10 and abs(drift) > _MAX_SPARSE_DRIFT and abs(drift) * np.ptp(audio_s) > 0.01:
+    fitted = np.isfinite(floor_s)
+    knot_s = np.concatenate([[-_FAR_S], audio_s[fitted], [_FAR_S]])
+    knot_tracker_s = origin_s + knot_s * (1 + drift) + np.pad(floor_s[fitted], 1, mode="edge")
+    steps = []
+    for jump in jumps:
+        size_s = float(floor_s[jump.after] - floor_s[jump.before])
+        start_s = float(audio_s[jump.before])
+        stamp_s = float(origin_s + start_s * (1 + drift) + floor_s[jump.before])
+        sharp = jump.after - jump.before <= _MAX_TOOTH_READINGS
+        small = (sharp and is_under_a_block(size_s, block_s)) or -MAX_TOOTH_S < size_s < 0
+        steps.append(Step(start_s, float(audio_s[jump.after]), size_s, stamp_s, small))
+    clock = Clock(knot_s, knot_tracker_s, np.pad(error_s[fitted], 1, mode="edge"), tuple(steps), untrusted)
+    for step in steps:
+        if step.size_s <= -(step.end_s - step.start_s) or (step.size_s < 0 and not step.may_be_a_tooth):
+            clock = clock.undo(step)
+    return clock
+
+
+def _informative(audio_s: Floats, tracker_s: Floats, rounded: bool) -> Mask:
+    """Of readings that came together, or that share a rounded stamp, only the last is prompt."""
+    pace = np.diff(tracker_s) / np.diff(audio_s)
+    queued = pace == 0 if rounded else (pace >= 0) & (pace < _MAX_QUEUED_PACE)
+    if queued.all():
+        raise SixdofError("time_s hardly advances; check that it is in seconds, and save all its decimals.")
+    return np.append(~queued, not queued[-1])
+
+
+def _pieces(count: int, jumps: list[Jump]) -> list[tuple[int, int]]:
+    """The start and the stop of each range of readings between jumps."""
+    starts = [0, *(jump.after for jump in jumps)]
+    stops = [*(jump.before + 1 for jump in jumps), count]
+    return list(zip(starts, stops, strict=True))
+
+
+def _uncovered(audio_s: Floats, block_s: float, duration_s: float) -> tuple[Cut, ...]:
+    """The start and the end of the audio, if they are far from any reading."""
+    in_a_burst = len(audio_s) > 2 and np.ptp(audio_s) < 1
+    if len(audio_s) <= _MAX_TYPED_ROWS and not in_a_burst:
+        return ()
+    ends_s = ((0.0, float(audio_s[0])), (float(audio_s[-1]), duration_s))
+    blind_s = max(MAX_BLIND_S, 2 * block_s)
+    return tuple(
+        Cut(start_s, end_s, CutCause.NO_CLOCK) for start_s, end_s in ends_s if end_s - start_s > blind_s
+    )
+
+
+def _require_plausible(drift: float, span_s: float) -> None:
+    if abs(drift) > _MAX_TYPED_DRIFT and abs(drift) * span_s > _MAX_TYPING_ERROR_S:
         raise SixdofError(
-            f"the clocks part by {abs(drift) * np.ptp(audio_s) * 1000:.0f} ms, more than drift explains, and "
+            f"the clocks part by {abs(drift) * span_s * 1000:.0f} ms, more than drift explains, and "
             "there are too few rows to show where audio was lost; add rows, or divide the take there."
         )
-    # A few rows far apart were typed by hand, for the whole take.
-    if len(audio_s) > 10 or (len(audio_s) > 2 and np.ptp(audio_s) < 1):
-        blind_s = max(MAX_BLIND_S, 2 * float(np.median(np.diff(audio_s))))
-        if audio_s[0] > blind_s:
-            cuts.append(Cut(0, audio_s[0], CutCause.NO_CLOCK))
-        if audio_s[-1] < duration_s - blind_s:
-            cuts.append(Cut(audio_s[-1], duration_s, CutCause.NO_CLOCK))
-    return Clock(knot_s, origin_s + knot_s * (1 + drift) + knot_level_s, cuts, losses)
+
+
+def _anchors(audio_s: Floats, level_s: Floats, spacing_s: float) -> Ints:
+    """The promptest reading of each stretch, unless another shows that even it was late."""
+    lowest = _lowest(audio_s, level_s, spacing_s)
+    slack_s = MAX_WANDER * audio_s[lowest]
+    under_later = np.minimum.accumulate((level_s[lowest] + slack_s)[::-1])[::-1] - slack_s
+    under_earlier = np.minimum.accumulate(level_s[lowest] - slack_s) + slack_s
+    anchors: Ints = lowest[level_s[lowest] <= np.minimum(under_later, under_earlier) + 1e-9]
+    return anchors
 
 
 def _lowest(audio_s: Floats, level_s: Floats, span_s: float) -> Ints:
@@ -142,53 +288,13 @@ def _rough_drift(audio_s: Floats, delay_s: Floats) -> float:
     )
     slopes = np.diff(delay_s[lowest]) / np.diff(audio_s[lowest]) if len(lowest) > 1 else np.zeros(1)
     drift = float(np.median(slopes))
-    if abs(drift) * span_s > MAX_DRIFT * span_s + 0.05:
+    if abs(drift) * span_s > _MAX_RAMP * span_s + 0.05:
         raise SixdofError(
             f"time_s advances {1 + drift:.4g} s for each second of audio; check that time_s is in seconds, "
             "that sample counts one channel's samples, and that audio.wav states its true rate."
         )
-    plausible = slopes[np.abs(slopes) <= MAX_DRIFT]
+    plausible = slopes[np.abs(slopes) <= _MAX_RAMP]
     return float(np.median(plausible)) if len(plausible) else 0.0
-
-
-def _floor(audio_s: Floats, level_s: Floats) -> Floats:
-    """The highest that the true delay can be at each reading, given that one and all later ones."""
-    slack_s = MAX_WANDER * audio_s
-    result: Floats = np.minimum.accumulate((level_s + slack_s)[::-1])[::-1] - slack_s
-    return result
-
-
-def _steady_pieces(audio_s: Floats, level_s: Floats) -> tuple[list[tuple[int, int]], float]:
-    """Index ranges with no loss inside them, and how late an ordinary reading is."""
-    count = len(audio_s)
-    floor_s = _floor(audio_s, level_s)
-    late_s = level_s - floor_s
-    usual_s = float(np.median(late_s))
-    step_s = max(MIN_STEP_S * min(max(100 / count, 1), 15), 1.5 * usual_s)  # few readings hide their jitter
-    touching = np.flatnonzero(late_s <= 1e-9)  # these readings hold the floor down
-    rise_s = np.diff(floor_s[touching])
-    # The last few readings have none after them to show that they were only late.
-    left = count - touching[1:]
-    worst_s = float(np.max(late_s[late_s <= 10 * usual_s + 1e-9]))
-    needed_s = np.where(left < 16, max(step_s, 1.5 * worst_s), step_s)
-    wander_s = MAX_WANDER * np.diff(audio_s[touching])
-    pieces, start = [], 0
-    for step in np.flatnonzero(rise_s > needed_s + wander_s):
-        last = int(touching[step])
-        pieces.append((start, last + 1))
-        # A very late reading may still be from before the loss, so the next piece starts at a prompt one.
-        start = last + 1 + int((late_s[last + 1 : touching[step + 1] + 1] <= step_s).argmax())
-    if count - start > 2 or not pieces:
-        pieces.append((start, count))
-    if usual_s > 2 * MIN_STEP_S and count >= 400:  # smaller steps show in the promptest of every few readings
-        prompt = np.arange(0, count - 7, 8) + level_s[: count // 8 * 8].reshape(-1, 8).argmin(axis=1)
-        coarse, _ = _steady_pieces(audio_s[prompt], level_s[prompt])
-        for (_, stop), (start, _) in pairwise(coarse):
-            before, after = int(prompt[stop - 1]) + 1, int(prompt[start])
-            if any(a < before and after < b for a, b in pieces):
-                parts = (part for a, b in pieces for part in ((a, min(b, before)), (max(a, after), b)))
-                pieces = [(a, b) for a, b in parts if a < b]
-    return pieces, step_s + 4 * usual_s
 
 
 def _drift_under(audio_s: Floats, delay_s: Floats, pieces: list[tuple[int, int]], rough: float) -> float:
@@ -197,18 +303,10 @@ def _drift_under(audio_s: Floats, delay_s: Floats, pieces: list[tuple[int, int]]
         return 0.0  # too short to tell drift from jitter, and too short for drift to matter
     lowest = [a + _lowest(audio_s[a:b], delay_s[a:b] - rough * audio_s[a:b], 0.25) for a, b in pieces]
     parts = [(audio_s[index] - audio_s[index].mean(), delay_s[index]) for index in lowest]
-    low, high = -MAX_DRIFT, MAX_DRIFT
+    low = -_MAX_RAMP
+    high = _MAX_RAMP
     for _ in range(30):  # the gap is convex in the slope, so bisect on its derivative
         slope = (low + high) / 2
         lean = sum(len(at_s) * at_s[np.argmin(value_s - slope * at_s)] for at_s, value_s in parts)
         low, high = (low, slope) if lean > 0 else (slope, high)
     return (low + high) / 2
-
-
-def _long_delays(audio_s: Floats, late_s: Floats, tolerance_s: float) -> list[Cut]:
-    """Stretches that stay off the floor for longer than a stall: the tracker clock was set back."""
-    return [
-        Cut(audio_s[start], audio_s[stop - 1], CutCause.CLOCK_UNSTEADY)
-        for start, stop in zip(*runs(late_s > tolerance_s), strict=True)
-        if audio_s[stop - 1] - audio_s[start] > (MAX_BLIND_S if start == 0 else 10)
-    ]

@@ -1,4 +1,7 @@
-"""trackers.csv, in x front, y left, z up, and in constant memory however long it is."""
+"""trackers.csv, in x front, y left, z up, and in constant memory however long it is.
+
+Only a log whose stamps need repair is read again, with every stamp and position in memory.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,11 +12,13 @@ from typing import IO
 
 import numpy as np
 
-from sixdof_data.core.arrays import norm
+from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.tables import Block, read_blocks
 from sixdof_data.rig.readings import Readings
 from sixdof_data.rig.resolved import ResolvedRig
+from sixdof_data.takes.clock import Clock
+from sixdof_data.takes.stamp_repair import looks_faulty, repair_stamps
 from sixdof_schemas.names import folded
 from sixdof_schemas.raw import TrackerRow
 
@@ -26,13 +31,13 @@ _IN_MEMORY_BYTES = 48 << 20
 class TrackerLog:
     """The usable readings of some trackers, sorted into buckets of time as they are read."""
 
-    def __init__(self, path: Path, names: Sequence[str], store: IO[bytes]) -> None:
+    def __init__(self, path: Path, store: IO[bytes], clock: Clock) -> None:
         self.path = path
+        self.clock = clock  # maps the audio to the time of these readings
         self.names_seen: set[str] = set()
         self.count: Counter[str] = Counter()
         self.oriented: Counter[str] = Counter()  # readings with a quaternion; the others' is NaN
         self.first_s, self.last_s = np.inf, -np.inf
-        self._names = list(names)
         self._store = store
         self._pieces: dict[tuple[str, int], list[tuple[int, int]]] = defaultdict(list)
         self._bucket_rows: Counter[tuple[str, int]] = Counter()
@@ -63,19 +68,7 @@ class TrackerLog:
             problem = f"is missing (the file has {seen}); correct its name in session.toml"
         raise SixdofError(f"{self.path}: tracker {name!r} ({role}) {problem}.")
 
-    def add(self, block: Block, rig: ResolvedRig) -> None:
-        words, word = block.words("tracker")
-        self.names_seen.update(words[:100] if len(self.names_seen) < 100 else ())
-        wanted = {folded(name): position for position, name in enumerate(self._names)}
-        tracker = np.array([wanted.get(folded(name), -1) for name in words], int)[word]
-        usable = (tracker >= 0) & (block.truths("valid") if "valid" in block else True)
-        raw = read_poses(block.select(usable))
-        readings = Readings(raw.time_s, rig.room_poses(raw.pose))
-        known = np.isfinite(readings.pose[:, :3]).all(axis=1)
-        for position, name in enumerate(self._names):
-            self._file(name, readings[known & (tracker[usable] == position)])
-
-    def _file(self, name: str, readings: Readings) -> None:
+    def add(self, name: str, readings: Readings) -> None:
         if not len(readings):
             return
         rows = np.column_stack([readings.time_s, readings.pose])
@@ -102,13 +95,59 @@ def open_tracker_log(
     names: Sequence[str],
     rig: ResolvedRig,
     scratch: Path | None = None,
+    clock: Clock | None = None,
 ) -> Iterator[TrackerLog]:
-    """Read the named trackers. A long log spills into a temporary file in `scratch`."""
+    """Read the named trackers onto an unbroken time. A long log spills into a temporary file in `scratch`.
+
+    Given the take's clock, the log's own `clock` is that one, with what the log shows of its steps.
+    """
+    clock = clock or Clock.shared()
+    names = list(dict.fromkeys(names))
     with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(scratch) if scratch else None) as store:
-        log = TrackerLog(path, names, store)
-        for block in read_blocks(path, TrackerRow, log=True):
-            log.add(block, rig)
+        log = TrackerLog(path, store, clock)
+        faulty = bool(clock.steps)
+        last_s: dict[str, Floats] = {name: np.empty(0) for name in names}
+        for name, readings in _read_trackers(log, names, rig):
+            faulty = faulty or looks_faulty(np.concatenate([last_s[name], readings.time_s]))
+            last_s[name] = readings.time_s[-1:]
+            log.add(name, readings)
+        if faulty and log.count:
+            log = _repaired(log, store, names, rig)
         yield log
+
+
+def _repaired(log: TrackerLog, store: IO[bytes], names: Sequence[str], rig: ResolvedRig) -> TrackerLog:
+    """Read the log again for its stamps in the order of the rows, and once more if any must change."""
+    parts = defaultdict(list)
+    for name, readings in _read_trackers(log, names, rig):
+        parts[name].append(np.column_stack([readings.time_s, readings.pose[:, :3]]))
+    rows = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    stamps_s, log.clock = repair_stamps(rows, rig.head_trackers, log.clock)
+    if all(np.array_equal(stamps_s[name], rows[name][:, 0]) for name in rows):
+        return log
+    store.seek(0)
+    repaired = TrackerLog(log.path, store, log.clock)
+    for name, readings in _read_trackers(repaired, names, rig):
+        first = repaired.count[name]
+        repaired.add(name, Readings(stamps_s[name][first : first + len(readings)], readings.pose))
+    return repaired
+
+
+def _read_trackers(log: TrackerLog, names: Sequence[str], rig: ResolvedRig) -> Iterator[tuple[str, Readings]]:
+    """Each named tracker's usable readings, a block at a time in the file's order. Fills `log.names_seen`."""
+    wanted = {folded(name): position for position, name in enumerate(names)}
+    for block in read_blocks(log.path, TrackerRow, log=True):
+        words, word = block.words("tracker")
+        log.names_seen.update(words[:100] if len(log.names_seen) < 100 else ())
+        tracker = np.array([wanted.get(folded(name), -1) for name in words], int)[word]
+        usable = (tracker >= 0) & (block.truths("valid") if "valid" in block else True)
+        raw = read_poses(block.select(usable))
+        readings = Readings(raw.time_s, rig.room_poses(raw.pose))
+        known = np.isfinite(readings.pose[:, :3]).all(axis=1)
+        for position, name in enumerate(names):
+            own = known & (tracker[usable] == position)
+            if own.any():
+                yield name, readings[own]
 
 
 def read_poses(block: Block) -> Readings:
