@@ -47,6 +47,7 @@ _MAX_TYPED_DRIFT = 5e-4
 _MAX_TYPING_ERROR_S = 0.01
 _MAX_QUEUED_PACE = 0.25  # readings whose stamps advance slower than this share of the audio had queued up
 _MAX_TOOTH_READINGS = 8  # a rise that jitter blurs over more is cut, as a loss would be
+_OFF_FLOOR_READINGS = 5  # in a row; fewer were only late
 _BOUND_95 = 3.0  # the least of n exponential delays is under 3 / n of their mean 95% of the time
 _FAR_S = 1e6
 
@@ -199,7 +200,7 @@ def fit_clock(audio_s: Floats, tracker_s: Floats, duration_s: float) -> Clock:
         # A piece shorter than two teeth may not show both the foot of one and the drift.
         error_s[own] += tooth_s if np.ptp(audio_s[own]) < 2 * period_s else tooth_s / 10
         if rounded:  # rounding hides small steps, which leave the readings off the floor for a while
-            error_s[own] += np.abs(grey_opening(level_s[own] - floor_s[own], 5))
+            error_s[own] += np.abs(grey_opening(level_s[own] - floor_s[own], (_OFF_FLOOR_READINGS,)))
     # No later reading shows whether the last was only late.
     if not typed and level_s[-1] - floor_s[-1] > least_s + 10 * lateness_s:
         error_s[-1] += level_s[-1] - floor_s[-1]

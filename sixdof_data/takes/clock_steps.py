@@ -46,7 +46,8 @@ def too_early(level_s: Floats) -> Mask:
     lowest_s = np.full(len(level_s), np.inf)
     for shift in (*range(reach), *range(reach + 1, 2 * reach + 1)):
         np.minimum(lowest_s, neighbours[shift : shift + len(level_s)], out=lowest_s)
-    return lowest_s - level_s > MIN_STEP_S + 2 * mean_lateness_s(level_s)
+    early: Mask = lowest_s - level_s > MIN_STEP_S + 2 * mean_lateness_s(level_s)
+    return early
 
 
 def find_jumps(audio_s: Floats, level_s: Floats, lateness_s: float, least_s: float) -> list[Jump]:

@@ -23,6 +23,7 @@ _MAX_REVERSED_SHARE = 0.02  # with more stamps going back, the rows are in no or
 _MATCH_S = 0.5  # how far apart the two files may place one step
 _MAX_DOUBT_S = 0.1  # the head's speed says nothing of a larger error, so its stretch is cut
 _NEIGHBOURS = 5  # readings on each side, which show how far the head moves between two
+_EVEN_S = 1e-3  # intervals that differ by less are a steady rate, which may well lie on a grid
 _END_S = 1e9
 
 
@@ -31,7 +32,7 @@ def looks_faulty(time_s: Floats) -> bool:
     intervals_s = np.diff(time_s)
     if (intervals_s < 0).any():
         return True
-    return len(intervals_s) > 0 and np.ptp(intervals_s) > 1e-3 and bool(grid_s(time_s).any())
+    return bool(len(intervals_s) and np.ptp(intervals_s) > _EVEN_S and grid_s(time_s).any())
 
 
 def repair_stamps(
@@ -47,7 +48,7 @@ def repair_stamps(
 
     stamps_s = {name: _without_strays(time_s) for name, time_s in stamps_s.items()}
     shown, clock = _settle_steps(np.column_stack([stamps_s[witness], rows[witness][:, 1:]]), clock, True)
-    repaired_s = {}
+    repaired_s: dict[str, Floats] = {}
     for name, time_s in stamps_s.items():
         spread_s, error_s = _spread(time_s)
         repaired_s[name] = spread_s - _offsets_s(time_s, shown)
