@@ -29,6 +29,10 @@ _MAX_STEP = 0.7  # of a value's likely size
 _SETTLED_STANDARD_ERRORS = (1.5, 1.0, 0.2)  # a step smaller than this ends the work on a set of bands
 _NUDGE = 1e-2
 
+# Of the variance that the windows' weights imply. It is a floor, for values that rest on too few events to
+# show their scatter. Lags on measured heads scatter by about a tenth of that variance.
+NOISE_SHARE = 0.25
+
 # Where a head and its prior disagree, sound seems to come from elsewhere. On measured heads that warp is
 # up to about this large, and changes over about this angle. It matters where directions are heard only once.
 _WARP_RAD = np.radians(8)
@@ -55,7 +59,8 @@ class Linearised:
         Each bias is a group for each window, and the angle in radians by which a whole group may be off.
         """
         by_event = sum_by(event, self.pull)
-        scatter = self.information + by_event.T @ by_event
+        scatter = NOISE_SHARE * self.information + (1 - NOISE_SHARE) * np.eye(len(self.information))
+        scatter += by_event.T @ by_event
 
         by_turn = np.cross(self.directions[:, None], self.by_move)
         bumps = np.exp((self.directions @ _WARP_CENTRES.T - 1) / _WARP_WIDTH_RAD**2)

@@ -47,7 +47,12 @@ def covered_directions(heard: Floats) -> Floats:
 
 
 def learn_impulse_responses(
-    observations: Observations, heard: Floats, wanted: Floats, prior: ArrayResponse, distance_m: float, rate: int
+    observations: Observations,
+    heard: Floats,
+    wanted: Floats,
+    prior: ArrayResponse,
+    distance_m: float,
+    rate: int,
 ) -> Floats:
     """(wanted, microphones, taps), from windows whose sound came from the `heard` directions."""
     is_heard = observations.precision.any(axis=1)  # a low sample rate leaves the top bands empty

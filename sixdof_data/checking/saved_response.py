@@ -1,5 +1,6 @@
 """`calibrate --save-response`: the array's response, as a session's own sound measures it, in a SOFA file."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from sixdof_data.checking.diagnosis import diagnose
 from sixdof_data.checking.take_check import FPS
 from sixdof_data.checking.wording import steadiness as wording
 from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.atomic import atomic_output
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.paths import PathLike
 from sixdof_data.labels.labelling import label_take
@@ -20,7 +22,7 @@ from sixdof_data.rig.sofa import write_sofa
 from sixdof_data.takes.folders import RawSession, RawTake, find_takes, read_take
 from sixdof_schemas.findings import FaultKind
 
-
+LEARNT_ATTRIBUTE = "SixdofLearntFrom"  # a global attribute of the file, which names the session
 
 # These bound the work on a long session.
 _MAX_TAKES = 24
@@ -77,7 +79,7 @@ def _was_learnt(path: Path) -> bool:
 
     try:
         with h5netcdf.File(path, "r") as file:
-            return "SixdofLearntFrom" in file.attrs
+            return LEARNT_ATTRIBUTE in file.attrs
     except OSError:
         return False
 
@@ -86,7 +88,8 @@ def _hear_takes(session: RawSession, notes: list[str]) -> dict[RawTake, DirectSo
     """The direct sound of takes spread evenly over the session. Each that is of no use gets a note."""
     folders = find_takes(session.folder)
     heard = {}
-    for folder in folders[:: 1 + (len(folders) - 1) // _MAX_TAKES or 1]:
+    step = max(math.ceil(len(folders) / _MAX_TAKES), 1)
+    for folder in folders[::step]:
         try:
             take = read_take(session, folder)
             if take.settings.rejected:
@@ -108,11 +111,12 @@ def _hear_takes(session: RawSession, notes: list[str]) -> dict[RawTake, DirectSo
 def _write_marked(
     path: Path, session: RawSession, directions: Floats, responses: Floats, rate: int, distance_m: float
 ) -> None:
-    """The attribute `SixdofLearntFrom` names the session, so that nobody takes the file for a measurement."""
+    """Mark the file, so that nobody takes the file for a measurement."""
     import h5netcdf
 
     with atomic_output(path) as partial:
         write_sofa(partial, directions, responses, rate, np.array(session.rig.array.offsets_m), distance_m)
         with h5netcdf.File(partial, "a") as file:
-            file.attrs["SixdofLearntFrom"] = session.folder.absolute().name
-            file.attrs["Comment"] = f"{file.attrs['Comment']} {wording.LEARNT_RESPONSE_CAUTION}"
+            # SOFA's readers expect netCDF's arrays of characters, not its strings.
+            file.attrs[LEARNT_ATTRIBUTE] = np.bytes_(session.folder.absolute().name.encode())
+            file.attrs["History"] = np.bytes_(wording.LEARNT_RESPONSE_CAUTION)
