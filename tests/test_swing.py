@@ -108,7 +108,8 @@ def test_a_still_head_is_not_even_listened_to_and_turning_trackers_do_not_fit_it
 @pytest.mark.parametrize(
     "conditions",
     [
-        {"tones": True, "snr_db": 60, "reverberation": 0.8},
+        {"partials": 1, "snr_db": 60, "reverberation": 0.8},
+        {"partials": 6, "snr_db": 60, "reverberation": 0.8},
         {"reverberation": 2.0},
         {"noise_source": 5.0},
         {"noise_source": 5.0, "noise_duty": 0.4},
@@ -125,6 +126,17 @@ def test_an_inverted_or_dead_channel_is_no_mirror_image():
     take, labelled = take_of("ears")
     for gain in -1, 0:
         assert_nothing_against(with_sound(take, take.audio.values * [[1], [gain]]), labelled)
+
+
+def test_sides_are_not_verified_with_one_channel_on_the_wrong_side():
+    take, labelled = take_of("ring")
+    miswired = with_sound(take, take.audio.values[[3, 1, 2, 3, 4, 5]])
+    assert Aspect.SIDES not in assert_nothing_against(miswired, labelled)
+
+
+def test_tones_that_differ_from_event_to_event_are_no_swing():
+    take, labelled = take_of("ring", 153, partials=1, snr_db=60, reverberation=0.8, rate=6000)
+    assert_nothing_against(take, labelled)
 
 
 def test_sound_with_no_direction_says_nothing_either_way():

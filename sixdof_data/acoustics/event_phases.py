@@ -28,6 +28,9 @@ MIN_SAMPLE_RATE = 6000  # which leaves the highest band under the roll-off
 
 _MIN_OVER_PAUSES = 4.0  # in power: 6 dB
 _MIN_OF_PEAK = 1e-4  # in power: a bin 40 dB under the window's loudest may be that one's leakage
+_MIN_OF_BAND_PEAK = 0.02  # the same, within a band: 17 dB, for a tone's skirt
+_MIN_BANDS = 3  # a window with fewer holds a tone, whose direct sound cannot be told from its reflections
+_MIN_BAND_WEIGHT = 0.1  # for a band to count among those
 _RINGING_S = 0.1  # after an event, in which its reverberation is still loud
 _PAUSE_WINDOWS = 24
 _MIN_PAUSE_WINDOWS = 6
@@ -77,7 +80,8 @@ def channel_pairs(by_channel: Spectra) -> Spectra:
 
 def spread_evenly(rows: Ints, count: int) -> Ints:
     """At most `count` of them."""
-    return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).round().astype(int)]
+    places = np.linspace(0, len(rows) - 1, min(count, len(rows))).round().astype(int)
+    return np.asarray(rows[places])
 
 
 def lone_labels(labelled: LabelledTake) -> Ints:
@@ -136,7 +140,8 @@ def _power(spectra: Spectra) -> Floats:
 def _band_phases(labels: Ints, spectra: Spectra, background: Floats, over_pauses_db: float) -> EventPhases:
     power = _power(spectra)
     leakage = _MIN_OF_PEAK * power.max(axis=(1, 2), keepdims=True)
-    floor = np.maximum(_MIN_OVER_PAUSES * background, leakage)
+    skirt = _MIN_OF_BAND_PEAK * power.max(axis=2, keepdims=True)
+    floor = np.maximum(_MIN_OVER_PAUSES * background, np.maximum(leakage, skirt))
     bin_weight = np.maximum(power - floor, 0) / (power + _TINY)
 
     def mean_of(bins: slice) -> Spectra:
@@ -145,4 +150,6 @@ def _band_phases(labels: Ints, spectra: Spectra, background: Floats, over_pauses
         return np.asarray(np.sum(share[..., None].astype(np.float32) * cross, axis=2))
 
     weight = np.sqrt(bin_weight[:, :, _LOWER].mean(axis=2) * bin_weight[:, :, _UPPER].mean(axis=2))
+    is_tone = np.count_nonzero(weight > _MIN_BAND_WEIGHT, axis=1) < _MIN_BANDS
+    weight[is_tone] = 0
     return EventPhases(labels, mean_of(_LOWER), mean_of(_UPPER), weight.astype(np.float32), over_pauses_db)

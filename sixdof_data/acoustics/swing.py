@@ -34,6 +34,7 @@ class Hypotheses:
     elsewhere: Floats  # the head turns as labelled, but each source is at its best other azimuth
     reversed_turns: Floats  # the same, with the head turning the other way
     head_still: Floats  # each source stays in its best direction from the head
+    by_channel: Floats  # (chosen channels,): the labels' whole fit in each one's pairs
     free_fit: float  # about the most that any labels could reach
 
 
@@ -136,5 +137,6 @@ def _fit_hypotheses(
         elsewhere=fit_at_best_azimuths(toward),
         reversed_turns=max(reversed_turns, key=lambda parts: float(parts.sum())),
         head_still=fits.by_stretch(fits.best_fixed(track)),
+        by_channel=fits.by_channel(nearest_cells(toward)),
         free_fit=fits.free_fit,
     )

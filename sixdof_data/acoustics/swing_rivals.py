@@ -28,6 +28,9 @@ _TINY = 1e-12  # only prevents a division by zero
 class DirectionFits:
     """Every window against every direction of `GRID`. A hypothesis gives each window one cell of it."""
 
+    measured: Spectra  # (windows, bands, pairs)
+    predicted: Spectra  # (cells, bands, pairs)
+    weight: Floats  # (windows, bands, 1)
     product: Floats  # (windows, cells): of the measured and the predicted cross-spectra
     predicted_energy: Floats  # (windows, cells)
     measured_energy: float
@@ -38,6 +41,20 @@ class DirectionFits:
         """(..., stretches) for (..., windows) cells: each one's part of the fit, which is their sum."""
         by_window = _fit_by_window(self.product, self.predicted_energy, self.measured_energy, cells)
         return np.asarray(by_window @ self.stretches)
+
+    def by_channel(self, cells: Ints) -> Floats:
+        """(chosen channels,): the fit of a hypothesis in the pairs that hold each."""
+        predicted = self.predicted[cells] * np.sqrt(self.weight)
+        measured = self.measured * np.sqrt(self.weight)
+        channels = round(np.sqrt(2 * measured.shape[2]) + 0.5)  # n channels make n (n - 1) / 2 pairs
+        first, second = np.triu_indices(channels, 1)
+        holds_channel = np.eye(channels)[first] + np.eye(channels)[second]
+
+        def inner(one: Spectra, other: Spectra) -> Floats:
+            return np.asarray(np.sum((one * other.conj()).real, axis=(0, 1)) @ holds_channel)
+
+        scale = np.sqrt(inner(measured, measured) * inner(predicted, predicted))
+        return np.asarray(inner(measured, predicted) / (scale + _TINY))
 
     def best_turned(self, cells: Ints, track: Ints) -> Ints:
         """`cells`, with each source's turned about the head's vertical by the one angle that fits best."""
@@ -75,7 +92,7 @@ def fit_directions(phases: EventPhases, response: ArrayResponse) -> DirectionFit
     share = weight / (weight.sum(axis=0) + _TINY)
     halves = np.stack([phases.lower, phases.upper])[:, :, _MODELLED]
     halves = halves - np.sum(share * halves.real.mean(axis=0), axis=0)
-    predicted = _predicted(response)
+    predicted = _predicted(response)  # type: ignore[arg-type]  # every response can be hashed
 
     # A close pair's phases change little, but may be all that tells front from back. So pairs count alike.
     measured_power = np.sum(share * np.abs(halves.mean(axis=0)) ** 2, axis=0)
@@ -93,9 +110,15 @@ def fit_directions(phases: EventPhases, response: ArrayResponse) -> DirectionFit
     for searched, tested in (lower_product, upper_product), (upper_product, lower_product):
         best = np.argmax(searched / np.sqrt(predicted_energy + _TINY), axis=1)
         free_fits.append(_fit_by_window(tested, predicted_energy, measured_energy, best).sum())
-    product = (lower_product + upper_product) / 2
     return DirectionFits(
-        product, predicted_energy, measured_energy, phases.stretches, float(np.mean(free_fits))
+        measured=halves.mean(axis=0),
+        predicted=predicted,
+        weight=weight,
+        product=(lower_product + upper_product) / 2,
+        predicted_energy=predicted_energy,
+        measured_energy=measured_energy,
+        stretches=phases.stretches,
+        free_fit=float(np.mean(free_fits)),
     )
 
 

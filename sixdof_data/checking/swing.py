@@ -46,6 +46,7 @@ MIN_GROSS_LAG_DEG = 8.0
 
 # What may be called verified?
 MIN_WORST_SHARE = 0.3  # of the usual fit, in the worst sixth of the take
+MIN_CHANNEL_SHARE = 0.5  # of the usual fit, in the worst channel, which may be on the wrong side
 MAX_VERIFIED_LAG_S = 0.05
 MAX_VERIFIED_DEG = 30.0  # a looser bound on the lag is not worth the word
 
@@ -230,7 +231,9 @@ def _verified(swing: Swing) -> dict[Aspect, float | None]:
         verified[Aspect.TIMING] = timing_deg
     if swing.hypotheses is not None and _labels_explain(swing):
         labels_fit = swing.hypotheses.lagged[swing.no_lag]
-        if _beats(labels_fit, swing.hypotheses.left_for_right):
+        by_channel = swing.hypotheses.by_channel
+        channels_agree = by_channel.min() > MIN_CHANNEL_SHARE * np.median(by_channel)
+        if channels_agree and _beats(labels_fit, swing.hypotheses.left_for_right):
             verified[Aspect.SIDES] = None
     return verified
 

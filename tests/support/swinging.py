@@ -63,9 +63,12 @@ def head_poses(seed, time_s, turn=1.0):
 
 def make_take(
     head, microphones_m, seed=0, *, seconds=40, rate=8000, turn=1.0, snr_db=20, reverberation=0.3,
-    tones=False, noise_source=0.0, noise_duty=1.0, walks=False, overlap=False,
+    partials=0, noise_source=0.0, noise_duty=1.0, walks=False, overlap=False,
 ):  # fmt: skip
-    """A take and its right labels. Levels are amplitudes over the direct sound's at 1 m."""
+    """A take and its right labels. Levels are amplitudes over the direct sound's at 1 m.
+
+    Events are noise, or with `partials` steady tones of that many harmonics.
+    """
     rng = np.random.default_rng([seed, 2])
     size = round(2 * FRAME_S * rate)
     hertz = np.fft.rfftfreq(size, 1 / rate)
@@ -103,8 +106,9 @@ def make_take(
     while onset_s + 2 < seconds:
         offset_s = onset_s + rng.uniform(0.8, 1.8)
         own = (sample_s >= onset_s) & (sample_s < offset_s)
-        tone = np.sin(2 * np.pi * rng.uniform(300, 2000) * sample_s[own])
-        sounds[track, own] = tone if tones else rng.normal(size=own.sum())
+        pitch_hz = rng.uniform(300, 2000) / max(partials, 1) ** 0.7
+        tone = sum(np.sin(2 * np.pi * k * pitch_hz * sample_s[own]) for k in range(1, partials + 1))
+        sounds[track, own] = tone if partials else rng.normal(size=own.sum())
         active += [(frame, 0, track) for frame in np.flatnonzero((frame_s >= onset_s) & (frame_s < offset_s))]
         onset_s = offset_s + rng.uniform(-0.7 if overlap else 0.2, 0.7)
         track = 1 - track
