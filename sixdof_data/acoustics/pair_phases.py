@@ -19,6 +19,7 @@ from sixdof_data.rig.response import ArrayResponse
 NOISE_RAD = 0.3  # from reflections that pass the gate
 PATH_ERROR = 0.2  # as a share of the distance between the two microphones
 DETAIL_RAD_PER_HZ = 1e-4  # from ears, frames and hair
+ALIKE_DEG = 15.0  # directions closer than this share their error
 
 _DIRECTIONS = 600  # 8 degrees apart
 _STEP_HZ = 125.0  # between tabulated frequencies
@@ -43,6 +44,13 @@ class PairPhases:
         """(windows, directions)."""
         near: Mask = self.labelled @ _grid().T >= np.cos(np.radians(angle_deg))
         return near
+
+    def distinct_directions(self) -> float:
+        """The effective number of labelled directions at which the model's errors are independent."""
+        weight = np.sum(np.abs(self.observed) ** 2, axis=(0, 2))
+        share = weight / max(weight.sum(), np.finfo(np.float32).tiny)
+        alike = self.labelled @ self.labelled.T > np.cos(np.radians(ALIKE_DEG))
+        return float(1 / max(share @ alike @ share, 1 / len(share)))
 
     def predicted_at_labels(self) -> Spectra:
         """(bands, windows, microphones)."""

@@ -107,7 +107,7 @@ def _describe(patch: _Patch, hearing: Ints, deaf: Ints) -> Wiring:
 
 def _deaf_channels(direct: DirectSound) -> Mask:
     """Those that are silent or hold only noise. This needs neither labels nor a model."""
-    silent: Mask = ~direct.spectra.any(axis=(0, 1))
+    silent = np.asarray(~direct.spectra.any(axis=(0, 1)))
     smoothness = _smoothness(direct)
     usual = np.quantile(smoothness, 0.75, method="higher")
     rough = smoothness < MAX_DEAF_SMOOTHNESS * usual

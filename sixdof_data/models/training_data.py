@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,8 @@ def choose_data(
 ) -> TrainingData:
     """`warn` is told of takes that are left out because a channel of the run is faulty in them."""
     select = partial(load, folder, scheme=settings.scheme, keep_faulty_channels=keep_faulty_channels)
-    both = select(split=["train", "valid"], **settings.filters)
+    filters: dict[str, Any] = settings.filters
+    both = select(split=["train", "valid"], **filters)
     _require_both_splits(both, " under these filters" if settings.filters else "")
     channels = settings.channels or default_channels(int(both.index["channels"].min()))
     mirror = settings.mirror and is_symmetric(both, channels)
