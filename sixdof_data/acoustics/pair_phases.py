@@ -6,6 +6,7 @@ each pair and band is weighted by the inverse of the variance that is expected o
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from sixdof_data.core.arrays import Floats, Ints, Mask, Spectra, norm
 from sixdof_data.core.geometry import SOUND_M_S, unit
 from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_data.rig.response import ArrayResponse
+
+if TYPE_CHECKING:
+    from collections.abc import Hashable
 
 # The expected error of a pair's phase has three parts. These are our choices, from measured heads.
 NOISE_RAD = 0.3  # from reflections that pass the gate
@@ -100,7 +104,7 @@ def pair_phases(rig: ResolvedRig, direct: DirectSound, channels: Ints) -> PairPh
     assert rig.microphones_head_m is not None
     phases = np.exp(1j * np.angle(direct.spectra[..., channels]))
     observed = (phases * np.sqrt(direct.weight)[..., None]).swapaxes(0, 1).astype(np.complex64, order="C")
-    table = _phase_table(rig.response, rig.array)[..., channels]
+    table = _phase_table(cast("Hashable", rig.response), rig.array)[..., channels]
     frequency = np.rint(direct.hertz.T / _STEP_HZ).astype(int).clip(0, len(table) - 1)
 
     places_m = rig.microphones_head_m[channels]

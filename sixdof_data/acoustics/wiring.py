@@ -26,6 +26,10 @@ MAX_CHANNELS = 128  # the work grows with the number of pairs
 MAX_STEP_RATIO = 0.9  # after one step of the search, to before it
 MAX_RATIO = 0.8  # after all of them, to the best that any direction gives without them
 MAX_RATIO_TO_CHANCE = 0.5  # after all of them, to unrelated phases
+# The model's own error can pass those too, if the sound comes from few directions. So the misfit must also
+# fall by this share of that of unrelated phases, over the root of their number. Chance gave half of it.
+MIN_GAIN_IN_ONE_DIRECTION = 0.15
+MIN_GAIN = 0.03  # however many there are
 LABEL_TOLERANCE_DEG = 20.0  # room for a lag or a tilt on top of a fault in the wiring
 
 # A deaf channel's phase is neither smooth over frequency nor repeatable. Both measures are 0 for noise.
@@ -227,4 +231,6 @@ def _is_certain(phases: PairPhases, patch: _Patch) -> bool:
     after = phases.misfit(patched, phases.predicted_at_best(patched, near_labels))[changed].sum()
     before = phases.misfit(phases.observed, phases.predicted_at_best(phases.observed))[changed].sum()
     chance = phases.chance_misfit()[changed].sum()
-    return bool(after < MAX_RATIO * before and after < MAX_RATIO_TO_CHANCE * chance)
+    min_gain = max(MIN_GAIN_IN_ONE_DIRECTION / np.sqrt(phases.distinct_directions()), MIN_GAIN)
+    fits_better = after < MAX_RATIO * before and before - after > min_gain * chance
+    return bool(fits_better and after < MAX_RATIO_TO_CHANCE * chance)
