@@ -20,7 +20,7 @@ def with_response(lab: Lab, rig_file: Path | None, response: Path | None) -> tup
 
     `response` replaces the rig file's. With no rig file, the microphones are the response's own.
     """
-    notes = []
+    notes: list[str] = []
     rig = with_absolute_response(lab.rig, rig_file.parent) if rig_file else lab.rig
     if response and not (rig.response and Path(rig.response).resolve() == response.resolve()):
         named = {"response": str(response.absolute()), "response_azimuth": None, "response_channels": None}
@@ -31,14 +31,15 @@ def with_response(lab: Lab, rig_file: Path | None, response: Path | None) -> tup
         lab = lab.model_copy(update={"audio": lab.audio.model_copy(update={"inputs": inputs})})
 
     resolved = resolve_rig(rig)
-    if resolved.stated_response and rig.microphones:
+    microphones_m = rig.microphones
+    if resolved.stated_response and microphones_m:
         measured = read_response(resolved.stated_response)
         notes += measured.notes + coverage_notes(measured)
         if measured.is_clockwise:
             rig = rig.model_copy(update={"response_azimuth": "clockwise"})
         if rig.head_centre_m is None:  # it must not move if only some channels are kept
             from_mean_m = measured.centre_head_m - resolved.microphones_mean_m
-            centre_m = (np.mean(rig.microphones, axis=0) + from_mean_m).round(_DECIMALS) + 0.0
+            centre_m = (np.mean(microphones_m, axis=0) + from_mean_m).round(_DECIMALS) + 0.0
             rig = rig.model_copy(update={"head_centre_m": tuple(centre_m.tolist())})
     return lab.model_copy(update={"rig": rig}), [note.rstrip(".") for note in notes]
 

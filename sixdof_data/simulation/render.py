@@ -1,11 +1,12 @@
 """A take's sound: every path from the loudspeakers, the tail, and noise at the take's SNR."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial, reduce
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import cast
 
 import numpy as np
 import scipy.fft
@@ -86,7 +87,7 @@ def hear_room(
     scene: Scene, room: Room, read: ReadFeeds, samples: int, rate: int, seed: int, *, tail: bool = True
 ) -> Iterator[Floats]:
     """(microphones, n) blocks of what the loudspeakers' signals sound like, without noise."""
-    filters = filters_for(scene.resolved.response, rate)
+    filters = filters_for(cast(Hashable, scene.resolved.response), rate)
     images = room.images(room.order)
     emitters = [
         Emitter(partial(_read_track, read, track), path, images)
