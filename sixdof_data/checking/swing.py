@@ -233,7 +233,10 @@ def _verified(swing: Swing) -> dict[Aspect, float | None]:
         labels_fit = swing.hypotheses.lagged[swing.no_lag]
         by_channel = swing.hypotheses.by_channel
         channels_agree = by_channel.min() > MIN_CHANNEL_SHARE * np.median(by_channel)
-        if channels_agree and _beats(labels_fit, swing.hypotheses.left_for_right):
+        is_followed = (
+            labels_fit.sum() > swing.hypotheses.head_still.sum()
+        )  # not just on the same side by luck
+        if channels_agree and is_followed and _beats(labels_fit, swing.hypotheses.left_for_right):
             verified[Aspect.SIDES] = None
     return verified
 
