@@ -18,7 +18,7 @@ from sixdof_data.acoustics.learnt_response import (
     learn_response,
     unit_spectra,
 )
-from sixdof_data.core.arrays import Floats, Ints, Spectra
+from sixdof_data.core.arrays import Floats, Ints, Mask, Spectra
 
 # From values, in units of their likely size, to the (windows, 3) directions that they imply.
 DirectionsAt = Callable[[Floats], Floats]
@@ -133,7 +133,7 @@ def fit_values(
     return values, problem
 
 
-def mean_misfit(observations: Observations, directions: Floats) -> float:
-    """The share of the sound that no smooth function of these directions explains."""
+def mean_misfit(observations: Observations, directions: Floats, windows: Mask | bool = True) -> float:
+    """The share of the sound in some `windows` that no smooth function of all the directions explains."""
     misfit = learn_response(observations, directions).misfit(observations, directions)
-    return float(np.sum(observations.precision * misfit) / np.sum(observations.precision))
+    return float(np.average(misfit, weights=observations.precision * windows + 1e-9))
