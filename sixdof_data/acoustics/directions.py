@@ -1,32 +1,108 @@
-"""Where each window's sound came from, and how far that is from its label."""
+"""Where each window's sound came from, and how well a model of the head can tell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.steering import Steering, resolved_miss_deg
+from sixdof_data.acoustics.phase_table import PhaseTable, phase_table
+from sixdof_data.acoustics.steered_response import Match, SteeredResponse
 from sixdof_data.core.arrays import Floats, norm
 from sixdof_data.core.geometry import spherical
+from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_data.rig.sphere import RigidSphere
+
+# These are our choices.
+_RADIUS_FACTORS = (1, 0.87, 1.15)  # adult heads differ by about this much
+_BETTER_RADIUS = 0.97  # another radius must bring the misfit under this share of the stated one's
+_WINDOWS_FOR_RADIUS = 200
+_AMBIGUOUS_MISFIT = 0.02  # two directions whose misfits differ by less fit equally well
+_FULL_APERTURE = 2 / 3  # an axis along which the array has this share of its width is fully resolved
+_MAX_ALLOWANCE_DEG = 180.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Directions:
-    """One row a window."""
+    """Arrays have one row a window."""
 
+    steered: SteeredResponse  # with each band weighed by how well the model fits it
     acoustic: Floats  # (windows, 3) unit vectors from the array's centre, in the head frame
-    score: Floats  # the steered response there; 1 is a perfect match
-    miss_deg: Floats  # from the label, less what the array cannot resolve
+    misfit: Floats  # there
     noise_deg: Floats  # how far noise alone is likely to have moved the direction
+    # How far the model's own error could have moved a usual window's direction: the way that the array
+    # resolves best, which is sideways for two ears, and the way that it resolves worst.
+    allowance_deg: float
+    worst_allowance_deg: float
 
 
-def measure_directions(array: RigidSphere, direct: DirectSound, labelled_toward: Floats) -> Directions:
-    """The peak of each window's steered response. `labelled_toward` is (windows, 3) unit vectors."""
-    steering = Steering(array, direct)
-    acoustic, fit = steering.locate(labelled_toward)
-    miss_deg = resolved_miss_deg(labelled_toward, acoustic, fit)
-    return Directions(acoustic, fit.score, miss_deg, steering.noise_deg(fit))
+def measure_directions(table: PhaseTable, direct: DirectSound, labelled_toward: Floats) -> Directions:
+    """The peak of each window's steered response. The label only chooses among peaks that fit equally."""
+    steered = SteeredResponse.of(table, direct)
+    near = steered.climb(labelled_toward)
+    anywhere = steered.climb(steered.search())
+    # The fewer the microphones, the more of the noise a false peak can explain.
+    chance_share = 0.2 + 4 / direct.spectra.shape[2]
+    elsewhere = near.misfit > anywhere.misfit * (1 + chance_share) + _AMBIGUOUS_MISFIT
+    peak = steered.match(np.where(elsewhere[:, None], anywhere.toward, near.toward))
+
+    systematic = steered.systematic_misfit(peak, steered.trust)
+    steered = steered.allowing_for(systematic)
+    peak = steered.climb(peak.toward)
+    stiffness = np.linalg.eigvalsh(peak.stiffness)  # rising; the first is along the direction itself
+    window_systematic = steered.band_weight @ systematic
+    return Directions(
+        steered=steered,
+        acoustic=peak.toward,
+        misfit=peak.misfit,
+        noise_deg=_noise_deg(steered, peak),
+        allowance_deg=_allowance_deg(window_systematic, stiffness[:, 2]),
+        worst_allowance_deg=_allowance_deg(window_systematic, stiffness[:, 1]),
+    )
+
+
+def _allowance_deg(systematic: Floats, stiffness: Floats) -> float:
+    """The turn that changes the phases by as much as the model is seen to be wrong."""
+    turn_rad = np.sqrt((systematic + 1e-5) / np.maximum(stiffness, 1e-12))
+    return min(float(np.degrees(np.median(turn_rad))), _MAX_ALLOWANCE_DEG)
+
+
+def _noise_deg(steered: SteeredResponse, peak: Match) -> Floats:
+    bands = 1 / np.sum(steered.band_weight**2, axis=1)
+    independent_phases = (steered.share.shape[2] - 1) * bands
+    mean_stiffness = np.trace(peak.stiffness, axis1=1, axis2=2) / 2 * (1 - peak.misfit) + 1e-9
+    variance = 2 * np.maximum(peak.misfit, 0.01) / independent_phases / mean_stiffness
+    noise_deg: Floats = np.degrees(np.sqrt(variance))
+    return noise_deg
+
+
+def resolved_miss_deg(array: RigidSphere, labelled: Floats, acoustic: Floats) -> Floats:
+    """The angle between (n, 3) unit vectors, less what the array is too narrow to resolve.
+
+    Two ears resolve only left and right, and a flat array nothing across its plane.
+    """
+    offsets_m = np.array(array.offsets_m)
+    variances, axes = np.linalg.eigh(np.cov(offsets_m.T))
+    aperture = np.sqrt(np.maximum(variances, 0) / variances.max())
+    resolved = np.minimum(aperture / _FULL_APERTURE, 1)
+    chord = norm((labelled - acoustic) @ axes * resolved)
+    miss_deg: Floats = np.degrees(2 * np.arcsin(np.minimum(chord / 2, 1)))
+    return miss_deg
+
+
+def best_table(rig: ResolvedRig, direct: DirectSound, toward: Floats) -> PhaseTable:
+    """The rig's phases, with the sphere's radius that fits best. A head's radius is only ever a guess."""
+    stated = phase_table(rig.response, rig.array)
+    if rig.response.is_measured or not rig.array.sphere_m:
+        return stated
+    some = slice(None, None, len(direct) // _WINDOWS_FOR_RADIUS + 1)
+
+    def misfit(table: PhaseTable) -> float:
+        steered = SteeredResponse.of(table, direct[some])
+        least = np.minimum(steered.climb(toward[some]).misfit, steered.climb(steered.search()).misfit)
+        return float(steered.trust @ least) * (_BETTER_RADIUS if table is stated else 1)
+
+    spheres = [replace(rig.array, sphere_m=rig.array.sphere_m * factor) for factor in _RADIUS_FACTORS]
+    return min((phase_table(sphere, sphere) for sphere in spheres), key=misfit)
 
 
 def as_labels(array: RigidSphere, direct: DirectSound, acoustic: Floats) -> Floats:

@@ -1,35 +1,60 @@
-"""Fitting the trackers' lag and the head frame's rotation and offset to what was heard."""
+"""Fitting the trackers' lag and the head frame's rotation and offset to what was heard.
 
-from dataclasses import dataclass
+No model of a head is exact, and its error can pass for a tilt. The misfit that remains at the best fit shows
+how wrong the model is. By the Cauchy-Schwarz inequality, a phase error of that size can move a value by at
+most sqrt(systematic misfit / the value's marginal stiffness). A value counts only outside that bound.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.steering import Steering
-from sixdof_data.core.arrays import Floats, Ints, Mask, norm
+from sixdof_data.acoustics.phase_table import nearest_node
+from sixdof_data.acoustics.steered_response import Match, SteeredResponse, sum_by
+from sixdof_data.core.arrays import Floats, Mask, norm
 from sixdof_data.core.geometry import Transform, unit
 from sixdof_data.rig.sphere import RigidSphere
 
-LAG, ROTATION, OFFSET = 0, slice(1, 4), slice(4, 7)  # seconds; yaw, pitch, roll in degrees; metres
+# The seven values of a correction.
+LAG = 0  # seconds
+ROTATION = slice(1, 4)  # yaw, pitch and roll in degrees
+OFFSET = slice(4, 7)  # metres
+VALUES = 7
 MIN_EVENTS = 3
-_PRIOR = np.array([0.1, 30, 30, 30, 0.05, 0.05, 0.05])
-_DETERMINED = np.array(
-    [0.004, 1.5, 1.5, 1.5, 0.012, 0.012, 0.012]
-)  # the largest standard error that is of use
-_BIAS_RAD = np.radians(0.3)  # by which reflections may turn one loudspeaker throughout a take
+
+# These are our choices.
+SURE_STANDARD_ERRORS = 3
+_PRIOR = np.array([0.1, 30, 30, 30, 0.05, 0.05, 0.05])  # how large each value might be; the fit's units
+_USEFUL_MARGIN = np.array([0.012, 15, 15, 15, 0.05, 0.05, 0.05])  # a wider margin determines nothing
+_COMPANION_MARGIN_DEG = 4.0  # once one angle is surely wrong, the others that are known this well are fitted
+_RULER_ERROR_M = 0.003  # of each microphone's stated place, which turns a small array without any misfit
+_MIN_BOUND_DEG = 0.2  # no response is measured straighter
 _MISFIT_FLOOR = 0.01
-_FREEDOM = 20  # about how many independent phases a window holds; it weighs the data against the prior
+_PHASES_A_WINDOW = 20  # about how many are independent; it weighs the data against the prior
+_WIDE_PEAKS_HZ = (1000, 2000)
+_FAR_CHORD = 0.25  # labels this far from the sound, about 15 degrees, may be beyond the reach of small steps
+_MAX_STEP = 0.6  # in units of the prior
+_SETTLED_STEP = 0.002
+_NUDGE = 1e-3
+_MIN_MEASURED_SHARE = 0.2  # if a measured response covers this share of the windows, only they are fitted
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Correction:
-    """To the labels as they are. What was not determined, or is within twice its error of nothing, is 0."""
+    """To the labels as they are. Each array has the seven values."""
 
-    values: Floats
-    errors: Floats  # standard errors
+    values: Floats  # 0 where the sound does not surely ask for a change
+    errors: Floats  # standard errors, from noise
+    bounds: Floats  # how far the model's own error could have moved each value
     determined: Mask
     improves: bool  # events that it was not fitted on
+
+    @property
+    def margins(self) -> Floats:
+        """A value is sure only if it lies farther than this from 0."""
+        return self.bounds + SURE_STANDARD_ERRORS * self.errors
 
 
 def transform(values: Floats) -> Transform:
@@ -39,35 +64,176 @@ def transform(values: Floats) -> Transform:
 
 def toward_source(array: RigidSphere, direct: DirectSound, values: Floats | None = None) -> Floats:
     """Unit vectors from the array's centre, in the head frame, under a correction."""
-    values = np.zeros(7) if values is None else values
-    T_room_head = direct.head(values[..., LAG]) @ transform(values)
-    return unit(T_room_head.inverse().apply(direct.source_room_m) - np.array(array.centre_m))
+    values = np.zeros(VALUES) if values is None else values
+    source_labelled_m = direct.head(values[..., LAG]).inverse().apply(direct.source_room_m)
+    return unit(transform(values).inverse().apply(source_labelled_m) - array.centre_head_m)
 
 
-def fit_correction(array: RigidSphere, direct: DirectSound, acoustic: Floats, placement: Ints) -> Correction:
-    """`direct` has clear windows only; `placement` is the same where one loudspeaker stands in one take."""
-    problem, free = _Problem(array, direct, Steering(array, direct), placement), np.ones(7, bool)
-    values: Floats = np.zeros(7)
-    labelled = toward_source(array, direct)
-    if np.median(norm(labelled - acoustic)) > 0.5:  # too far off to be reached by small steps
-        values[ROTATION] = _align(labelled, acoustic)
-    for highest_hz in 1000, 2000:  # wide peaks first
-        values = _Problem(array, direct, Steering(array, direct, highest_hz), placement).descend(
-            values, free, 3
-        )
-    values = problem.descend(values, free, 4)
-    while ((errors := problem.errors(values, free)[0]) > _DETERMINED).any():
-        too_vague = errors / _DETERMINED
-        too_vague[OFFSET] *= 1 + 1e3 * (too_vague[OFFSET] > 1)  # a vague offset makes the rotation vague too
-        free[too_vague.argmax()] = False
-        values = problem.descend(values * free, free, 2)
-    determined, free = free, free & (np.abs(values) > 2 * errors)
-    values = problem.descend(values * free, free, 3)
-    held_out = problem.errors(values, free)[1]
-    improves = len(held_out) >= MIN_EVENTS and problem.loss(held_out[problem.event]) < problem.loss(
-        np.zeros(7)
-    )
-    return Correction(values, errors, determined, bool(improves and free.any()))
+def fit_correction(
+    array: RigidSphere,
+    direct: DirectSound,
+    steered: SteeredResponse,
+    acoustic: Floats,
+    *,
+    known_lag_s: float | None = None,
+) -> Correction:
+    """Fit every value, then set to 0 those that are not sure, and fit the rest again.
+
+    `steered` and the unit vectors `acoustic` belong to the windows of `direct`.
+    """
+    measured = np.flatnonzero(steered.table.measured[nearest_node(acoustic)])
+    is_measured = len(measured) >= _MIN_MEASURED_SHARE * len(direct)
+    if is_measured:
+        direct = direct[measured]
+        steered = steered[measured]
+        acoustic = acoustic[measured]
+    least_bound_deg = _MIN_BOUND_DEG if is_measured else _ruler_bound_deg(array)
+    problem = _Problem(array, direct, steered, least_bound_deg, known_lag_s or 0.0)
+    free = np.ones(VALUES, bool)
+    free[LAG] = known_lag_s is None
+    values = problem.descend(problem.first_guess(acoustic, free), free)
+
+    # A vague offset makes the rotation vague too, and a vague angle the other two, so they go first.
+    fit = problem.assess(values, free)
+    sure = np.abs(values) > fit.margins
+    determined = free & (sure | (fit.margins < _USEFUL_MARGIN))
+    free[OFFSET] = sure[OFFSET]
+    fit = problem.refit(fit, free)
+    while True:
+        vagueness = free * fit.margins / np.maximum(_USEFUL_MARGIN, np.abs(fit.values))
+        if vagueness.max() <= 1:
+            break
+        free[vagueness.argmax()] = False
+        fit = problem.refit(fit, free)
+    determined[: OFFSET.start] = free[: OFFSET.start]
+
+    changed = free & (np.abs(fit.values) > fit.margins)
+    if changed[ROTATION].any():
+        changed[ROTATION] |= free[ROTATION] & (fit.margins[ROTATION] < _COMPANION_MARGIN_DEG)
+    values = problem.descend(fit.values * changed, changed)
+    improves = bool(changed.any()) and problem.improves_held_out_events(values, changed)
+    return replace(fit, values=values, determined=determined, improves=improves)
+
+
+def _ruler_bound_deg(array: RigidSphere) -> float:
+    """By how much errors in the microphones' stated places may turn the whole array."""
+    offsets_m = np.array(array.offsets_m)
+    lever_m = np.linalg.norm(offsets_m - offsets_m.mean(axis=0))
+    return max(float(np.degrees(_RULER_ERROR_M / lever_m)), _MIN_BOUND_DEG)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Linearised:
+    """By window, in units of the prior."""
+
+    match: Match
+    weight: Floats  # (windows,)
+    gradient: Floats  # (windows, values)
+    curvature: Floats  # (windows, values, values)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Problem:
+    """Gauss-Newton on the logarithm of each window's misfit, which discounts those that fit nothing."""
+
+    array: RigidSphere
+    direct: DirectSound
+    steered: SteeredResponse
+    least_bound_deg: float
+    known_lag_s: float
+
+    def first_guess(self, acoustic: Floats, free: Mask) -> Floats:
+        """Values within reach of the best fit: the best of some gross turns, refined on the low bands."""
+        values = np.zeros(VALUES)
+        labelled = self._toward(values)
+        low = [replace(self, steered=self.steered.below(hertz)) for hertz in _WIDE_PEAKS_HZ]
+        if np.median(norm(labelled - acoustic)) > _FAR_CHORD:
+            turns_deg = [np.array([yaw_deg, 0, 0]) for yaw_deg in range(-150, 181, 30)]
+            turns_deg.append(_align(labelled, acoustic))
+            guesses = [np.concatenate([[0], turn_deg, np.zeros(3)]) for turn_deg in turns_deg]
+            values = min(guesses, key=low[-1].loss)
+        for problem in low:
+            values = problem.descend(values, free, steps=2)
+        return values
+
+    def loss(self, values: Floats) -> float:
+        misfit = self.steered.match(self._toward(values)).misfit
+        return float(self.steered.trust @ np.log(misfit + _MISFIT_FLOOR))
+
+    def descend(self, values: Floats, free: Mask, steps: int = 6) -> Floats:
+        for _ in range(steps if free.any() else 0):
+            linear = self._linearise(values, free)
+            curvature = linear.curvature.sum(axis=0) + np.eye(VALUES)
+            step = np.linalg.solve(curvature, linear.gradient.sum(axis=0) - values / _PRIOR)
+            values = values + step.clip(-_MAX_STEP, _MAX_STEP) * _PRIOR
+            if np.abs(step).max() < _SETTLED_STEP:
+                break
+        return values
+
+    def refit(self, before: Correction, free: Mask) -> Correction:
+        """With fewer free values. Those that are now held at 0 keep the margins that they had."""
+        fit = self.assess(self.descend(before.values * free, free, steps=3), free)
+        errors = np.where(free, fit.errors, before.errors)
+        return replace(fit, errors=errors, bounds=np.where(free, fit.bounds, before.bounds))
+
+    def assess(self, values: Floats, free: Mask) -> Correction:
+        """The standard errors, by a jackknife over events, and the bounds on the model's bias."""
+        linear = self._linearise(values, free)
+        shifts = self._shifts_without_each_event(linear)
+        inverse = np.linalg.inv(linear.curvature.sum(axis=0) + np.eye(VALUES))
+        jackknife_variance = np.sum((shifts - shifts.mean(axis=0)) ** 2, axis=0)
+        errors = np.sqrt(jackknife_variance + np.diag(inverse @ inverse)) * _PRIOR
+
+        by_band = self.steered.systematic_misfit(linear.match, linear.weight)
+        systematic = float(linear.weight @ self.steered.band_weight @ by_band)
+        # A false roll lifts the sources out of the array's plane, where the roll then looks well determined.
+        # So the stiffness that counts is the lesser of those at the fit and at no correction.
+        unchanged = self._linearise(np.zeros(VALUES), free, linear.weight)
+        compliance = np.maximum(_compliance(linear), _compliance(unchanged))
+        bounds = np.sqrt(systematic * compliance) * _PRIOR
+        bounds[ROTATION] = np.maximum(bounds[ROTATION], self.least_bound_deg)
+        return Correction(values, errors, bounds, free.copy(), improves=False)
+
+    def improves_held_out_events(self, values: Floats, free: Mask) -> bool:
+        event = np.unique(self.direct.event, return_inverse=True)[1]
+        held_out = values + self._shifts_without_each_event(self._linearise(values, free)) * _PRIOR
+        return len(held_out) >= MIN_EVENTS and self.loss(held_out[event]) < self.loss(np.zeros(VALUES))
+
+    def _shifts_without_each_event(self, linear: _Linearised) -> Floats:
+        """(events, values), in units of the prior: one Newton step from the fit to all events."""
+        event = np.unique(self.direct.event, return_inverse=True)[1]
+        remaining = linear.curvature.sum(axis=0) + np.eye(VALUES) - sum_by(event, linear.curvature)
+        return np.asarray(-np.linalg.solve(remaining, sum_by(event, linear.gradient)[..., None])[..., 0])
+
+    def _toward(self, values: Floats) -> Floats:
+        shifted = values.copy()
+        shifted[..., LAG] += self.known_lag_s
+        return toward_source(self.array, self.direct, shifted)
+
+    def _linearise(self, values: Floats, free: Mask, weight: Floats | None = None) -> _Linearised:
+        toward, jacobian = self._jacobian(values)
+        jacobian *= free[:, None]
+        match = self.steered.match(toward)
+        if weight is None:
+            weight = _PHASES_A_WINDOW * self.steered.trust / (match.misfit + _MISFIT_FLOOR)
+        weighted = jacobian * weight[:, None, None]
+        gradient = np.einsum("wpi,wi->wp", weighted, match.pull)
+        return _Linearised(match, weight, gradient, weighted @ match.stiffness @ jacobian.swapaxes(1, 2))
+
+    def _jacobian(self, values: Floats) -> tuple[Floats, Floats]:
+        """The (windows, 3) directions, and their (windows, values, 3) slopes by finite differences."""
+        sets = values + np.vstack([np.zeros(VALUES), _NUDGE * np.diag(_PRIOR)])  # as given, then each nudged
+        lags_s, lag_of_set = np.unique(sets[:, LAG] + self.known_lag_s, return_inverse=True)
+        seen_m = [self.direct.head(lag_s).inverse().apply(self.direct.source_room_m) for lag_s in lags_s]
+        R_labelled_true = Rotation.from_euler("ZYX", sets[:, ROTATION], degrees=True).as_matrix()
+        source_head_m = (np.array(seen_m)[lag_of_set] - sets[:, None, OFFSET]) @ R_labelled_true
+        toward = unit(source_head_m - self.array.centre_head_m)
+        return toward[0], (toward[1:] - toward[0]).swapaxes(0, 1) / _NUDGE
+
+
+def _compliance(linear: _Linearised) -> Floats:
+    """(values,): the inverse of each value's stiffness while the others are free to make up for it."""
+    return np.diag(np.linalg.inv(linear.curvature.sum(axis=0) + np.eye(VALUES)))
 
 
 def _align(labelled: Floats, acoustic: Floats) -> Floats:
@@ -77,61 +243,3 @@ def _align(labelled: Floats, acoustic: Floats) -> Floats:
         rotation = Rotation.align_vectors(labelled, acoustic, weights)[0]
         weights = 1 / (0.01 + norm(labelled - rotation.apply(acoustic)) ** 2)
     return rotation.as_euler("ZYX", degrees=True)
-
-
-class _Problem:
-    """Gauss-Newton on the logarithm of each window's misfit, which discounts those that fit nothing."""
-
-    def __init__(self, array: RigidSphere, direct: DirectSound, steering: Steering, placement: Ints) -> None:
-        self._array, self._direct, self._steering, self._placement = array, direct, steering, placement
-        self.event = np.unique(direct.event, return_inverse=True)[1]
-
-    def loss(self, values: Floats) -> float:
-        score = self._steering.fit(toward_source(self._array, self._direct, values)).score
-        return float(self._steering.trust @ np.log(1 - score + _MISFIT_FLOOR))
-
-    def _linearise(self, values: Floats, free: Mask) -> tuple[Floats, Floats, Floats]:
-        """By window, in units of the prior: the gradient, the curvature, and the effect of a bias."""
-        toward = toward_source(self._array, self._direct, values)
-        nudged = np.stack(
-            [toward_source(self._array, self._direct, values + 1e-3 * step) for step in np.diag(_PRIOR)], 1
-        )
-        jacobian = (nudged - toward[:, None]) / 1e-3 * free[:, None]
-        fit = self._steering.fit(toward)
-        jacobian_weighted = (
-            jacobian * (_FREEDOM * self._steering.trust / (1 - fit.score + _MISFIT_FLOOR))[:, None, None]
-        )
-        by_bias = jacobian_weighted @ fit.stiffness
-        return (
-            np.einsum("wpi,wi->wp", jacobian_weighted, fit.pull),
-            by_bias @ jacobian.swapaxes(1, 2),
-            by_bias,
-        )
-
-    def descend(self, values: Floats, free: Mask, steps: int) -> Floats:
-        for _ in range(steps if free.any() else 0):
-            gradient, curvature, _ = self._linearise(values, free)
-            step = np.linalg.solve(curvature.sum(axis=0) + np.eye(7), gradient.sum(axis=0) - values / _PRIOR)
-            values = values + step.clip(-0.6, 0.6) * _PRIOR
-        return values
-
-    def errors(self, values: Floats, free: Mask) -> tuple[Floats, Floats]:
-        """Standard errors, and the (events, 7) values fitted without each event in turn."""
-        gradient, curvature, by_bias = self._linearise(values, free)
-        own_gradient, own_curvature = _sum_by(self.event, gradient), _sum_by(self.event, curvature)
-        total = curvature.sum(axis=0) + np.eye(7)
-        shifts = -np.linalg.solve(total - own_curvature, own_gradient[..., None])[..., 0]
-        inverse = np.linalg.inv(total)
-        biased = inverse @ _sum_by(self._placement, by_bias) * _BIAS_RAD
-        variance = (
-            np.sum((shifts - shifts.mean(axis=0)) ** 2, axis=0)
-            + np.diag(inverse @ inverse)
-            + np.sum(biased**2, axis=(0, 2))
-        )
-        return np.sqrt(variance) * _PRIOR * free, values + shifts * _PRIOR
-
-
-def _sum_by(groups: Ints, values: Floats) -> Floats:
-    sums = np.zeros((groups.max() + 1, *values.shape[1:]))
-    np.add.at(sums, groups, values)
-    return sums
