@@ -7,17 +7,20 @@ import numpy as np
 from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.phase_table import PhaseTable, phase_table
 from sixdof_data.acoustics.steered_response import Match, SteeredResponse
-from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.core.arrays import Floats, Ints, norm
 from sixdof_data.core.geometry import spherical
 from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_data.rig.sphere import RigidSphere
 
 # These are our choices.
 _RADIUS_FACTORS = (1, 0.87, 1.15)  # adult heads differ by about this much
+_USUAL_RADIUS_M = 0.085  # tried where the rig states none, if the array is wide enough to be around a head
+_MIN_HEAD_WIDTH_M = 0.12
 _BETTER_RADIUS = 0.97  # another radius must bring the misfit under this share of the stated one's
 _WINDOWS_FOR_RADIUS = 200
 _AMBIGUOUS_MISFIT = 0.02  # two directions whose misfits differ by less fit equally well
 _FULL_APERTURE = 2 / 3  # an axis along which the array has this share of its width is fully resolved
+WIDE_PEAKS_BELOW_HZ = 1500  # here every head is much like a sphere, and there are no false peaks
 _MAX_ALLOWANCE_DEG = 180.0
 
 
@@ -28,11 +31,22 @@ class Directions:
     steered: SteeredResponse  # with each band weighed by how well the model fits it
     acoustic: Floats  # (windows, 3) unit vectors from the array's centre, in the head frame
     misfit: Floats  # there
+    low_band_acoustic: Floats  # the same from the low bands alone: less sharp, but harder to mislead
     noise_deg: Floats  # how far noise alone is likely to have moved the direction
     # How far the model's own error could have moved a usual window's direction: the way that the array
     # resolves best, which is sideways for two ears, and the way that it resolves worst.
     allowance_deg: float
     worst_allowance_deg: float
+
+    def __getitem__(self, rows: Ints) -> "Directions":
+        return replace(
+            self,
+            steered=self.steered[rows],
+            acoustic=self.acoustic[rows],
+            misfit=self.misfit[rows],
+            low_band_acoustic=self.low_band_acoustic[rows],
+            noise_deg=self.noise_deg[rows],
+        )
 
 
 def measure_directions(table: PhaseTable, direct: DirectSound, labelled_toward: Floats) -> Directions:
@@ -54,6 +68,7 @@ def measure_directions(table: PhaseTable, direct: DirectSound, labelled_toward: 
         steered=steered,
         acoustic=peak.toward,
         misfit=peak.misfit,
+        low_band_acoustic=steered.below(WIDE_PEAKS_BELOW_HZ).climb(peak.toward).toward,
         noise_deg=_noise_deg(steered, peak),
         allowance_deg=_allowance_deg(window_systematic, stiffness[:, 2]),
         worst_allowance_deg=_allowance_deg(window_systematic, stiffness[:, 1]),
@@ -89,10 +104,14 @@ def resolved_miss_deg(array: RigidSphere, labelled: Floats, acoustic: Floats) ->
     return miss_deg
 
 
+def stated_table(rig: ResolvedRig) -> PhaseTable:
+    return phase_table(rig.response if rig.response.is_measured else rig.array, rig.array)
+
+
 def best_table(rig: ResolvedRig, direct: DirectSound, toward: Floats) -> PhaseTable:
     """The rig's phases, with the sphere's radius that fits best. A head's radius is only ever a guess."""
-    stated = phase_table(rig.response, rig.array)
-    if rig.response.is_measured or not rig.array.sphere_m:
+    stated = stated_table(rig)
+    if rig.response.is_measured:
         return stated
     some = slice(None, None, len(direct) // _WINDOWS_FOR_RADIUS + 1)
 
@@ -101,7 +120,10 @@ def best_table(rig: ResolvedRig, direct: DirectSound, toward: Floats) -> PhaseTa
         least = np.minimum(steered.climb(toward[some]).misfit, steered.climb(steered.search()).misfit)
         return float(steered.trust @ least) * (_BETTER_RADIUS if table is stated else 1)
 
-    spheres = [replace(rig.array, sphere_m=rig.array.sphere_m * factor) for factor in _RADIUS_FACTORS]
+    radii_m = {rig.array.sphere_m * factor for factor in _RADIUS_FACTORS}
+    if not rig.array.sphere_m and np.ptp(rig.array.offsets_m, axis=0).max() > _MIN_HEAD_WIDTH_M:
+        radii_m.add(_USUAL_RADIUS_M)
+    spheres = [replace(rig.array, sphere_m=radius_m) for radius_m in sorted(radii_m)]
     return min((phase_table(sphere, sphere) for sphere in spheres), key=misfit)
 
 

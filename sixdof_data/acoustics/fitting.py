@@ -28,8 +28,11 @@ MIN_EVENTS = 3
 SURE_STANDARD_ERRORS = 3
 _PRIOR = np.array([0.1, 30, 30, 30, 0.05, 0.05, 0.05])  # how large each value might be; the fit's units
 _USEFUL_MARGIN = np.array([0.012, 15, 15, 15, 0.05, 0.05, 0.05])  # a wider margin determines nothing
-_COMPANION_MARGIN_DEG = 4.0  # once one angle is surely wrong, the others that are known this well are fitted
+_COMPANION_MARGIN_DEG = 5.0  # once one angle is surely wrong, the others that are known this well are fitted
 _RULER_ERROR_M = 0.003  # of each microphone's stated place, which turns a small array without any misfit
+# On measured glasses the sphere's error turns the fit by 0.7 of the bound. Other heads may hide more.
+_ANGLE_BOUND_FACTOR = 1.5
+_LAG_BOUND_SHARE = 0.2
 _MIN_BOUND_DEG = 0.2  # no response is measured straighter
 _MISFIT_FLOOR = 0.01
 _PHASES_A_WINDOW = 20  # about how many are independent; it weighs the data against the prior
@@ -54,7 +57,10 @@ class Correction:
     @property
     def margins(self) -> Floats:
         """A value is sure only if it lies farther than this from 0."""
-        return self.bounds + SURE_STANDARD_ERRORS * self.errors
+        margins = self.bounds + SURE_STANDARD_ERRORS * self.errors
+        # The head turns both ways, so an error that depends on direction alone mostly cancels in the lag.
+        margins[LAG] = SURE_STANDARD_ERRORS * self.errors[LAG] + _LAG_BOUND_SHARE * self.bounds[LAG]
+        return margins
 
 
 def transform(values: Floats) -> Transform:
@@ -191,7 +197,7 @@ class _Problem:
         unchanged = self._linearise(np.zeros(VALUES), free, linear.weight)
         compliance = np.maximum(_compliance(linear), _compliance(unchanged))
         bounds = np.sqrt(systematic * compliance) * _PRIOR
-        bounds[ROTATION] = np.maximum(bounds[ROTATION], self.least_bound_deg)
+        bounds[ROTATION] = np.maximum(_ANGLE_BOUND_FACTOR * bounds[ROTATION], self.least_bound_deg)
         return Correction(values, errors, bounds, free.copy(), improves=False)
 
     def improves_held_out_events(self, values: Floats, free: Mask) -> bool:

@@ -8,12 +8,11 @@ from itertools import combinations, permutations
 import numpy as np
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.steering import Steering
+from sixdof_data.acoustics.steered_response import SteeredResponse
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.geometry import triangle_posture, unit
 from sixdof_data.labels.labelling import LabelledTake
 from sixdof_data.rig.resolved import ResolvedRig
-from sixdof_data.rig.sphere import RigidSphere
 
 _MAX_SOURCES = 12  # whose pairs are tried; the work grows with the square of this
 
@@ -41,34 +40,33 @@ MixUp = HeadTrackerSwap | SourceSwap | Mirror
 
 @dataclass(frozen=True, slots=True)
 class MixUpFit:
-    """A misfit is the steered response that is lost against each window's best direction, summed."""
+    """Each excess is the mean misfit beyond that of each window's own best direction."""
 
     mix_up: MixUp
-    misfit: float
-    labels_misfit: float
+    excess: float
+    labels_excess: float
 
 
-def fit_mix_up(
-    rig: ResolvedRig, labelled: LabelledTake, array: RigidSphere, direct: DirectSound, highest_hz: float
-) -> MixUpFit:
-    """The mix-up that fits the sound up to `highest_hz` best, however badly that is."""
-    centre_m = np.array(array.centre_m)
+def fit_mix_ups(
+    rig: ResolvedRig, labelled: LabelledTake, direct: DirectSound, steered: SteeredResponse, acoustic: Floats
+) -> list[MixUpFit]:
+    """Every mix-up, the best first. `steered` and the unit vectors `acoustic` belong to `direct`."""
+    centre_m = rig.array.centre_head_m
     source_head_m = direct.head().inverse().apply(direct.source_room_m)
-    steering = Steering(array, direct, highest_hz)
-    best_score = steering.locate(unit(source_head_m - centre_m))[1].score
+    least_misfit = steered.climb(acoustic).misfit
 
-    def misfit(position_head_m: Floats) -> float:
-        score = steering.fit(unit(position_head_m - centre_m)).score
-        return float(steering.trust @ (best_score - score))
+    def excess(position_head_m: Floats) -> float:
+        misfit = steered.match(unit(position_head_m - centre_m)).misfit
+        return float(np.average(misfit - least_misfit, weights=steered.trust))
 
     candidates = [
         *_head_tracker_swaps(rig, labelled.head.headband.sides_m, source_head_m),
         *_source_swaps(labelled, direct),
         *_mirrors(source_head_m, centre_m),
     ]
-    misfits = [misfit(position_head_m) for _, position_head_m in candidates]
-    best = int(np.argmin(misfits))
-    return MixUpFit(candidates[best][0], misfits[best], misfit(source_head_m))
+    labels_excess = excess(source_head_m)
+    fits = [MixUpFit(mix_up, excess(position_m), labels_excess) for mix_up, position_m in candidates]
+    return sorted(fits, key=lambda fit: fit.excess)
 
 
 def _head_tracker_swaps(

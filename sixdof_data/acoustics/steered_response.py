@@ -54,12 +54,19 @@ class SteeredResponse:
         share = amplitude / (amplitude.sum(axis=2, keepdims=True) + 1e-30)
         phase_rad = np.angle(direct.spectra).astype(np.float32)
         clarity = direct.weight + 1e-3
-        return SteeredResponse(table, phase_rad, share.astype(np.float32), direct.hertz, clarity, direct.event)
+        return SteeredResponse(
+            table, phase_rad, share.astype(np.float32), direct.hertz, clarity, direct.event
+        )
 
     def __getitem__(self, rows: slice | Ints) -> "SteeredResponse":
-        by_window = (self.phase_rad, self.share, self.hertz, self.clarity, self.event)
-        phase_rad, share, hertz, clarity, event = (values[rows] for values in by_window)
-        return SteeredResponse(self.table, phase_rad, share, hertz, clarity, event)  # type: ignore[arg-type]
+        return SteeredResponse(
+            self.table,
+            self.phase_rad[rows],
+            self.share[rows],
+            self.hertz[rows],
+            self.clarity[rows],
+            self.event[rows],
+        )
 
     @property
     def band_weight(self) -> Floats:

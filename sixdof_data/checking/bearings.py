@@ -1,41 +1,77 @@
-"""Judging the labels' directions by the sound, and finding the likeliest cause of a disagreement."""
+"""Judging the labels' directions by the sound, and finding the likeliest cause of a disagreement.
 
-from collections.abc import Iterator
+This takes a model of the head, so every limit grows with the error that the model shows on the take. The
+thresholds are our choices; `python -m benchmarks faults` counts what they miss and what they refuse.
+"""
+
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.directions import Directions, measure_directions
-from sixdof_data.acoustics.fitting import LAG, OFFSET, ROTATION, fit_correction, toward_source
-from sixdof_data.acoustics.mix_ups import fit_mix_up
-from sixdof_data.acoustics.steering import with_best_sphere
+from sixdof_data.acoustics.directions import (
+    WIDE_PEAKS_BELOW_HZ,
+    Directions,
+    best_table,
+    measure_directions,
+    resolved_miss_deg,
+    stated_table,
+)
+from sixdof_data.acoustics.fitting import (
+    LAG,
+    OFFSET,
+    ROTATION,
+    VALUES,
+    Correction,
+    fit_correction,
+    toward_source,
+)
+from sixdof_data.acoustics.mix_ups import Mirror, fit_mix_ups
 from sixdof_data.checking.judgement import Aspect, Judgement
+from sixdof_data.checking.stored_fit import is_sphere_fit, moves_head, undoing
+from sixdof_data.checking.stray_stretches import stray_cuts
 from sixdof_data.checking.wording import bearings as wording
-from sixdof_data.core.arrays import Floats, Ints, Mask, norm
+from sixdof_data.core.arrays import Floats, Mask, norm
 from sixdof_data.labels.labelling import LabelledTake
 from sixdof_data.rig.resolved import ResolvedRig
-from sixdof_data.rig.sphere import RigidSphere
+from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake
 from sixdof_schemas.findings import Fault, UnverifiedReason
 
 # Is there enough evidence?
 MIN_APERTURE_M = 0.01  # microphones closer together than this tell no direction
 MIN_WINDOWS = 8  # the median of fewer is too easily moved by a reflection
-MIN_FIT_SCORE = 0.6  # of a window's steered response, where 1 is a perfect match
-MIN_FITTING_SHARE = 0.3  # of the clear windows; with fewer, the array is not as the rig describes it
+MAX_MISFIT = 0.4  # of a window at its own best direction, where 0 is a perfect match
+MIN_FITTING_SHARE = 0.3  # of the windows; with fewer, the array is not as the rig describes it
+MAX_FITTED_WINDOWS = 1500  # bounds the work on a long take, whose every window is still located
+MIN_STANDARD_ERRORS = 4  # a smaller miss may be noise, and counts as none
 
-# Does the sound contradict the labels?
-MIN_STANDARD_ERRORS = 4  # a smaller miss or correction may be noise, and counts as none
-MAX_MEDIAN_MISS_DEG = 6.0  # of the take, and of each source: well above what reflections cause
-MAX_UPPER_QUARTILE_MISS_DEG = 12.0  # catches labels that are wrong only at times, as in turns
+# The median miss of the take, and of each loudspeaker, may be as large as the largest of these.
+MAX_MEDIAN_MISS_DEG = 6.0  # well above what reflections cause
+MAX_MEDIAN_ALLOWANCES = 3  # right labels on measured heads miss by up to 1.3 of the model's allowance
+MAX_SMALL_ARRAY_MISS_DEG = 15.0  # a few microphones can fit a wrong model perfectly, at a wrong direction
+SMALL_ARRAY_CHANNELS = 6
+
+# Single windows stray at this many times the median's limit, and agree at half of that.
+STRAY_FACTOR = 2.5
+MAX_STRAY_LIMIT_DEG = 40.0
+MAX_SMALL_ARRAY_STRAY_LIMIT_DEG = 25.0  # two ears hear only part of a turn
+MAX_CUT_SHARE = 0.75  # of the windows; a take that is wrong for longer has a cause that lasts
 
 # What is the cause?
-MAX_MIX_UP_MISFIT = 0.25  # over the labels' misfit: a mix-up must explain most of what they do not
-WIDE_PEAKS_BELOW_HZ = 1500  # low bands still fit when some lag or tilt comes on top of a mix-up
-MAX_LAG_S = 0.008  # 2 degrees in a brisk turn of 250 degrees a second
+MAX_MIX_UP_EXCESS = 0.3  # over the labels' excess misfit: a mix-up must explain most of what they do not
+MIN_LABELS_EXCESS = 0.1  # labels that fit better than this need no mix-up to explain them
+TIED_EXCESS = 0.05  # of the labels' excess; mix-ups that differ by less sound alike
 MAX_TILT_DEG = 2.0  # about the median miss of a clean take
 MAX_OFFSET_M = 0.05  # 2 degrees for a source at 1.5 m
+
+# A stored fit that took the head for a sphere stands if it is harmless, or if the model really is that good.
+HARMLESS_FIT_DEG = 0.5
+MAX_CONFIRMING_ALLOWANCE_DEG = 3.5  # exact spheres in rooms stay under this, and measured heads over 15
+
+# What has been shown?
+MIN_MIRROR_EXCESS = 0.1  # left and right are confirmed if the labels' mirror image fits this much worse
+MAX_VERIFIED_DEG = 15.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,34 +82,81 @@ class Bearings:
     acoustic: Floats = field(default_factory=lambda: np.empty((0, 3)))  # those directions, as unit vectors
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Evidence:
+    """The windows of a take that fit some direction."""
+
+    take: RawTake
+    direct: DirectSound
+    found: Directions
+
+    @property
+    def rig(self) -> ResolvedRig:
+        return self.take.session.rig
+
+    @property
+    def has_small_array(self) -> bool:
+        return self.direct.spectra.shape[2] <= SMALL_ARRAY_CHANNELS and not self.rig.response.is_measured
+
+    @property
+    def median_limit_deg(self) -> float:
+        least_deg = MAX_SMALL_ARRAY_MISS_DEG if self.has_small_array else MAX_MEDIAN_MISS_DEG
+        return max(least_deg, MAX_MEDIAN_ALLOWANCES * self.found.allowance_deg)
+
+    def only(self, rows: Mask) -> "_Evidence":
+        return _Evidence(self.take, self.direct[rows], self.found[np.flatnonzero(rows)])
+
+    def thinned(self) -> "_Evidence":
+        step = 1 + len(self.direct) // MAX_FITTED_WINDOWS
+        return self.only(np.arange(len(self.direct)) % step == 0)
+
+    def toward(self, values: Floats | None = None) -> Floats:
+        return toward_source(self.rig.array, self.direct, values)
+
+    def error_deg(self) -> float:
+        return float(np.median(resolved_miss_deg(self.rig.array, self.toward(), self.found.acoustic)))
+
+    def sure_miss_deg(self, values: Floats | None = None) -> Floats:
+        """By window: the miss that both the low bands and all bands show, or 0 if it could be noise."""
+        toward = self.toward(values)
+        miss_deg = np.minimum(
+            resolved_miss_deg(self.rig.array, toward, self.found.acoustic),
+            resolved_miss_deg(self.rig.array, toward, self.found.low_band_acoustic),
+        )
+        return np.where(miss_deg > MIN_STANDARD_ERRORS * self.found.noise_deg, miss_deg, 0)
+
+    def misfit(self, toward: Floats) -> float:
+        steered = self.found.steered
+        return float(np.average(steered.match(toward).misfit, weights=steered.trust))
+
+    def fit(self) -> Correction:
+        some = self.thinned()
+        return fit_correction(self.rig.array, some.direct, some.found.steered, some.found.acoustic)
+
+
 def judge_directions(take: RawTake, labelled: LabelledTake, direct: DirectSound, thorough: bool) -> Bearings:
     """Locate each window, and compare it with its label."""
     rig = take.session.rig
     if not _has_aperture(rig):
         return Bearings(Judgement(unverified=UnverifiedReason.NO_MICROPHONE_POSITIONS))
-    array = rig.array
-    labelled_toward = toward_source(array, direct)
-    if thorough:
-        array = with_best_sphere(array, direct, labelled_toward)
+    if len(direct) < MIN_WINDOWS:
+        return Bearings(Judgement(unverified=UnverifiedReason.NO_DIRECT_SOUND))
+    toward = toward_source(rig.array, direct)
+    table = best_table(rig, direct, toward) if thorough else stated_table(rig)
+    found = measure_directions(table, direct, toward)
 
-    found = measure_directions(array, direct, labelled_toward)
-    fitting = found.score > MIN_FIT_SCORE
+    fitting = found.misfit < MAX_MISFIT
     if fitting.mean() < MIN_FITTING_SHARE or fitting.sum() < MIN_WINDOWS:
-        return Bearings(Judgement([wording.array_mismatch()], unverified=UnverifiedReason.ARRAY_MISMATCH))
-    wrong_by_deg = _contradicting_miss_deg(found, fitting, direct.track)
-    direct = direct[fitting]
-    acoustic = found.acoustic[fitting]
-    error_deg = float(np.median(found.miss_deg[fitting]))
-
-    faults: list[Fault] = []
-    if thorough:
-        mix_up = None if wrong_by_deg is None else _mix_up(rig, labelled, array, direct)
-        faults = [mix_up] if mix_up else list(_miscalibration(array, direct, acoustic))
-    if wrong_by_deg is not None:
-        judgement = Judgement(faults or [wording.wrong_directions(wrong_by_deg)], refuses=True)
+        bearings = Bearings(Judgement([wording.array_mismatch()], unverified=UnverifiedReason.ARRAY_MISMATCH))
     else:
-        judgement = Judgement(faults, verified={Aspect.SIDES: None, Aspect.DIRECTION: error_deg})
-    return Bearings(judgement, error_deg, direct, acoustic)
+        evidence = _Evidence(take, direct, found).only(fitting)
+        judgement = _judge(evidence, labelled)
+        if judgement.cuts:
+            evidence = evidence.only(_outside(evidence.direct, list(judgement.cuts)))
+        bearings = Bearings(judgement, evidence.error_deg(), evidence.direct, evidence.found.acoustic)
+    if bearings.judgement.faults and not thorough:
+        return judge_directions(take, labelled, direct, thorough=True)
+    return bearings
 
 
 def _has_aperture(rig: ResolvedRig) -> bool:
@@ -82,43 +165,126 @@ def _has_aperture(rig: ResolvedRig) -> bool:
     return bool(np.ptp(rig.microphones_head_m, axis=0).max() > MIN_APERTURE_M)
 
 
-def _contradicting_miss_deg(found: Directions, fitting: Mask, track: Ints) -> float | None:
-    """How far off the labels are in the `fitting` windows; None if that is within the limits."""
-    miss_deg = found.miss_deg[fitting]
-    track = track[fitting]
-    beyond_noise = miss_deg > MIN_STANDARD_ERRORS * found.noise_deg[fitting]
-    significant_deg = np.where(beyond_noise, miss_deg, 0)
+def _judge(evidence: _Evidence, labelled: LabelledTake) -> Judgement:
+    """Try each cause in turn: a mix-up, the calibration, a tilt or offset, a loudspeaker, and a stretch."""
+    misses_often = np.quantile(evidence.sure_miss_deg(), 0.75) > MAX_MEDIAN_MISS_DEG
+    mix_up = _mix_up(evidence.thinned(), labelled) if misses_often else None
+    if mix_up:
+        return Judgement([mix_up], refuses=True)
 
-    groups = [significant_deg, *(significant_deg[track == one] for one in np.unique(track))]
-    worst_median_deg = max(float(np.median(group)) for group in groups if len(group) >= MIN_WINDOWS)
-    upper_quartile_deg = np.quantile(significant_deg, 0.75, method="lower")
-    if worst_median_deg > MAX_MEDIAN_MISS_DEG or upper_quartile_deg > MAX_UPPER_QUARTILE_MISS_DEG:
-        return max(worst_median_deg, float(np.quantile(miss_deg, 0.75)))
-    return None
+    correction = evidence.fit()
+    values = correction.values if correction.improves else np.zeros(VALUES)
+    calibration_fault = _calibration_fault(evidence, values)
+    if calibration_fault:
+        return Judgement([calibration_fault], refuses=True)
+
+    # A lag is another judge's to name. It is allowed for here, so that it passes for nothing else.
+    lag_alone = np.where(np.arange(VALUES) == LAG, values, 0)
+    miss_deg = evidence.sure_miss_deg(values)
+    cuts = _cuts(evidence, miss_deg)
+    kept = _outside(evidence.direct, cuts)
+    lasting_fault = _misplaced_loudspeaker(evidence, miss_deg)
+    if not lasting_fault and kept.mean() < 1 - MAX_CUT_SHARE:
+        lasting_fault = wording.wrong_directions(float(np.quantile(evidence.sure_miss_deg(), 0.75)))
+    if not lasting_fault and np.median(miss_deg[kept]) > evidence.median_limit_deg:
+        lasting_fault = wording.wrong_directions(float(np.median(miss_deg[kept])))
+    if lasting_fault:
+        return Judgement([lasting_fault], refuses=True)
+
+    faults = _mounting_faults(values)
+    if faults and _moved_deg(evidence, lag_alone, values) > MAX_MEDIAN_MISS_DEG:
+        return Judgement(faults, refuses=True)
+    if cuts:
+        faults.append(wording.sound_elsewhere(cuts))
+    return Judgement(faults, cuts, verified=_verified(evidence.only(kept)))
 
 
-def _mix_up(
-    rig: ResolvedRig, labelled: LabelledTake, array: RigidSphere, direct: DirectSound
-) -> Fault | None:
+def _mix_up(evidence: _Evidence, labelled: LabelledTake) -> Fault | None:
     """The one swap or mirror image that explains the sound, if any does."""
-    for highest_hz in np.inf, WIDE_PEAKS_BELOW_HZ:
-        fit = fit_mix_up(rig, labelled, array, direct, highest_hz)
-        if fit.misfit < MAX_MIX_UP_MISFIT * fit.labels_misfit:
-            return wording.mix_up(fit.mix_up, rig)
+    found = evidence.found
+    # The low bands still fit when some lag or tilt comes on top of a mix-up.
+    for steered in found.steered, found.steered.below(WIDE_PEAKS_BELOW_HZ):
+        fits = fit_mix_ups(evidence.rig, labelled, evidence.direct, steered, found.acoustic)
+        best = fits[0]
+        if best.labels_excess > MIN_LABELS_EXCESS and best.excess < MAX_MIX_UP_EXCESS * best.labels_excess:
+            tied = [fit.mix_up for fit in fits if fit.excess < best.excess + TIED_EXCESS * best.labels_excess]
+            # Two ears cannot tell a mirror image from a half turn, and its remedy covers both.
+            mirrored = any(mix_up is Mirror.LEFT_RIGHT for mix_up in tied)
+            is_blind = found.worst_allowance_deg > MAX_VERIFIED_DEG
+            return wording.mix_up(Mirror.LEFT_RIGHT if mirrored and is_blind else best.mix_up, evidence.rig)
     return None
 
 
-def _miscalibration(array: RigidSphere, direct: DirectSound, acoustic: Floats) -> Iterator[Fault]:
-    """Fit the lag, tilt and offset, and name those that are both certain and large."""
-    correction = fit_correction(array, direct, acoustic, direct.track)
-    if not correction.improves:
-        return
-    beyond_noise = np.abs(correction.values) > MIN_STANDARD_ERRORS * correction.errors
-    significant = np.where(beyond_noise, correction.values, 0)
-    if abs(significant[LAG]) > MAX_LAG_S:
-        yield wording.lag(float(significant[LAG]))
-    if norm(significant[ROTATION]) > MAX_TILT_DEG:
-        yield wording.tilt(correction.values[ROTATION])
-    offset_m = float(norm(significant[OFFSET]))
-    if offset_m > MAX_OFFSET_M:
-        yield wording.offset(offset_m)
+def _calibration_fault(evidence: _Evidence, values: Floats) -> Fault | None:
+    """`values` is the correction that the sound surely asks for."""
+    calibration = evidence.take.session.calibration
+    if not moves_head(calibration):
+        return None
+    undone = undoing(calibration)
+    if is_sphere_fit(calibration) and evidence.found.worst_allowance_deg > MAX_CONFIRMING_ALLOWANCE_DEG:
+        moved_deg = _moved_deg(evidence, np.zeros(VALUES), undone)
+        if moved_deg > HARMLESS_FIT_DEG:
+            return wording.unconfirmed_calibration(moved_deg)
+    disagrees = (
+        _mounting_faults(values) or np.median(evidence.sure_miss_deg(values)) > evidence.median_limit_deg
+    )
+    if disagrees and evidence.misfit(evidence.toward(undone)) < evidence.misfit(evidence.toward()):
+        return wording.contradicted_calibration()
+    return None
+
+
+def _mounting_faults(values: Floats) -> list[Fault]:
+    faults = []
+    if norm(values[ROTATION]) > MAX_TILT_DEG:
+        faults.append(wording.tilt(values[ROTATION]))
+    if norm(values[OFFSET]) > MAX_OFFSET_M:
+        faults.append(wording.offset(float(norm(values[OFFSET]))))
+    return faults
+
+
+def _moved_deg(evidence: _Evidence, values: Floats, other_values: Floats) -> float:
+    """The median angle between the labels under two corrections."""
+    chord = np.median(norm(evidence.toward(values) - evidence.toward(other_values)))
+    return float(np.degrees(2 * np.arcsin(min(chord / 2, 1))))
+
+
+def _cuts(evidence: _Evidence, miss_deg: Floats) -> list[Cut]:
+    most_deg = MAX_SMALL_ARRAY_STRAY_LIMIT_DEG if evidence.has_small_array else MAX_STRAY_LIMIT_DEG
+    limit_deg = min(STRAY_FACTOR * evidence.median_limit_deg, most_deg)
+    is_sharp = MIN_STANDARD_ERRORS * evidence.found.noise_deg < limit_deg
+    agrees = is_sharp & (miss_deg < limit_deg / 2)
+    return stray_cuts(evidence.take, evidence.direct, miss_deg > limit_deg, agrees)
+
+
+def _misplaced_loudspeaker(evidence: _Evidence, miss_deg: Floats) -> Fault | None:
+    """One whose sound is off in most of its events, while another's is not."""
+    direct = evidence.direct
+    median_deg = {}
+    for track in np.unique(direct.track).tolist():
+        own = direct.track == track
+        by_event_deg = [np.median(miss_deg[direct.event == event]) for event in np.unique(direct.event[own])]
+        if own.sum() >= MIN_WINDOWS:
+            median_deg[track] = float(np.median(by_event_deg))
+    off = [track for track, angle_deg in median_deg.items() if angle_deg > evidence.median_limit_deg]
+    if not off or len(off) == len(median_deg):
+        return None
+    return wording.misplaced_loudspeaker(evidence.rig.source_names[off[0]], median_deg[off[0]])
+
+
+def _outside(direct: DirectSound, cuts: list[Cut]) -> Mask:
+    kept = np.ones(len(direct), bool)
+    for cut in cuts:
+        kept &= (direct.time_s <= cut.start_s) | (direct.time_s >= cut.end_s)
+    return kept
+
+
+def _verified(evidence: _Evidence) -> dict[Aspect, float | None]:
+    """Each angle is the median miss, plus what the model's error could hide."""
+    verified: dict[Aspect, float | None] = {}
+    error_deg = evidence.error_deg()
+    toward = evidence.toward()
+    if evidence.misfit(toward * [1, -1, 1]) > evidence.misfit(toward) + MIN_MIRROR_EXCESS:
+        verified[Aspect.SIDES] = error_deg + evidence.found.allowance_deg
+    if error_deg + evidence.found.worst_allowance_deg < MAX_VERIFIED_DEG:
+        verified[Aspect.DIRECTION] = error_deg + evidence.found.worst_allowance_deg
+    return verified

@@ -13,6 +13,7 @@ from sixdof_data.acoustics.fitting import MIN_EVENTS
 from sixdof_data.acoustics.reverberation import measure_t60_s
 from sixdof_data.checking.calibration_fit import Estimate, LocatedSound, fit_calibration
 from sixdof_data.checking.diagnosis import diagnose
+from sixdof_data.checking.stored_fit import NO_FIT, is_sphere_fit
 from sixdof_data.checking.take_check import FPS
 from sixdof_data.checking.wording import calibration as wording
 from sixdof_data.core.errors import SixdofError
@@ -31,6 +32,7 @@ CORRECTABLE_FAULTS = {
     FaultKind.LAG,
     FaultKind.TILT,
     FaultKind.OFFSET,
+    FaultKind.CONTRADICTED_CALIBRATION,
     FaultKind.PLAYBACK_LATENCY,
     FaultKind.WRONG_DIRECTIONS,
     FaultKind.UNHEARD_EVENT,
@@ -67,16 +69,19 @@ def calibrate(
     stored = read_session(folder)
     notes: list[str] = []
     update = _fit_room(stored, survey, notes)
+    fresh_start = NO_FIT if is_sphere_fit(stored.calibration) else {}
 
     # The takes are labelled with the new distortion undone, so that the fit does not absorb it.
-    undistorted = replace(stored, calibration=stored.calibration.model_copy(update=update))
+    undistorted = replace(stored, calibration=stored.calibration.model_copy(update=update | fresh_start))
     takes = _locate_takes(undistorted, workers, progress, notes)
     estimates: list[Estimate] = []
     error_deg = None
     if sum(len(np.unique(take.direct.event)) for take in takes) >= MIN_EVENTS:
         with threadpool_limits(1):  # its matrices are too small to share out
-            fit = fit_calibration(stored.rig.array, stored.calibration, takes)
-        update |= fit.update
+            fit = fit_calibration(undistorted.rig, undistorted.calibration, takes)
+        update |= fresh_start | fit.update
+        if fresh_start:
+            notes.append(wording.fit_discarded())
         estimates = fit.estimates
         error_deg = fit.error_deg
     elif not update:

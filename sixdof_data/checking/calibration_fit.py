@@ -8,12 +8,29 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.fitting import LAG, OFFSET, ROTATION, fit_correction, toward_source, transform
-from sixdof_data.acoustics.steering import with_best_sphere
-from sixdof_data.core.arrays import Floats, norm
+from sixdof_data.acoustics.directions import Directions, best_table, measure_directions, resolved_miss_deg
+from sixdof_data.acoustics.fitting import (
+    LAG,
+    OFFSET,
+    ROTATION,
+    SURE_STANDARD_ERRORS,
+    VALUES,
+    Correction,
+    fit_correction,
+    toward_source,
+    transform,
+)
+from sixdof_data.acoustics.lag import fit_lag
+from sixdof_data.checking.stored_fit import MODEL_ERROR_KEY
+from sixdof_data.core.arrays import Floats, Ints
 from sixdof_data.core.geometry import Transform
-from sixdof_data.rig.sphere import RigidSphere
+from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_schemas.raw import Calibration
+
+# The trackers' lag. These are our choices; 2 ms is half a degree in a brisk turn of 250 degrees a second.
+MIN_LAG_S = 0.002  # a smaller one that was found without a model is left alone
+MAX_LAG_ERROR_S = 0.004  # with a larger standard error it counts as undetermined
+MAX_MODEL_LAG_BOUND_S = 0.008  # a model that could bias it by more is not asked
 
 # The playback latency is changed only by more than both of these. They are our choices.
 MIN_LATE_S = 0.001  # the time of flight is not known better
@@ -48,6 +65,7 @@ class Estimate:
     value: float
     error: float | None  # one standard error; None if the data cannot determine it
     changed: bool
+    bound: float = 0.0  # how far the error of the head's model could have moved it
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,40 +75,77 @@ class CalibrationFit:
     error_deg: tuple[float, float]  # the median angle from labels to sound, before and after
 
 
-def fit_calibration(array: RigidSphere, before: Calibration, takes: Sequence[LocatedSound]) -> CalibrationFit:
-    """`takes` were labelled under `before`. A correction counts only if it improves held-out events."""
-    direct = DirectSound.join([take.direct for take in takes])
+def fit_calibration(rig: ResolvedRig, before: Calibration, takes: Sequence[LocatedSound]) -> CalibrationFit:
+    """`takes` were labelled with `rig`, under `before`. Only values that are surely wrong are changed."""
+    direct, placement = _join(takes)
     acoustic = np.concatenate([take.acoustic for take in takes])
-    take_number = np.repeat(np.arange(len(takes)), [len(take.direct) for take in takes])
-    direct = replace(direct, event=direct.event * len(takes) + take_number)  # unique across takes
-    placement = np.unique(direct.track * len(takes) + take_number, return_inverse=True)[1]
+    found = measure_directions(best_table(rig, direct, acoustic), direct, acoustic)
+    correction = _fit(rig, direct, placement, found)
 
-    array = with_best_sphere(array, direct, acoustic)
-    correction = fit_correction(array, direct, acoustic, placement)
-    no_change = np.zeros(len(_PARAMETERS))
-    change = correction.values if correction.improves else no_change
+    def miss_deg(values: Floats) -> float:
+        toward = toward_source(rig.array, direct, values)
+        return float(np.median(resolved_miss_deg(rig.array, toward, found.acoustic)))
+
+    before_deg = miss_deg(np.zeros(VALUES))
+    change = correction.values.copy()
+    lag_alone = np.where(np.arange(VALUES) == LAG, change, 0)
+    if not correction.improves or miss_deg(change) > min(before_deg, miss_deg(lag_alone)):
+        change = lag_alone
     total = _compose(before, change)
+    # Where the sound only takes back what was stored, no correction is the better guess.
+    taken_back = (change != 0) & (np.abs(total) < correction.margins) & (_compose(before, 0 * change) != 0)
+    total[taken_back] = 0
 
     estimates = []
     for place, (name, unit) in enumerate(_PARAMETERS):
-        error = float(correction.errors[place]) if correction.determined[place] else None
-        estimates.append(Estimate(name, unit, float(total[place]), error, changed=bool(change[place])))
+        changed = bool(change[place])
+        error = float(correction.errors[place]) if correction.determined[place] or changed else None
+        bound = 0.0 if place == LAG else float(correction.bounds[place])
+        estimates.append(Estimate(name, unit, float(total[place]), error, changed, bound))
     playback = _playback_latency(direct, before.playback_latency_s)
     estimates.append(playback)
 
     update: dict[str, Any] = {}
     if any(estimate.changed for estimate in estimates):
-        errors = {one.name: float(f"{one.error:.2g}") for one in estimates if one.error is not None}
+        errors = {one.name: one.error for one in estimates if one.error is not None}
+        errors[MODEL_ERROR_KEY] = found.allowance_deg
         update = {
             "tracker_latency_s": float(total[LAG]),
             "playback_latency_s": playback.value,
             "rotation_deg": total[ROTATION].tolist(),
             "offset_m": total[OFFSET].tolist(),
-            "standard_errors": errors,
+            "standard_errors": {name: float(f"{error:.2g}") for name, error in errors.items()},
         }
-    before_deg = _median_angle_deg(toward_source(array, direct, no_change), acoustic)
-    after_deg = _median_angle_deg(toward_source(array, direct, change), acoustic)
-    return CalibrationFit(update, estimates, (before_deg, after_deg))
+    return CalibrationFit(update, estimates, (before_deg, miss_deg(change)))
+
+
+def _join(takes: Sequence[LocatedSound]) -> tuple[DirectSound, Ints]:
+    """Every take's windows, and a number for each that is the same for one loudspeaker in one take."""
+    direct = DirectSound.join([take.direct for take in takes])
+    take_number = np.repeat(np.arange(len(takes)), [len(take.direct) for take in takes])
+    placement = np.unique(direct.track * len(takes) + take_number, return_inverse=True)[1]
+    return replace(direct, event=direct.event * len(takes) + take_number), placement
+
+
+def _fit(rig: ResolvedRig, direct: DirectSound, placement: Ints, found: Directions) -> Correction:
+    """The lag is the model's where that fits the head closely. Otherwise it is found without a model."""
+    by_model = fit_correction(rig.array, direct, found.steered, found.acoustic)
+    if by_model.bounds[LAG] < MAX_MODEL_LAG_BOUND_S:
+        correction = by_model
+        lag_s = float(by_model.values[LAG]) if by_model.improves else 0.0
+        error_s = float(by_model.errors[LAG])
+    else:
+        lag_s, error_s = fit_lag(direct, rig.response, placement)
+        if abs(lag_s) < max(MIN_LAG_S, SURE_STANDARD_ERRORS * error_s):
+            lag_s = 0.0
+        correction = fit_correction(rig.array, direct, found.steered, found.acoustic, known_lag_s=lag_s)
+    is_lag = np.arange(VALUES) == LAG
+    return replace(
+        correction,
+        values=np.where(is_lag, lag_s, correction.values),
+        errors=np.where(is_lag, error_s, correction.errors),
+        determined=np.where(is_lag, error_s < MAX_LAG_ERROR_S, correction.determined),
+    )
 
 
 def _compose(before: Calibration, change: Floats) -> Floats:
@@ -113,9 +168,3 @@ def _playback_latency(direct: DirectSound, before_s: float) -> Estimate:
     changed = abs(late_s) > max(MIN_LATE_S, MIN_LATE_STANDARD_ERRORS * error_s)
     latency_s = before_s + late_s if changed else before_s
     return Estimate("playback latency", "s", round(latency_s, _STORED_DECIMALS), error_s, changed)
-
-
-def _median_angle_deg(one: Floats, other: Floats) -> float:
-    """Between two sets of (n, 3) unit vectors, from the chord that joins each pair."""
-    chord = np.median(norm(one - other))
-    return float(np.degrees(2 * np.arcsin(chord / 2)))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # checking a dataset needs none of these, and they are slow t
     from sixdof_data.acoustics.mix_ups import MixUp
     from sixdof_data.core.arrays import Floats
     from sixdof_data.rig.resolved import ResolvedRig
+    from sixdof_data.takes.cuts import Cut
 
 _CALIBRATE = "run `sixdof calibrate` on the session"
 
@@ -27,7 +28,7 @@ def mix_up(found: MixUp, rig: ResolvedRig) -> Fault:
         return Fault(kind=FaultKind.SWAPPED_LOUDSPEAKERS, cause=cause, remedy=remedy)
     way = "left for right" if found is Mirror.LEFT_RIGHT else "front for back"
     cause = f"the sound is the labels' mirror image, {way}"
-    remedy = "check axes in session.toml, and the channels' order"
+    remedy = "check axes and the left and right trackers in session.toml, and the channels' order"
     return Fault(kind=FaultKind.MIRRORED, cause=cause, remedy=remedy)
 
 
@@ -46,9 +47,33 @@ def wrong_directions(miss_deg: float) -> Fault:
     return Fault(kind=FaultKind.WRONG_DIRECTIONS, cause=cause, remedy=remedy)
 
 
-def lag(lag_s: float) -> Fault:
-    cause = f"the trackers lag the sound by {lag_s * 1000:.0f} ms"
-    return Fault(kind=FaultKind.LAG, cause=cause, remedy=_CALIBRATE)
+def misplaced_loudspeaker(name: str, miss_deg: float) -> Fault:
+    cause = f"the sound of loudspeaker {name} comes from {miss_deg:.0f} degrees off its labels"
+    remedy = "check its tracker, offset or position in session.toml"
+    return Fault(kind=FaultKind.WRONG_DIRECTIONS, cause=cause, remedy=remedy)
+
+
+def sound_elsewhere(cuts: Sequence[Cut]) -> Fault:
+    total_s = sum(cut.end_s - cut.start_s for cut in cuts)
+    cause = (
+        f"for a while the sound does not come from where the labels point: {total_s:.2f} s are cut, "
+        f"from {cuts[0].start_s:.2f} s"
+    )
+    remedy = "repeat the take, or keep the rest of it"
+    return Fault(kind=FaultKind.WRONG_DIRECTIONS, cause=cause, remedy=remedy)
+
+
+def contradicted_calibration() -> Fault:
+    cause = "the sound contradicts the rotation or offset in calibration.toml"
+    return Fault(kind=FaultKind.CONTRADICTED_CALIBRATION, cause=cause, remedy=f"{_CALIBRATE} again")
+
+
+def unconfirmed_calibration(moved_deg: float) -> Fault:
+    cause = (
+        f"calibration.toml moves the labels by {moved_deg:.1f} degrees, which the sound does not confirm; "
+        "it was fitted without allowing for the shape of a real head"
+    )
+    return Fault(kind=FaultKind.CONTRADICTED_CALIBRATION, cause=cause, remedy=f"{_CALIBRATE} again")
 
 
 def tilt(rotation_deg: Floats) -> Fault:

@@ -17,6 +17,15 @@ if TYPE_CHECKING:  # checking a dataset needs none of these, and they are slow t
 
 _SHOWN_NOTES = 5
 _SHOWN_UNITS = {"s": (1000, "ms"), "m": (1000, "mm"), "deg": (1, "deg")}
+# What would let the sound determine each kind of value.
+_RESPONSE = "a measured `response` in session.toml"
+_SETTLED_BY = {
+    "tracker latency": "a take in which the wearer turns the head",
+    "yaw": f"loudspeakers all round the wearer, or {_RESPONSE}",
+    "pitch": f"loudspeakers above and below the ears with microphones in front and behind, or {_RESPONSE}",
+    "roll": f"loudspeakers above and below the ears, or {_RESPONSE}",
+    "offset": f"a take that passes close to the loudspeakers, with {_RESPONSE}",
+}
 
 
 def useless_survey(path: object) -> str:
@@ -39,6 +48,10 @@ def unused_take(folder: Path, reason: UnverifiedReason | SixdofError | list[Faul
     else:
         words = "; ".join(map(str, reason))
     return f"{folder.name} was not used: {words}"
+
+
+def fit_discarded() -> str:
+    return "the stored fit did not allow for the shape of a real head, so this one starts from no fit"
 
 
 def too_few_events(folder: Path, min_events: int, notes: Sequence[str]) -> str:
@@ -70,7 +83,14 @@ def calibration_lines(report: CalibrationReport) -> Iterator[str]:
 def _estimate_line(estimate: Estimate) -> str:
     scale, unit = _SHOWN_UNITS[estimate.unit]
     value = f"{estimate.name:17}{estimate.value * scale:8.2f} {unit:3}"
+    settled_by = _SETTLED_BY.get("offset" if estimate.unit == "m" else estimate.name)
     if estimate.error is None:
-        return f"{value}  left alone: the data cannot determine it"
-    state = "fitted" if estimate.changed else "left alone: no change improves held-out events"
-    return f"{value}  +/- {estimate.error * scale:.2f}, {state}"
+        return f"{value}  left alone: the data cannot determine it; that needs {settled_by}"
+    value += f"  +/- {estimate.error * scale:.2f}"
+    if estimate.bound:
+        value += f" and up to {estimate.bound * scale:.1f} from the model of the head"
+    if estimate.changed:
+        return f"{value}, fitted"
+    if estimate.bound > estimate.error:
+        return f"{value}, left alone: not surely wrong; a closer test needs {settled_by}"
+    return f"{value}, left alone: not surely wrong; more takes would test it more closely"
