@@ -19,6 +19,9 @@ _MIN_HEAD_WIDTH_M = 0.12
 _BETTER_RADIUS = 0.97  # another radius must bring the misfit under this share of the stated one's
 _WINDOWS_FOR_RADIUS = 200
 _AMBIGUOUS_MISFIT = 0.02  # two directions whose misfits differ by less fit equally well
+_CHANCE_SHARE = 0.2
+_CHANCE_MICROPHONES = 4
+_SMALL_ARRAY_CHANNELS = 6
 _FULL_APERTURE = 2 / 3  # an axis along which the array has this share of its width is fully resolved
 WIDE_PEAKS_BELOW_HZ = 1500  # here every head is much like a sphere, and there are no false peaks
 _MAX_ALLOWANCE_DEG = 180.0
@@ -52,12 +55,7 @@ class Directions:
 def measure_directions(table: PhaseTable, direct: DirectSound, labelled_toward: Floats) -> Directions:
     """The peak of each window's steered response. The label only chooses among peaks that fit equally."""
     steered = SteeredResponse.of(table, direct)
-    near = steered.climb(labelled_toward)
-    anywhere = steered.climb(steered.search())
-    # The fewer the microphones, the more of the noise a false peak can explain.
-    chance_share = 0.2 + 4 / direct.spectra.shape[2]
-    elsewhere = near.misfit > anywhere.misfit * (1 + chance_share) + _AMBIGUOUS_MISFIT
-    peak = steered.match(np.where(elsewhere[:, None], anywhere.toward, near.toward))
+    peak = steered.match(_likeliest_peak(steered, labelled_toward, steered.search()))
 
     systematic = steered.systematic_misfit(peak, steered.trust)
     steered = steered.allowing_for(systematic)
@@ -68,11 +66,21 @@ def measure_directions(table: PhaseTable, direct: DirectSound, labelled_toward: 
         steered=steered,
         acoustic=peak.toward,
         misfit=peak.misfit,
-        low_band_acoustic=steered.below(WIDE_PEAKS_BELOW_HZ).climb(peak.toward).toward,
+        low_band_acoustic=_likeliest_peak(steered.below(WIDE_PEAKS_BELOW_HZ), labelled_toward, peak.toward),
         noise_deg=_noise_deg(steered, peak),
         allowance_deg=_allowance_deg(window_systematic, stiffness[:, 2]),
         worst_allowance_deg=_allowance_deg(window_systematic, stiffness[:, 1]),
     )
+
+
+def _likeliest_peak(steered: SteeredResponse, labelled_toward: Floats, other_toward: Floats) -> Floats:
+    """The peak nearest to each label, unless the one nearest to `other_toward` fits clearly better."""
+    near = steered.climb(labelled_toward)
+    other = steered.climb(other_toward)
+    # The fewer the microphones, the more of the noise a false peak can explain.
+    chance_share = _CHANCE_SHARE + _CHANCE_MICROPHONES / steered.share.shape[2]
+    elsewhere = near.misfit > other.misfit * (1 + chance_share) + _AMBIGUOUS_MISFIT
+    return np.where(elsewhere[:, None], other.toward, near.toward)
 
 
 def _allowance_deg(systematic: Floats, stiffness: Floats) -> float:
@@ -104,6 +112,15 @@ def resolved_miss_deg(array: RigidSphere, labelled: Floats, acoustic: Floats) ->
     return miss_deg
 
 
+def hides_model_error(array: RigidSphere) -> bool:
+    """Whether these are so few microphones, on a head, that a wrong model can fit them at a wrong direction."""
+    return len(array.offsets_m) <= _SMALL_ARRAY_CHANNELS and _is_around_head(array)
+
+
+def _is_around_head(array: RigidSphere) -> bool:
+    return bool(array.sphere_m or np.ptp(array.offsets_m, axis=0).max() > _MIN_HEAD_WIDTH_M)
+
+
 def stated_table(rig: ResolvedRig) -> PhaseTable:
     return phase_table(rig.response if rig.response.is_measured else rig.array, rig.array)
 
@@ -121,7 +138,7 @@ def best_table(rig: ResolvedRig, direct: DirectSound, toward: Floats) -> PhaseTa
         return float(steered.trust @ least) * (_BETTER_RADIUS if table is stated else 1)
 
     radii_m = {rig.array.sphere_m * factor for factor in _RADIUS_FACTORS}
-    if not rig.array.sphere_m and np.ptp(rig.array.offsets_m, axis=0).max() > _MIN_HEAD_WIDTH_M:
+    if not rig.array.sphere_m and _is_around_head(rig.array):
         radii_m.add(_USUAL_RADIUS_M)
     spheres = [replace(rig.array, sphere_m=radius_m) for radius_m in sorted(radii_m)]
     return min((phase_table(sphere, sphere) for sphere in spheres), key=misfit)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sixdof_data.acoustics.direct_sound import DirectSound
+from sixdof_data.acoustics.directions import hides_model_error
 from sixdof_data.acoustics.phase_table import nearest_node
 from sixdof_data.acoustics.steered_response import Match, SteeredResponse, sum_by
 from sixdof_data.core.arrays import Floats, Mask, norm
@@ -33,6 +34,7 @@ _RULER_ERROR_M = 0.003  # of each microphone's stated place, which turns a small
 # On measured glasses the sphere's error turns the fit by 0.7 of the bound. Other heads may hide more.
 _ANGLE_BOUND_FACTOR = 1.5
 _LAG_BOUND_SHARE = 0.2
+_EARS_BOUND_DEG = 12.0  # as if one side of the head heard everything 0.1 ms late
 _MIN_BOUND_DEG = 0.2  # no response is measured straighter
 _MISFIT_FLOOR = 0.01
 _PHASES_A_WINDOW = 20  # about how many are independent; it weighs the data against the prior
@@ -93,7 +95,7 @@ def fit_correction(
         direct = direct[measured]
         steered = steered[measured]
         acoustic = acoustic[measured]
-    least_bound_deg = _MIN_BOUND_DEG if is_measured else _ruler_bound_deg(array)
+    least_bound_deg = _MIN_BOUND_DEG if is_measured else _hidden_bound_deg(array)
     problem = _Problem(array, direct, steered, least_bound_deg, known_lag_s or 0.0)
     free = np.ones(VALUES, bool)
     free[LAG] = known_lag_s is None
@@ -121,8 +123,10 @@ def fit_correction(
     return replace(fit, values=values, determined=determined, improves=improves)
 
 
-def _ruler_bound_deg(array: RigidSphere) -> float:
-    """By how much errors in the microphones' stated places may turn the whole array."""
+def _hidden_bound_deg(array: RigidSphere) -> float:
+    """By how much the sphere's error may turn every direction without leaving any misfit to show it."""
+    if hides_model_error(array):
+        return _EARS_BOUND_DEG
     offsets_m = np.array(array.offsets_m)
     lever_m = np.linalg.norm(offsets_m - offsets_m.mean(axis=0))
     return max(float(np.degrees(_RULER_ERROR_M / lever_m)), _MIN_BOUND_DEG)
@@ -197,7 +201,11 @@ class _Problem:
         unchanged = self._linearise(np.zeros(VALUES), free, linear.weight)
         compliance = np.maximum(_compliance(linear), _compliance(unchanged))
         bounds = np.sqrt(systematic * compliance) * _PRIOR
-        bounds[ROTATION] = np.maximum(_ANGLE_BOUND_FACTOR * bounds[ROTATION], self.least_bound_deg)
+        bounds[ROTATION] *= _ANGLE_BOUND_FACTOR
+        # An error that leaves no misfit moves a value the more, the less the array resolves it.
+        best_stiffness = linear.weight @ np.linalg.eigvalsh(linear.match.stiffness)[:, 2]
+        hidden = np.radians(self.least_bound_deg) ** 2 * best_stiffness
+        bounds = np.maximum(bounds, np.sqrt(hidden * compliance) * _PRIOR)
         return Correction(values, errors, bounds, free.copy(), improves=False)
 
     def improves_held_out_events(self, values: Floats, free: Mask) -> bool:

@@ -13,6 +13,7 @@ from sixdof_data.acoustics.directions import (
     WIDE_PEAKS_BELOW_HZ,
     Directions,
     best_table,
+    hides_model_error,
     measure_directions,
     resolved_miss_deg,
     stated_table,
@@ -22,14 +23,13 @@ from sixdof_data.acoustics.fitting import (
     OFFSET,
     ROTATION,
     VALUES,
-    Correction,
     fit_correction,
     toward_source,
 )
 from sixdof_data.acoustics.mix_ups import Mirror, fit_mix_ups
 from sixdof_data.checking.judgement import Aspect, Judgement
 from sixdof_data.checking.stored_fit import is_sphere_fit, moves_head, undoing
-from sixdof_data.checking.stray_stretches import stray_cuts
+from sixdof_data.checking.stray_stretches import repeats_by_direction, stray_cuts
 from sixdof_data.checking.wording import bearings as wording
 from sixdof_data.core.arrays import Floats, Mask, norm
 from sixdof_data.labels.labelling import LabelledTake
@@ -50,13 +50,13 @@ MIN_STANDARD_ERRORS = 4  # a smaller miss may be noise, and counts as none
 MAX_MEDIAN_MISS_DEG = 6.0  # well above what reflections cause
 MAX_MEDIAN_ALLOWANCES = 3  # right labels on measured heads miss by up to 1.3 of the model's allowance
 MAX_SMALL_ARRAY_MISS_DEG = 15.0  # a few microphones can fit a wrong model perfectly, at a wrong direction
-SMALL_ARRAY_CHANNELS = 6
 
 # Single windows stray at this many times the median's limit, and agree at half of that.
 STRAY_FACTOR = 2.5
 MAX_STRAY_LIMIT_DEG = 40.0
 MAX_SMALL_ARRAY_STRAY_LIMIT_DEG = 25.0  # two ears hear only part of a turn
-MAX_CUT_SHARE = 0.75  # of the windows; a take that is wrong for longer has a cause that lasts
+MAX_LOCAL_ERROR_DEG = 60.0  # measured glasses place some sounds from behind 50 degrees to the side
+MAX_CUT_SHARE = 0.6  # of the windows; a take that is wrong for longer has a cause that lasts
 
 # What is the cause?
 MAX_MIX_UP_EXCESS = 0.3  # over the labels' excess misfit: a mix-up must explain most of what they do not
@@ -96,7 +96,7 @@ class _Evidence:
 
     @property
     def has_small_array(self) -> bool:
-        return self.direct.spectra.shape[2] <= SMALL_ARRAY_CHANNELS and not self.rig.response.is_measured
+        return hides_model_error(self.rig.array) and not self.rig.response.is_measured
 
     @property
     def median_limit_deg(self) -> float:
@@ -125,13 +125,24 @@ class _Evidence:
         )
         return np.where(miss_deg > MIN_STANDARD_ERRORS * self.found.noise_deg, miss_deg, 0)
 
+    def without_local_errors(self, miss_deg: Floats, *, other_tracks: bool = False) -> Floats:
+        """`miss_deg`, but 0 where the model of the head is seen to be wrong for that direction."""
+        could_be = (miss_deg > self.median_limit_deg) & (miss_deg < MAX_LOCAL_ERROR_DEG)
+        toward = self.toward()
+        is_local = repeats_by_direction(
+            self.direct, toward, self.found.acoustic, could_be, other_tracks=other_tracks
+        )
+        return np.where(is_local, 0, miss_deg)
+
     def misfit(self, toward: Floats) -> float:
         steered = self.found.steered
         return float(np.average(steered.match(toward).misfit, weights=steered.trust))
 
-    def fit(self) -> Correction:
+    def sure_correction(self) -> Floats:
+        """The lag, rotation and offset that the sound surely asks for."""
         some = self.thinned()
-        return fit_correction(self.rig.array, some.direct, some.found.steered, some.found.acoustic)
+        correction = fit_correction(self.rig.array, some.direct, some.found.steered, some.found.acoustic)
+        return correction.values if correction.improves else np.zeros(VALUES)
 
 
 def judge_directions(take: RawTake, labelled: LabelledTake, direct: DirectSound, thorough: bool) -> Bearings:
@@ -172,14 +183,12 @@ def _judge(evidence: _Evidence, labelled: LabelledTake) -> Judgement:
     if mix_up:
         return Judgement([mix_up], refuses=True)
 
-    correction = evidence.fit()
-    values = correction.values if correction.improves else np.zeros(VALUES)
+    values = evidence.sure_correction()
     calibration_fault = _calibration_fault(evidence, values)
     if calibration_fault:
         return Judgement([calibration_fault], refuses=True)
 
     # A lag is another judge's to name. It is allowed for here, so that it passes for nothing else.
-    lag_alone = np.where(np.arange(VALUES) == LAG, values, 0)
     miss_deg = evidence.sure_miss_deg(values)
     cuts = _cuts(evidence, miss_deg)
     kept = _outside(evidence.direct, cuts)
@@ -191,6 +200,9 @@ def _judge(evidence: _Evidence, labelled: LabelledTake) -> Judgement:
     if lasting_fault:
         return Judgement([lasting_fault], refuses=True)
 
+    if cuts:
+        values = evidence.only(kept).sure_correction()
+    lag_alone = np.where(np.arange(VALUES) == LAG, values, 0)
     faults = _mounting_faults(values)
     if faults and _moved_deg(evidence, lag_alone, values) > MAX_MEDIAN_MISS_DEG:
         return Judgement(faults, refuses=True)
@@ -253,16 +265,21 @@ def _cuts(evidence: _Evidence, miss_deg: Floats) -> list[Cut]:
     limit_deg = min(STRAY_FACTOR * evidence.median_limit_deg, most_deg)
     is_sharp = MIN_STANDARD_ERRORS * evidence.found.noise_deg < limit_deg
     agrees = is_sharp & (miss_deg < limit_deg / 2)
-    return stray_cuts(evidence.take, evidence.direct, miss_deg > limit_deg, agrees)
+    unexplained_deg = miss_deg if evidence.has_small_array else evidence.without_local_errors(miss_deg)
+    return stray_cuts(evidence.take, evidence.direct, unexplained_deg > limit_deg, agrees)
 
 
 def _misplaced_loudspeaker(evidence: _Evidence, miss_deg: Floats) -> Fault | None:
     """One whose sound is off in most of its events, while another's is not."""
     direct = evidence.direct
+    miss_deg = evidence.without_local_errors(miss_deg, other_tracks=True)
+    # To two ears, a wrong label looks right for part of each turn.
+    quantile = 0.75 if evidence.has_small_array else 0.5
     median_deg = {}
     for track in np.unique(direct.track).tolist():
         own = direct.track == track
-        by_event_deg = [np.median(miss_deg[direct.event == event]) for event in np.unique(direct.event[own])]
+        events = np.unique(direct.event[own])
+        by_event_deg = [np.quantile(miss_deg[direct.event == event], quantile) for event in events]
         if own.sum() >= MIN_WINDOWS:
             median_deg[track] = float(np.median(by_event_deg))
     off = [track for track, angle_deg in median_deg.items() if angle_deg > evidence.median_limit_deg]

@@ -14,6 +14,32 @@ from sixdof_schemas.cuts import CutCause
 # These are our choices.
 RUN_WINDOWS = 5  # of one loudspeaker in a row, of which all but one must stray; a reflection misleads fewer
 MAX_GAP_S = 4.0  # to two ears, a wrong label looks right whenever it passes the sound's mirror image
+SAME_DIRECTION_COSINE = np.cos(np.radians(15))
+MIN_WITNESSES = 2
+MIN_WITNESS_GAP_S = 5.0
+MAX_WITNESSES = 1000  # bounds the work on a long take
+
+
+def repeats_by_direction(
+    direct: DirectSound, labelled: Floats, acoustic: Floats, asked: Mask, *, other_tracks: bool = False
+) -> Mask:
+    """Which of the `asked` windows sound as most others with the same label do, at other times.
+
+    Their miss is then the fault of the head's model at that direction, and not of their labels.
+    `labelled` and `acoustic` are (windows, 3) unit vectors.
+    """
+    rows = np.flatnonzero(asked)
+    others = slice(None, None, 1 + len(direct) // MAX_WITNESSES)
+    witness = labelled[rows] @ labelled[others].T > SAME_DIRECTION_COSINE
+    if other_tracks:
+        witness &= direct.track[rows, None] != direct.track[others]
+    else:
+        witness &= np.abs(direct.time_s[rows, None] - direct.time_s[others]) > MIN_WITNESS_GAP_S
+    # A witness sounds alike if its sound is nearer to this window's sound than to this window's label.
+    alike = witness & (acoustic[rows] @ acoustic[others].T > labelled[rows] @ acoustic[others].T)
+    repeats = np.zeros(len(direct), bool)
+    repeats[rows] = alike.sum(axis=1) >= np.maximum(witness.sum(axis=1) / 2, MIN_WITNESSES)
+    return repeats
 
 
 def stray_cuts(take: RawTake, direct: DirectSound, strays: Mask, agrees: Mask) -> list[Cut]:
