@@ -135,7 +135,9 @@ def best_table(rig: ResolvedRig, direct: DirectSound, toward: Floats) -> PhaseTa
     def misfit(table: PhaseTable) -> float:
         steered = SteeredResponse.of(table, direct[some])
         least = np.minimum(steered.climb(toward[some]).misfit, steered.climb(steered.search()).misfit)
-        return float(steered.trust @ least) * (_BETTER_RADIUS if table is stated else 1)
+        # Two ears can fit any radius at some direction, so the misfit at the labels counts too.
+        at_labels = steered.match(toward[some]).misfit
+        return float(steered.trust @ np.sqrt(least * at_labels)) * (_BETTER_RADIUS if table is stated else 1)
 
     radii_m = {rig.array.sphere_m * factor for factor in _RADIUS_FACTORS}
     if not rig.array.sphere_m and _is_around_head(rig.array):

@@ -23,6 +23,7 @@ LAG = 0  # seconds
 ROTATION = slice(1, 4)  # yaw, pitch and roll in degrees
 OFFSET = slice(4, 7)  # metres
 VALUES = 7
+_YAW = 1
 MIN_EVENTS = 3
 
 # These are our choices.
@@ -89,17 +90,20 @@ def fit_correction(
 
     `steered` and the unit vectors `acoustic` belong to the windows of `direct`.
     """
-    measured = np.flatnonzero(steered.table.measured[nearest_node(acoustic)])
-    is_measured = len(measured) >= _MIN_MEASURED_SHARE * len(direct)
-    if is_measured:
-        direct = direct[measured]
-        steered = steered[measured]
-        acoustic = acoustic[measured]
-    least_bound_deg = _MIN_BOUND_DEG if is_measured else _hidden_bound_deg(array)
-    problem = _Problem(array, direct, steered, least_bound_deg, known_lag_s or 0.0)
     free = np.ones(VALUES, bool)
     free[LAG] = known_lag_s is None
+    problem = _Problem(array, direct, steered, _hidden_bound_deg(array), known_lag_s or 0.0)
     values = problem.descend(problem.first_guess(acoustic, free), free)
+
+    # The pitch and roll may still be wild, which would take every window out of a measured ring.
+    level = np.where(np.arange(VALUES) <= _YAW, values, 0)
+    covered = [
+        np.flatnonzero(steered.table.measured[nearest_node(problem.toward(one))]) for one in (level, values)
+    ]
+    rows = max(covered, key=len)
+    if len(rows) >= _MIN_MEASURED_SHARE * len(direct):
+        problem = replace(problem, direct=direct[rows], steered=steered[rows], least_bound_deg=_MIN_BOUND_DEG)
+        values = problem.descend(min(level, values, key=problem.loss), free)
 
     # A vague offset makes the rotation vague too, and a vague angle the other two, so they go first.
     fit = problem.assess(values, free)
@@ -155,7 +159,7 @@ class _Problem:
     def first_guess(self, acoustic: Floats, free: Mask) -> Floats:
         """Values within reach of the best fit: the best of some gross turns, refined on the low bands."""
         values = np.zeros(VALUES)
-        labelled = self._toward(values)
+        labelled = self.toward(values)
         low = [replace(self, steered=self.steered.below(hertz)) for hertz in _WIDE_PEAKS_HZ]
         if np.median(norm(labelled - acoustic)) > _FAR_CHORD:
             turns_deg = [np.array([yaw_deg, 0, 0]) for yaw_deg in range(-150, 181, 30)]
@@ -167,7 +171,7 @@ class _Problem:
         return values
 
     def loss(self, values: Floats) -> float:
-        misfit = self.steered.match(self._toward(values)).misfit
+        misfit = self.steered.match(self.toward(values)).misfit
         return float(self.steered.trust @ np.log(misfit + _MISFIT_FLOOR))
 
     def descend(self, values: Floats, free: Mask, steps: int = 6) -> Floats:
@@ -219,7 +223,7 @@ class _Problem:
         remaining = linear.curvature.sum(axis=0) + np.eye(VALUES) - sum_by(event, linear.curvature)
         return np.asarray(-np.linalg.solve(remaining, sum_by(event, linear.gradient)[..., None])[..., 0])
 
-    def _toward(self, values: Floats) -> Floats:
+    def toward(self, values: Floats) -> Floats:
         shifted = values.copy()
         shifted[..., LAG] += self.known_lag_s
         return toward_source(self.array, self.direct, shifted)

@@ -8,7 +8,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.directions import Directions, best_table, measure_directions, resolved_miss_deg
+from sixdof_data.acoustics.directions import (
+    Directions,
+    best_table,
+    measure_directions,
+    resolved_miss_deg,
+    stated_table,
+)
 from sixdof_data.acoustics.fitting import (
     LAG,
     OFFSET,
@@ -21,6 +27,7 @@ from sixdof_data.acoustics.fitting import (
     transform,
 )
 from sixdof_data.acoustics.lag import fit_lag
+from sixdof_data.acoustics.steered_response import SteeredResponse
 from sixdof_data.checking.stored_fit import MODEL_ERROR_KEY
 from sixdof_data.core.arrays import Floats, Ints
 from sixdof_data.core.geometry import Transform
@@ -28,9 +35,9 @@ from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_schemas.raw import Calibration
 
 # The trackers' lag. These are our choices; 2 ms is half a degree in a brisk turn of 250 degrees a second.
-MIN_LAG_S = 0.002  # a smaller one that was found without a model is left alone
+MIN_LAG_S = 0.002  # a smaller one is left alone
 MAX_LAG_ERROR_S = 0.004  # with a larger standard error it counts as undetermined
-MAX_MODEL_LAG_BOUND_S = 0.008  # a model that could bias it by more is not asked
+MODEL_LAG_BIAS_SHARE = 0.3  # of its bound: about as far as a model's error moves the lag
 
 # The playback latency is changed only by more than both of these. They are our choices.
 MIN_LATE_S = 0.001  # the time of flight is not known better
@@ -79,7 +86,10 @@ def fit_calibration(rig: ResolvedRig, before: Calibration, takes: Sequence[Locat
     """`takes` were labelled with `rig`, under `before`. Only values that are surely wrong are changed."""
     direct, placement = _join(takes)
     acoustic = np.concatenate([take.acoustic for take in takes])
-    found = measure_directions(best_table(rig, direct, acoustic), direct, acoustic)
+    # Labels choose the sphere's radius, and among peaks that fit equally, so they are first put roughly right.
+    rough = fit_correction(rig.array, direct, SteeredResponse.of(stated_table(rig), direct), acoustic)
+    toward = toward_source(rig.array, direct, rough.values)
+    found = measure_directions(best_table(rig, direct, toward), direct, toward)
     correction = _fit(rig, direct, placement, found)
 
     def miss_deg(values: Floats) -> float:
@@ -128,17 +138,16 @@ def _join(takes: Sequence[LocatedSound]) -> tuple[DirectSound, Ints]:
 
 
 def _fit(rig: ResolvedRig, direct: DirectSound, placement: Ints, found: Directions) -> Correction:
-    """The lag is the model's where that fits the head closely. Otherwise it is found without a model."""
-    by_model = fit_correction(rig.array, direct, found.steered, found.acoustic)
-    if by_model.bounds[LAG] < MAX_MODEL_LAG_BOUND_S:
-        correction = by_model
-        lag_s = float(by_model.values[LAG]) if by_model.improves else 0.0
-        error_s = float(by_model.errors[LAG])
-    else:
-        lag_s, error_s = fit_lag(direct, rig.response, placement)
-        if abs(lag_s) < max(MIN_LAG_S, SURE_STANDARD_ERRORS * error_s):
-            lag_s = 0.0
-        correction = fit_correction(rig.array, direct, found.steered, found.acoustic, known_lag_s=lag_s)
+    """The lag is found both with the model of the head and without one, and the surer of the two is used."""
+    correction = fit_correction(rig.array, direct, found.steered, found.acoustic)
+    model_error_s = float(np.hypot(correction.errors[LAG], MODEL_LAG_BIAS_SHARE * correction.bounds[LAG]))
+    lag_s, error_s = fit_lag(direct, rig.response, placement)
+    if model_error_s < error_s:
+        lag_s = float(correction.values[LAG]) if correction.improves else 0.0
+        error_s = model_error_s
+    if abs(lag_s) < max(MIN_LAG_S, SURE_STANDARD_ERRORS * error_s):
+        lag_s = 0.0
+    correction = fit_correction(rig.array, direct, found.steered, found.acoustic, known_lag_s=lag_s)
     is_lag = np.arange(VALUES) == LAG
     return replace(
         correction,
