@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.directions import hides_model_error
 from sixdof_data.acoustics.phase_table import nearest_node
-from sixdof_data.acoustics.steered_response import Match, SteeredResponse, sum_by
-from sixdof_data.core.arrays import Floats, Mask, norm
+from sixdof_data.acoustics.steered_response import Match, SteeredResponse
+from sixdof_data.core.arrays import Floats, Ints, Mask, norm
 from sixdof_data.core.geometry import Transform, unit
 from sixdof_data.rig.sphere import RigidSphere
 
@@ -220,8 +220,8 @@ class _Problem:
     def _shifts_without_each_event(self, linear: _Linearised) -> Floats:
         """(events, values), in units of the prior: one Newton step from the fit to all events."""
         event = np.unique(self.direct.event, return_inverse=True)[1]
-        remaining = linear.curvature.sum(axis=0) + np.eye(VALUES) - sum_by(event, linear.curvature)
-        return np.asarray(-np.linalg.solve(remaining, sum_by(event, linear.gradient)[..., None])[..., 0])
+        remaining = linear.curvature.sum(axis=0) + np.eye(VALUES) - _sum_by(event, linear.curvature)
+        return np.asarray(-np.linalg.solve(remaining, _sum_by(event, linear.gradient)[..., None])[..., 0])
 
     def toward(self, values: Floats) -> Floats:
         shifted = values.copy()
@@ -261,3 +261,10 @@ def _align(labelled: Floats, acoustic: Floats) -> Floats:
         rotation = Rotation.align_vectors(labelled, acoustic, weights)[0]
         weights = 1 / (0.01 + norm(labelled - rotation.apply(acoustic)) ** 2)
     return rotation.as_euler("ZYX", degrees=True)
+
+
+def _sum_by(groups: Ints, values: Floats) -> Floats:
+    """The sums of the rows of `values` that have each group number."""
+    sums = np.zeros((groups.max() + 1, *values.shape[1:]))
+    np.add.at(sums, groups, values)
+    return sums

@@ -8,7 +8,6 @@ small, it is the mean square of the phases' errors in radians.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from sixdof_data.acoustics.direct_sound import BANDS_HZ, DirectSound
 from sixdof_data.acoustics.phase_table import NODES, SEARCH_NODES, PhaseTable
@@ -22,8 +21,9 @@ _CLIMB_STEPS = 3
 _CLIMB_DAMPING = 0.05  # of the stiffness; a direction that the array cannot resolve stays where it began
 _MAX_CLIMB_RAD = 0.3
 _SEARCH_BELOW_HZ = 3000  # higher bands have peaks too narrow for the search's grid
-_CELL_WIDTH = 0.25  # of a unit vector: windows within about 15 degrees share a model's error
-_MIN_SHARED_WEIGHT = 0.25  # if less lies in cells that two events visit, all misfit counts as systematic
+_SAME_DIRECTION_COSINE = np.cos(np.radians(15))  # windows this close together share a model's error
+_MAX_PAIRED_WINDOWS = 1000  # bounds the work, which grows with the square of this
+_MIN_SHARED_WEIGHT = 0.15  # if less of the weight has partners, all misfit counts as systematic
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -145,34 +145,26 @@ class SteeredResponse:
         It is the covariance of each window's residual with those of other events from about the same
         direction. Noise is not shared between events, so it drops out.
         """
-        cube = np.rint(match.toward / _CELL_WIDTH).astype(int)
-        cell = np.unique(cube @ [1, 100, 100**2], return_inverse=True)[1]
-        visit = np.unique(self.event * (cell.max() + 1) + cell, return_inverse=True)[1]
+        some = slice(None, None, 1 + len(self.event) // _MAX_PAIRED_WINDOWS)
+        toward = match.toward[some]
+        event = self.event[some]
+        residual = match.residual[some]
+        is_pair = (toward @ toward.T > _SAME_DIRECTION_COSINE) & (event[:, None] != event)
+        pairs = is_pair.astype(np.float32)
 
-        def of_other_events(values: Floats) -> Floats:
-            others: Floats = sum_by(cell, values)[cell] - sum_by(visit, values)[visit]
-            return others
-
-        weight = self.band_weight * window_weight[:, None] + 1e-12
-        weighted = match.residual * weight[..., None]
-        shared = np.sum(weighted * of_other_events(weighted), axis=2)
-        # A band that others hardly heard counts for little, and a crowded cell no more than its windows.
-        others_weight = of_other_events(weight)
+        weight = (self.band_weight[some] * window_weight[some, None] + 1e-12).astype(np.float32)
+        weighted = residual * weight[..., None]
+        others = (pairs @ weighted.reshape(len(pairs), -1)).reshape(weighted.shape)
+        shared = np.sum(weighted * others, axis=2)
+        # A band that others hardly heard counts for little, and a crowded direction no more than its windows.
+        others_weight = pairs @ weight
         pair_scale = 1 / (others_weight + weight)
         shared_weight = np.sum(weight * others_weight * pair_scale, axis=0)
         repeated = np.sum(shared * pair_scale, axis=0) / (shared_weight + 1e-30)
 
-        whole = np.sum(weighted * match.residual, axis=(0, 2)) / weight.sum(axis=0)
+        whole = np.sum(weighted * residual, axis=(0, 2)) / weight.sum(axis=0)
         can_tell = shared_weight > _MIN_SHARED_WEIGHT * weight.sum(axis=0)
         return np.where(can_tell, repeated.clip(0, whole), whole)
-
-
-def sum_by(groups: Ints, values: Floats) -> Floats:
-    """The sums of the rows of `values` that have each group number."""
-    rows = np.arange(len(groups))
-    membership = csr_array((np.ones(len(groups)), (groups, rows)))
-    sums: Floats = membership @ values.reshape(len(groups), -1)
-    return sums.reshape(-1, *values.shape[1:])
 
 
 def _phasors(phase_rad: Floats) -> Spectra:
