@@ -9,10 +9,14 @@ import numpy as np
 import soundfile
 from threadpoolctl import threadpool_limits
 
+from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.fitting import MIN_EVENTS
+from sixdof_data.acoustics.listening import Listener
 from sixdof_data.acoustics.reverberation import measure_t60_s
-from sixdof_data.checking.calibration_fit import Estimate, LocatedSound, fit_calibration
-from sixdof_data.checking.diagnosis import diagnose
+from sixdof_data.checking import saved_response
+from sixdof_data.checking.calibration_fit import Estimate, fit_calibration
+from sixdof_data.checking.diagnosis import Diagnosis, diagnose
+from sixdof_data.checking.saved_response import SavedResponse
 from sixdof_data.checking.stored_fit import NO_FIT, is_sphere_fit
 from sixdof_data.checking.take_check import FPS
 from sixdof_data.checking.wording import calibration as wording
@@ -20,9 +24,9 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.parallel import Progress, default_workers, run_jobs
 from sixdof_data.core.paths import PathLike
 from sixdof_data.core.toml_files import write_toml
-from sixdof_data.labels.labelling import label_take
+from sixdof_data.labels.labelling import LabelledTake, label_take
 from sixdof_data.rig.distortion import fit_distortion
-from sixdof_data.takes.folders import RawSession, find_file, find_takes, read_session, read_take
+from sixdof_data.takes.folders import RawSession, RawTake, find_file, find_takes, read_session, read_take
 from sixdof_schemas import raw
 from sixdof_schemas.findings import FaultKind, UnverifiedReason
 
@@ -40,6 +44,8 @@ CORRECTABLE_FAULTS = {
 
 # These bound the work on a long session.
 _MAX_TAKES = 24
+_WINDOWS_A_SESSION = 8000
+_MAX_WINDOWS_A_TAKE = 3000
 _MAX_SWEEP_SAMPLES = 30 * 192_000  # 30 s at 192 kHz
 _MIN_TAKES_FOR_WORKERS = 5  # fewer are done before the workers have started
 
@@ -51,16 +57,21 @@ class CalibrationReport:
     estimates: list[Estimate]
     error_deg: tuple[float, float] | None  # the median angle from labels to sound, before and after
     notes: list[str]
+    response: SavedResponse | None = None  # if one was asked for
 
 
 def calibrate(
     session: PathLike,
     *,
     survey: PathLike | None = None,
+    save_response: PathLike | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> CalibrationReport:
-    """Fit what the session's takes, its sweeps and a `survey` table determine, and write calibration.toml."""
+    """Fit what the session's takes, its sweeps and a `survey` table determine, and write calibration.toml.
+
+    `save_response` names a SOFA file for the array's response, as learnt under the new calibration.
+    """
     folder = Path(session)
     if not folder.is_dir() or not find_file(folder, raw.SESSION_FILE).exists():
         raise SixdofError(
@@ -73,10 +84,10 @@ def calibrate(
 
     # The takes are labelled with the new distortion undone, so that the fit does not absorb it.
     undistorted = replace(stored, calibration=stored.calibration.model_copy(update=update | fresh_start))
-    takes = _locate_takes(undistorted, workers, progress, notes)
+    takes = _hear_takes(undistorted, workers, progress, notes)
     estimates: list[Estimate] = []
     error_deg = None
-    if sum(len(np.unique(take.direct.event)) for take in takes) >= MIN_EVENTS:
+    if sum(len(np.unique(take.event)) for take in takes) >= MIN_EVENTS:
         with threadpool_limits(1):  # its matrices are too small to share out
             fit = fit_calibration(undistorted.rig, undistorted.calibration, takes)
         update |= fresh_start | fit.update
@@ -93,7 +104,10 @@ def calibrate(
     changed = calibration.model_dump() != stored.calibration.model_dump() or not path.exists()
     if changed:
         write_toml(calibration, path)
-    return CalibrationReport(calibration, path if changed else None, estimates, error_deg, notes)
+    response = None
+    if save_response:
+        response = saved_response.save_response(replace(stored, calibration=calibration), save_response)
+    return CalibrationReport(calibration, path if changed else None, estimates, error_deg, notes, response)
 
 
 def _fit_room(session: RawSession, survey: PathLike | None, notes: list[str]) -> dict[str, Any]:
@@ -127,34 +141,36 @@ def _measure_sweep(folder: Path, notes: list[str]) -> raw.Reverberation | None:
     return raw.Reverberation(sweep=folder.name, octaves_hz=list(t60_s), t60_s=list(t60_s.values()))
 
 
-def _locate_takes(
+def _hear_takes(
     session: RawSession, workers: int | None, progress: Progress | None, notes: list[str]
-) -> list[LocatedSound]:
+) -> list[DirectSound]:
     """The sound of takes spread evenly over the session. Each that is of no use gets a note."""
     every_take = find_takes(session.folder)
     chosen = np.linspace(0, len(every_take) - 1, min(len(every_take), _MAX_TAKES)).round().astype(int)
     folders = [every_take[number] for number in chosen]
+    windows = min(_WINDOWS_A_SESSION // max(len(folders), 1), _MAX_WINDOWS_A_TAKE)
     if not workers:
         workers = default_workers() if len(folders) >= _MIN_TAKES_FOR_WORKERS else 1
-    results = dict(run_jobs(partial(_locate_take, session), folders, workers, progress))
+    results = dict(run_jobs(partial(_hear_take, session, windows), folders, workers, progress))
 
-    located = []
+    heard = []
     for folder in folders:
         result = results[folder]
-        if isinstance(result, LocatedSound):
-            located.append(result)
+        if isinstance(result, DirectSound):
+            heard.append(result)
         else:
             notes.append(result)
-    return located
+    return heard
 
 
-def _locate_take(session: RawSession, folder: Path) -> LocatedSound | str:
+def _hear_take(session: RawSession, windows: int, folder: Path) -> DirectSound | str:
     """The take's sound, or a note on why it cannot be used."""
     try:
         take = read_take(session, folder)
         if take.settings.rejected:
             return wording.unused_take(folder, UnverifiedReason.REJECTED)
-        diagnosis = diagnose(take, label_take(take, FPS))
+        labelled = label_take(take, FPS)
+        diagnosis = diagnose(take, labelled)
     except SixdofError as error:
         return wording.unused_take(folder, error)
     uncorrectable = [fault for fault in diagnosis.faults if fault.kind not in CORRECTABLE_FAULTS]
@@ -162,4 +178,14 @@ def _locate_take(session: RawSession, folder: Path) -> LocatedSound | str:
         return wording.unused_take(folder, uncorrectable)
     if diagnosis.direct is None:
         return wording.unused_take(folder, diagnosis.unverified or UnverifiedReason.NO_DIRECT_SOUND)
-    return LocatedSound(diagnosis.direct, diagnosis.acoustic)
+    return _listen_closely(take, labelled, diagnosis, windows)
+
+
+def _listen_closely(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis, windows: int) -> DirectSound:
+    """The clear windows outside the cuts. A fit gains from many more of them than a check needs."""
+    listener = Listener.of(take, labelled, windows)
+    direct = listener.direct_sound(listener.listen(diagnosis.late_s), diagnosis.late_s)
+    usable = direct.clear
+    for cut in diagnosis.cuts:
+        usable &= (direct.time_s < cut.start_s) | (direct.time_s >= cut.end_s)
+    return direct[usable]

@@ -27,7 +27,6 @@ from sixdof_data.acoustics.fitting import (
     transform,
 )
 from sixdof_data.acoustics.lag import fit_lag
-from sixdof_data.acoustics.steered_response import SteeredResponse
 from sixdof_data.checking.stored_fit import MODEL_ERROR_KEY
 from sixdof_data.core.arrays import Floats, Ints
 from sixdof_data.core.geometry import Transform
@@ -46,6 +45,7 @@ MIN_LATE_STANDARD_ERRORS = 3
 # For normal errors, sigma is 1.483 median absolute deviations, and a median's error is 1.253 sigma / sqrt(n).
 _MEDIAN_ERROR_PER_DEVIATION = 1.86
 _TIMING_RESOLUTION_S = 1e-4  # about one step of the search for the direct sound
+_ROUGH_WINDOWS = 600
 _STORED_DECIMALS = 5
 # The name and unit of each of a `Correction`'s values.
 _PARAMETERS = (
@@ -57,12 +57,6 @@ _PARAMETERS = (
     ("offset left", "m"),
     ("offset up", "m"),
 )
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class LocatedSound:
-    direct: DirectSound
-    acoustic: Floats  # (windows, 3) unit vectors from the array's centre
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,12 +76,13 @@ class CalibrationFit:
     error_deg: tuple[float, float]  # the median angle from labels to sound, before and after
 
 
-def fit_calibration(rig: ResolvedRig, before: Calibration, takes: Sequence[LocatedSound]) -> CalibrationFit:
+def fit_calibration(rig: ResolvedRig, before: Calibration, takes: Sequence[DirectSound]) -> CalibrationFit:
     """`takes` were labelled with `rig`, under `before`. Only values that are surely wrong are changed."""
     direct, placement = _join(takes)
-    acoustic = np.concatenate([take.acoustic for take in takes])
     # Labels choose the sphere's radius, and among peaks that fit equally, so they are first put roughly right.
-    rough = fit_correction(rig.array, direct, SteeredResponse.of(stated_table(rig), direct), acoustic)
+    some = direct[:: 1 + len(direct) // _ROUGH_WINDOWS]
+    first = measure_directions(stated_table(rig), some, toward_source(rig.array, some))
+    rough = fit_correction(rig.array, some, first.steered, first.acoustic)
     toward = toward_source(rig.array, direct, rough.values)
     found = measure_directions(best_table(rig, direct, toward), direct, toward)
     correction = _fit(rig, direct, placement, found)
@@ -129,10 +124,10 @@ def fit_calibration(rig: ResolvedRig, before: Calibration, takes: Sequence[Locat
     return CalibrationFit(update, estimates, (before_deg, miss_deg(change)))
 
 
-def _join(takes: Sequence[LocatedSound]) -> tuple[DirectSound, Ints]:
+def _join(takes: Sequence[DirectSound]) -> tuple[DirectSound, Ints]:
     """Every take's windows, and a number for each that is the same for one loudspeaker in one take."""
-    direct = DirectSound.join([take.direct for take in takes])
-    take_number = np.repeat(np.arange(len(takes)), [len(take.direct) for take in takes])
+    direct = DirectSound.join(takes)
+    take_number = np.repeat(np.arange(len(takes)), [len(take) for take in takes])
     placement = np.unique(direct.track * len(takes) + take_number, return_inverse=True)[1]
     return replace(direct, event=direct.event * len(takes) + take_number), placement
 

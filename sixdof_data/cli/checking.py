@@ -48,8 +48,14 @@ def check(path: Path, report: Path | None, as_json: bool, workers: int | None, s
     metavar="FILE.csv",
     help="Points to fit distortion from: x,y,z,true_x,true_y,true_z.",
 )
+@click.option(
+    "--save-response",
+    type=PATH,
+    metavar="FILE.sofa",
+    help="Also write the array's response, as the session's own sound shows it.",
+)
 @workers_option
-def calibrate(session: Path, survey: Path | None, workers: int | None) -> None:
+def calibrate(session: Path, survey: Path | None, save_response: Path | None, workers: int | None) -> None:
     """Fit the rig's lag, tilt and offset from a session's own takes.
 
     It writes calibration.toml, which the next build applies.
@@ -57,16 +63,25 @@ def calibrate(session: Path, survey: Path | None, workers: int | None) -> None:
     \b
     sixdof calibrate raw/s01
     sixdof calibrate raw/s01 --survey points.csv
+    sixdof calibrate raw/s01 --save-response head.sofa
     """
     from sixdof_data.checking import calibration
     from sixdof_data.checking.wording import calibration as wording
     from sixdof_data.takes.folders import find_sessions
 
+    folders = find_sessions(session)
+    if save_response and len(folders) > 1:
+        raise SixdofError(
+            f"{session} holds {len(folders)} sessions, and a response belongs to one; "
+            f"name one with --save-response, such as {folders[0]}."
+        )
     failed = False
-    for folder in find_sessions(session):
+    for folder in folders:
         try:
             with progress_bar("Listening") as progress:
-                report = calibration.calibrate(folder, survey=survey, workers=workers, progress=progress)
+                report = calibration.calibrate(
+                    folder, survey=survey, save_response=save_response, workers=workers, progress=progress
+                )
         except SixdofError as error:  # the other sessions are still calibrated
             click.echo(f"Error: {error}", err=True)
             failed = True

@@ -78,6 +78,8 @@ def calibration_lines(report: CalibrationReport) -> Iterator[str]:
     for note in report.notes:
         yield f"Note: {note}."
     yield f"Wrote {report.path}; the next build applies it." if report.path else "Nothing to change."
+    if report.response:
+        yield from report.response.notes
 
 
 def _estimate_line(estimate: Estimate) -> str:
