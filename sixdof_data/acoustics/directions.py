@@ -113,7 +113,7 @@ def resolved_miss_deg(array: RigidSphere, labelled: Floats, acoustic: Floats) ->
 
 
 def hides_model_error(array: RigidSphere) -> bool:
-    """Whether these are so few microphones, on a head, that a wrong model can fit them at a wrong direction."""
+    """Whether a head has so few microphones that a wrong model can fit them, at a wrong direction."""
     return len(array.offsets_m) <= _SMALL_ARRAY_CHANNELS and _is_around_head(array)
 
 

@@ -79,7 +79,7 @@ class CalibrationFit:
 def fit_calibration(rig: ResolvedRig, before: Calibration, takes: Sequence[DirectSound]) -> CalibrationFit:
     """`takes` were labelled with `rig`, under `before`. Only values that are surely wrong are changed."""
     direct, placement = _join(takes)
-    # Labels choose the sphere's radius, and among peaks that fit equally, so they are first put roughly right.
+    # Labels choose the radius, and among peaks that fit equally, so they are first put roughly right.
     some = direct[:: 1 + len(direct) // _ROUGH_WINDOWS]
     first = measure_directions(stated_table(rig), some, toward_source(rig.array, some))
     rough = fit_correction(rig.array, some, first.steered, first.acoustic)
