@@ -15,7 +15,6 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import grey_opening
 
 from sixdof_data.core.arrays import Floats, Ints, Mask
 from sixdof_data.core.errors import SixdofError
@@ -124,6 +123,31 @@ class Clock:
         return replace(self, tracker_s=tracker_s, steps=steps)
 
 
+@dataclass(frozen=True, slots=True)
+class _Readings:
+    audio_s: Floats
+    delay_s: Floats  # counted from `origin_s`
+    origin_s: float  # the first stamp
+    block_s: float
+    rough_drift: float
+    typed: bool
+    rounded: bool
+    phase_gap_s: float  # how well rounded stamps can place the floor
+
+    @property
+    def least_step_s(self) -> float:
+        return max(MIN_STEP_S, 1.5 * self.phase_gap_s)
+
+
+@dataclass(frozen=True, slots=True)
+class _Trend:
+    drift: float  # seconds of delay for each second of audio
+    jumps: list[Jump]  # without the sawtooth's
+    lateness_s: float  # a reading's mean height over the floor
+    tooth_s: float
+    tooth_period_s: float
+
+
 def read_clock(path: Path, sample_rate: int, duration_s: float) -> Clock:
     parts = [np.empty((0, 2))]
     count = 0
@@ -147,10 +171,39 @@ def fit_clock(audio_s: Floats, tracker_s: Floats, duration_s: float) -> Clock:
     """Fit readings (nominal time of a sample, tracker time at which it was seen), in any order."""
     order = np.lexsort((tracker_s, audio_s))
     order = order[np.diff(audio_s[order], prepend=-np.inf) > 0]  # the earliest sight of each sample
-    audio_s = audio_s[order]
-    tracker_s = tracker_s[order]
+    readings = _useful_readings(audio_s[order], tracker_s[order])
+    trend = _find_trend(readings)
+    if readings.typed:
+        _require_plausible(trend.drift, float(np.ptp(readings.audio_s)))
+    floor_s, error_s = _floor(readings, trend)
+    stamps_s = readings.origin_s + readings.audio_s * (1 + trend.drift) + floor_s
+
+    steps = []
+    for jump in trend.jumps:
+        size_s = float(floor_s[jump.after] - floor_s[jump.before])
+        sharp = jump.after - jump.before <= _MAX_TOOTH_READINGS
+        small = (sharp and is_under_a_block(size_s, readings.block_s)) or -MAX_TOOTH_S < size_s < 0
+        start_s, end_s = readings.audio_s[[jump.before, jump.after]].tolist()
+        steps.append(Step(start_s, end_s, size_s, float(stamps_s[jump.before]), small))
+
+    fitted = np.isfinite(floor_s)
+    knot_s = np.concatenate([[-_FAR_S], readings.audio_s[fitted], [_FAR_S]])
+    clock = Clock(
+        audio_s=knot_s,
+        tracker_s=readings.origin_s + knot_s * (1 + trend.drift) + np.pad(floor_s[fitted], 1, mode="edge"),
+        error_s=np.pad(error_s[fitted], 1, mode="edge"),
+        steps=tuple(steps),
+        untrusted=_uncovered(audio_s[order], readings.block_s, duration_s),
+    )
+    for step in steps:
+        if step.size_s <= -(step.end_s - step.start_s) or (step.size_s < 0 and not step.may_be_a_tooth):
+            clock = clock.undo(step)
+    return clock
+
+
+def _useful_readings(audio_s: Floats, tracker_s: Floats) -> _Readings:
+    """Step 1, for readings in the order of their samples."""
     block_s = float(np.median(np.diff(audio_s))) if len(audio_s) > 1 else 0.0
-    untrusted = _uncovered(audio_s, block_s, duration_s)
     typed = len(audio_s) <= _MAX_TYPED_ROWS
 
     # A rounded stamp may be early by half its grid. Stamps in exact pace with the audio are not rounded.
@@ -158,7 +211,7 @@ def fit_clock(audio_s: Floats, tracker_s: Floats, duration_s: float) -> Clock:
     rounding_s = np.zeros(len(audio_s)) if exact else grid_s(tracker_s)
     rounded = bool(rounding_s.any())
     phase_gap_s = widest_phase_gap_s(audio_s, rounding_s.max()) if rounded else 0.0
-    origin_s = tracker_s[0]
+    origin_s = float(tracker_s[0])
     delay_s = tracker_s - origin_s - audio_s + np.maximum(rounding_s - phase_gap_s, 0) / 2
 
     informative = np.ones(len(audio_s), bool) if typed else _informative(audio_s, tracker_s, rounded)
@@ -167,60 +220,53 @@ def fit_clock(audio_s: Floats, tracker_s: Floats, duration_s: float) -> Clock:
     drift = _rough_drift(audio_s, delay_s)
     if rounded:  # rounding beats against the blocks, which looks like a ramp
         drift = 0.0
-    early = too_early(delay_s - drift * audio_s)
-    audio_s = audio_s[~early]
-    delay_s = delay_s[~early]
+    kept = ~too_early(delay_s - drift * audio_s)
+    return _Readings(audio_s[kept], delay_s[kept], origin_s, block_s, drift, typed, rounded, phase_gap_s)
 
+
+def _find_trend(readings: _Readings) -> _Trend:
+    """Step 2."""
+    audio_s = readings.audio_s
+    delay_s = readings.delay_s
+    drift = readings.rough_drift
     lateness_s = mean_lateness_s(delay_s - drift * audio_s)
-    least_s = max(MIN_STEP_S, 1.5 * phase_gap_s)
     for _ in range(2):  # a better drift shows smaller steps, and the reverse
-        jumps = find_jumps(audio_s, delay_s - drift * audio_s, lateness_s, least_s)
-        pieces = _pieces(len(audio_s), jumps)
-        drift = _drift_under(audio_s, delay_s, pieces, drift)
-    teeth, period_s = find_teeth(audio_s, jumps, block_s)
+        jumps = find_jumps(audio_s, delay_s - drift * audio_s, lateness_s, readings.least_step_s)
+        drift = _drift_under(audio_s, delay_s, _pieces(len(audio_s), jumps), drift)
+    teeth, period_s = find_teeth(audio_s, jumps, readings.block_s)
     jumps = [jump for jump in jumps if jump not in teeth]
-    pieces = _pieces(len(audio_s), jumps)
     if teeth:  # the slope so far is that of their ramps, which their steps take back
         drift += float(np.median([tooth.size_s for tooth in teeth])) / period_s
         if np.ptp(audio_s) > _MIN_TEETH_TO_FIT * period_s:
-            drift = _drift_under(audio_s, delay_s, pieces, drift)
-    if typed:
-        _require_plausible(drift, float(np.ptp(audio_s)))
-    level_s = delay_s - drift * audio_s
-
-    spacing_s = max(_ANCHOR_SPACING_S, 1.5 * period_s)
+            drift = _drift_under(audio_s, delay_s, _pieces(len(audio_s), jumps), drift)
     tooth_s = max((abs(tooth.size_s) for tooth in teeth), default=0.0)
+    return _Trend(drift, jumps, lateness_s, tooth_s, period_s)
+
+
+def _floor(readings: _Readings, trend: _Trend) -> tuple[Floats, Floats]:
+    """Step 3: the floor, less the drift, at each reading (NaN inside a step), and its 95% bound."""
+    audio_s = readings.audio_s
+    level_s = readings.delay_s - trend.drift * audio_s
+    spacing_s = max(_ANCHOR_SPACING_S, 1.5 * trend.tooth_period_s)
     floor_s = np.full(len(audio_s), np.nan)
     error_s = np.zeros(len(audio_s))
-    for start, stop in pieces:
+    for start, stop in _pieces(len(audio_s), trend.jumps):
         own = slice(start, stop)
         anchors = start + _anchors(audio_s[own], level_s[own], spacing_s)
         floor_s[own] = np.interp(audio_s[own], audio_s[anchors], level_s[anchors])
-        error_s[own] = _BOUND_95 * lateness_s * len(anchors) / (stop - start) + phase_gap_s / 2
+        error_s[own] = _BOUND_95 * trend.lateness_s * len(anchors) / (stop - start) + readings.phase_gap_s / 2
         # A piece shorter than two teeth may not show both the foot of one and the drift.
-        error_s[own] += tooth_s if np.ptp(audio_s[own]) < 2 * period_s else tooth_s / 10
-        if rounded:  # rounding hides small steps, which leave the readings off the floor for a while
+        short = np.ptp(audio_s[own]) < 2 * trend.tooth_period_s
+        error_s[own] += trend.tooth_s if short else trend.tooth_s / 10
+        if readings.rounded:  # rounding hides small steps, which leave the readings off the floor for a while
+            from scipy.ndimage import grey_opening
+
             error_s[own] += np.abs(grey_opening(level_s[own] - floor_s[own], (_OFF_FLOOR_READINGS,)))
     # No later reading shows whether the last was only late.
-    if not typed and level_s[-1] - floor_s[-1] > least_s + 10 * lateness_s:
-        error_s[-1] += level_s[-1] - floor_s[-1]
-
-    fitted = np.isfinite(floor_s)
-    knot_s = np.concatenate([[-_FAR_S], audio_s[fitted], [_FAR_S]])
-    knot_tracker_s = origin_s + knot_s * (1 + drift) + np.pad(floor_s[fitted], 1, mode="edge")
-    steps = []
-    for jump in jumps:
-        size_s = float(floor_s[jump.after] - floor_s[jump.before])
-        start_s = float(audio_s[jump.before])
-        stamp_s = float(origin_s + start_s * (1 + drift) + floor_s[jump.before])
-        sharp = jump.after - jump.before <= _MAX_TOOTH_READINGS
-        small = (sharp and is_under_a_block(size_s, block_s)) or -MAX_TOOTH_S < size_s < 0
-        steps.append(Step(start_s, float(audio_s[jump.after]), size_s, stamp_s, small))
-    clock = Clock(knot_s, knot_tracker_s, np.pad(error_s[fitted], 1, mode="edge"), tuple(steps), untrusted)
-    for step in steps:
-        if step.size_s <= -(step.end_s - step.start_s) or (step.size_s < 0 and not step.may_be_a_tooth):
-            clock = clock.undo(step)
-    return clock
+    last_above_s = level_s[-1] - floor_s[-1]
+    if not readings.typed and last_above_s > readings.least_step_s + 10 * trend.lateness_s:
+        error_s[-1] += last_above_s
+    return floor_s, error_s
 
 
 def _informative(audio_s: Floats, tracker_s: Floats, rounded: bool) -> Mask:
