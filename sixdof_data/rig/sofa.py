@@ -177,7 +177,7 @@ def write_sofa(
         ("ListenerPosition", "IC", [[0, 0, 0]], cartesian),
         ("ListenerView", "IC", [[1, 0, 0]], cartesian),
         ("ListenerUp", "IC", [[0, 0, 1]], {}),
-        ("ReceiverPosition", "RCI", np.asarray(microphones_m)[..., None], cartesian),
+        ("ReceiverPosition", "RC", microphones_m, cartesian),
         ("SourcePosition", "MC", sources, {"Type": "spherical", "Units": "degree, degree, metre"}),
         ("EmitterPosition", "ECI", np.zeros((1, 3, 1)), cartesian),
         ("Data.IR", "MRN", impulse_responses, {}),
