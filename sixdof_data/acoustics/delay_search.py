@@ -17,13 +17,14 @@ from sixdof_data.core.wav import AudioFile
 
 MAX_DELAY_S = 10.0  # each way
 
-_RATE_HZ = 6000  # low, for speed; above 3 kHz, a walker's movement blurs an excerpt's correlation anyway
-_BAND_HZ = (150, 2700)
-_EXCERPT_S = 0.4
-_EXCERPTS = 4
+_RATE_HZ = 10_000  # as low as the gate's bands allow, for speed
+_BAND_HZ = (150, 4600)
+_EXCERPT_S = 0.25  # a walker's movement blurs a longer one's correlation
+_EXCERPTS = 5
 _SPAN_S = 3.0  # the excerpts lie within this, so that a long event costs no more than a short one
 _STEP_S = 0.002  # between the delays that are tried
 _KNOWN_S = 0.012  # a delay this near to one that is ruled out is the same one
+_LEVEL_S = 0.02
 _BLOCK_S = 2  # of the recording, read at a time
 _CACHED_BLOCKS = 32
 
@@ -57,7 +58,7 @@ class DelaySearch:
         step = round(_STEP_S * _RATE_HZ)
         votes = np.zeros(len(delays_s))
         for excerpt, start_s in zip(excerpts, earliest_s - first_block * _BLOCK_S, strict=True):
-            correlation = scipy.fft.irfft(heard * _phases(excerpt, size).conj(), size)
+            correlation = scipy.fft.irfft(heard * _flattened(excerpt, size).conj(), size)
             start = round(start_s * _RATE_HZ)
             match = np.sum(correlation[:, start : start + len(votes) * step] ** 2, axis=0)
             pooled = np.max([match[offset::step] for offset in range(step)], axis=0)
@@ -74,6 +75,14 @@ def _phases(sound: Floats, size: int) -> Spectra:
     return result
 
 
+def _flattened(excerpt: Floats, size: int) -> Spectra:
+    """Its spectrum with the strong bins brought down to one level. The weak ones hold only other sound."""
+    spectrum = scipy.fft.rfft(excerpt, size)
+    magnitude = np.abs(spectrum)
+    result: Spectra = spectrum * (1 / (magnitude + magnitude.mean() + 1e-12))
+    return result
+
+
 def _read_block(audio: AudioFile, number: int) -> Floats:
     """(channels, samples) of two channels, in case one is dead or in the head's shadow. Silent outside."""
     channels = sorted({0, audio.channels // 2})
@@ -84,4 +93,11 @@ def _read_block(audio: AudioFile, number: int) -> Floats:
         for row, channel in enumerate(channels):
             low = soxr.resample(sound[channel].astype(np.float32), audio.sample_rate, _RATE_HZ, "MQ")
             block[row, : len(low)] = low
-    return block
+    return _levelled(block)
+
+
+def _levelled(sound: Floats) -> Floats:
+    """(channels, samples) at one level throughout, so that a loud onset is no match for every other."""
+    pieces = np.diff(sound, prepend=sound[:, :1]).reshape(len(sound), -1, round(_LEVEL_S * _RATE_HZ))
+    result: Floats = (pieces / (pieces.std(axis=2, keepdims=True) + 1e-12)).reshape(sound.shape)
+    return result

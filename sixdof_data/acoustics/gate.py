@@ -15,6 +15,7 @@ from sixdof_data.acoustics.direct_sound import BANDS_HZ
 from sixdof_data.core.arrays import Floats, Spectra
 
 REACH_S = 8e-3  # the peak is sought this far each way: enough for the wrong loudspeaker's distance
+DELAYS_S = np.arange(-REACH_S, REACH_S, 1.25e-4)
 
 _BAND_HZ = 500  # from a band's centre to its edge, which is what makes the gate about 1 ms wide
 _LOWEST_HZ = 150
@@ -40,6 +41,7 @@ class Gated:
     hertz: Floats  # (windows, bands): where in each band the clip's energy is
     weight: Floats  # (windows, bands): how far the direct sound stands out
     delay_s: Floats  # of the correlation's peak
+    profile: Floats  # (windows, delays): the correlation's amplitude at `DELAYS_S`, over its peak's
     score: Floats  # how surely that peak is this moment of the clip; see `_score`
     gain: Floats  # the direct sound's amplitude over the clip's; NaN if the clip lies outside the bands
     bandwidth_hz: Floats  # over which the gain is an average
@@ -55,8 +57,7 @@ class _Grid:
     kernels: Floats  # (bins, bands): raised cosines that sum to 1
     gates: Spectra  # (bins, gates * bands): the kernels at the peak, then at each of `_LEAK_GATES_S`
     lags_s: Floats  # (lags,) of the correlation, in the order of an inverse FFT
-    sought_s: Floats  # (sought,): the lags within reach
-    smoothing: Floats  # (lags, sought): averages over the array's spread
+    smoothing: Floats  # (lags, delays): averages over the array's spread
 
 
 def gate_direct_sound(sent: Floats, received: Floats, clip_rate_hz: float) -> Gated:
@@ -75,7 +76,8 @@ def gate_direct_sound(sent: Floats, received: Floats, clip_rate_hz: float) -> Ga
     clip_share = _power(clip) * whitening  # what `cross` would be at a gain of 1
 
     envelope = _power(scipy.fft.ifft(cross, len(grid.lags_s))).sum(axis=1)
-    delay_s = grid.sought_s[(envelope @ grid.smoothing).argmax(axis=1)]
+    profile = envelope @ grid.smoothing + _TINY
+    delay_s = DELAYS_S[profile.argmax(axis=1)]
     cross *= _advance(delay_s, grid.hertz)[:, None]
     gated = (cross.reshape(-1, len(grid.hertz)) @ grid.gates).reshape(*cross.shape[:2], -1, len(BANDS_HZ))
     gated_power = _power(gated).mean(axis=1)
@@ -95,6 +97,7 @@ def gate_direct_sound(sent: Floats, received: Floats, clip_rate_hz: float) -> Ga
         hertz=(clip_share * grid.hertz) @ grid.kernels / unit_gain,
         weight=excess / (1 + excess / _MAX_WEIGHT),
         delay_s=delay_s,
+        profile=np.sqrt(profile / profile.max(axis=1, keepdims=True)),
         score=_score(envelope, delay_s, grid.lags_s),
         gain=np.where(is_in_bands, gain, np.nan),
         bandwidth_hz=effective_bins * clip_rate_hz / size,
@@ -160,6 +163,5 @@ def _grid(size: int, rate_hz: float) -> _Grid:
     kernels = (np.cos(np.pi / 2 * from_centre) ** 2).astype(np.float32)
     gates = np.hstack([turn[:, None] * kernels for turn in _advance(np.append(0, _LEAK_GATES_S), hertz)])
     lags_s = scipy.fft.fftfreq(size // 2, rate_hz / size)
-    sought_s = np.arange(-REACH_S, REACH_S, 1.25e-4)
-    smoothing = np.exp(-0.5 * (np.subtract.outer(lags_s, sought_s) / _ARRAY_SPREAD_S) ** 2)
-    return _Grid(bins, hertz, kernels, gates, lags_s, sought_s, smoothing.astype(np.float32))
+    smoothing = np.exp(-0.5 * (np.subtract.outer(lags_s, DELAYS_S) / _ARRAY_SPREAD_S) ** 2)
+    return _Grid(bins, hertz, kernels, gates, lags_s, smoothing.astype(np.float32))

@@ -1,29 +1,29 @@
 """Deciding, for each window of a take, whether its clip is heard, and how long after its logged time.
 
 Every window is first tried at its logged time. An event that is not heard there is searched for, and a delay
-that is found is tried on the events around it too. Evidence is added over an event's windows by Fisher's
-method, so that its chance level is known.
+that is found is tried on the events around it too. Scores are added over an event's windows, and the
+chance level of their sum is known.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaincc
+from scipy.special import bdtr, gammaincc
 
 from sixdof_data.acoustics.delay_search import DelaySearch
 from sixdof_data.acoustics.event_gains import relative_gains
 from sixdof_data.acoustics.gate import REACH_S, Gated
 from sixdof_data.acoustics.listening import Listener
+from sixdof_data.checking.timeline import FRAME_S
 from sixdof_data.core.arrays import Floats, Ints, Mask, runs
 
-# Unrelated sound passes a score s > 0 with a chance of at most exp(-2 - 1.5 s). This was measured with real
-# clips on 2, 8 and 18 microphones, and tests/test_timing.py tests it.
-_SURPRISE_AT_ZERO = 2.0
-_SURPRISE_A_SCORE = 1.5
-_MAX_SURPRISE = 12.0  # of one window, since any click matches any other
-MAX_CHANCE = 1e-4  # that an event is taken as heard at a delay at which it is not
-MIN_SCORE_ALONE = 3.0  # of a window in which the clip is heard: a chance of 0.002
-MIN_SCORE_IN_PAIR = 1.0  # of two in a row: 0.001
+# Unrelated sound passes a score s >= 0 with a chance of at most 0.15 exp(-s). That is the figure for noise
+# at one microphone, which tests/test_timing.py measures. More microphones give less.
+CHANCE_OF_A_SCORE = 0.15
+MAX_COUNTED_SCORE = 8.0  # of one window, since any click matches any other
+MAX_CHANCE = 5e-4  # that an event is taken as heard at a delay at which it is not
+MIN_SCORE_ALONE = 3.0  # of a window in which the clip is heard: a chance under 0.008
+MIN_SCORE_IN_PAIR = 1.0  # of two in a row: under 0.003
 
 # A window that is not heard lacks its clip if its gain is under this share of the usual one. Our choices.
 MIN_GAIN_RATIO = 0.45  # 7 dB
@@ -49,10 +49,22 @@ class Arrivals:
     faint: Mask  # its event is heard in no window, but the search found it at its logged time
 
 
+def chance(score: Floats) -> float:
+    """How likely unrelated sound is to give windows whose positive scores add up to as much as these.
+
+    The number of positive scores is binomial, and the sum of each such number has a gamma distribution.
+    """
+    total = score.clip(0, MAX_COUNTED_SCORE).sum()
+    if not total:
+        return 1.0
+    counts = np.arange(len(score) + 1)
+    chance_of_count = np.diff(bdtr(counts, len(score), CHANCE_OF_A_SCORE))
+    return float(chance_of_count @ gammaincc(counts[1:], total))
+
+
 def heard_windows(score: Floats) -> Mask:
     """Which of one event's windows hold its clip; none, if chance could explain their scores together."""
-    surprise = np.where(score > 0, _SURPRISE_AT_ZERO + _SURPRISE_A_SCORE * score, 0)
-    if gammaincc(len(score), np.minimum(surprise, _MAX_SURPRISE).sum()) > MAX_CHANCE:
+    if chance(score) > MAX_CHANCE:
         return np.zeros(len(score), bool)
     likely = np.pad(score > MIN_SCORE_IN_PAIR, 1)
     result: Mask = (score > MIN_SCORE_ALONE) | (likely[1:-1] & (likely[:-2] | likely[2:]))
@@ -65,7 +77,7 @@ def weak_windows(listener: Listener, gated: Gated, heard: Mask) -> Mask:
     min_ratio = np.interp(paths, [FEW_PATHS, MANY_PATHS], [MIN_GAIN_RATIO_FEW_PATHS, MIN_GAIN_RATIO])
     is_low_tone = (gated.hertz[:, 0] < MIN_JUDGED_HZ) & (gated.bandwidth_hz < BROADBAND_HZ)
     min_ratio[is_low_tone] = MIN_GAIN_RATIO_FEW_PATHS
-    result: Mask = ~heard & (relative_gains(gated.gain, listener.windows.track, heard) < min_ratio)
+    result: Mask = ~heard & (relative_gains(gated, listener.windows.track, heard) < min_ratio)
     return result
 
 
@@ -74,6 +86,8 @@ def find_arrivals(listener: Listener, as_logged: Gated) -> Arrivals:
     trials = _Trials(listener, as_logged)
     weak = weak_windows(listener, as_logged, trials.heard)
     broadband = (as_logged.bandwidth_hz > BROADBAND_HZ) & np.isfinite(as_logged.gain)
+    if not trials.heard.any():  # tones too are worth a search before a take is refused
+        broadband = np.isfinite(as_logged.gain)
     doubtful = weak | _in_unheard_runs(listener.windows.logged_s, trials.heard, broadband)
 
     search = DelaySearch(listener.take.audio)
@@ -86,14 +100,14 @@ def find_arrivals(listener: Listener, as_logged: Gated) -> Arrivals:
             continue
         # The same sound may be played twice, and its other playing is no sign of a delay.
         others_s = onsets_s - onsets_s[listener.windows.event[rows[0]]]
-        ruled_out_s = others_s[np.abs(others_s) > 4 * REACH_S]
+        ruled_out_s = others_s[np.abs(others_s) > FRAME_S]
         if is_heard:
             ruled_out_s = np.append(ruled_out_s, trials.delays_s[number])
         delay_s = search.best_delay_s(listener.only(unexplained if is_heard else rows), ruled_out_s)
-        if abs(delay_s) < REACH_S:  # by chance, once in a thousand searches
-            faint[rows] = True
-        elif trials.attempt(number, delay_s):
+        if trials.attempt(number, delay_s):
             trials.spread(number, delay_s)
+        elif abs(delay_s) < FRAME_S and not is_heard:  # by chance, once in 200 searches
+            faint[rows] = True
     return Arrivals(trials.late_s(), trials.heard, faint)
 
 

@@ -19,6 +19,7 @@ IN_STEP_WEIGHT = 3  # a window in step outweighs this many before it that are no
 MIN_SHIFTED_WINDOWS = 2
 MIN_MISSING_WINDOWS = 3  # in a stretch, of which they must also be...
 MIN_MISSING_SHARE = 0.3  # ...this share. Other sound hides the lack in the rest.
+MIN_MISSING_SHARE_OF_WHOLE = 0.08
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,6 +30,7 @@ class Timeline:
     in_step: Mask  # heard at the take's own latency
     shift_s: Floats  # from that latency, where it is heard at another delay; NaN elsewhere
     missing: Mask  # not heard at that latency, and its energy is not there
+    measured: Mask  # its gain is known, as it is not past the audio's end
 
     def lasting_shift(self) -> tuple[float, float] | None:
         """When the sound was last in step, and how far it is out from then on; None if it ends in step.
@@ -56,7 +58,7 @@ class Timeline:
 
     def unheard_stretches(self) -> Iterator[tuple[float, float]]:
         """From one window in step to the next, where several events are missing, or all the take's rest."""
-        for rows, start_s, end_s in self._gaps(np.argsort(self.windows.logged_s)):
+        for rows, start_s, end_s in self._gaps(np.argsort(self.windows.logged_s), is_take=True):
             events, missing = np.unique(self.windows.event[rows[self.missing[rows]]], return_counts=True)
             begun = self.windows.event[self.in_step]
             breaks_off = np.isinf(end_s) and np.isin(events, begun).any()
@@ -66,17 +68,28 @@ class Timeline:
     def unheard_parts(self) -> Iterator[tuple[int, float, float]]:
         """Each event that is missing, and from when until when. Infinite times mean its own ends."""
         for own in self.windows.by_event():
-            for _, start_s, end_s in self._gaps(own):
+            for _, start_s, end_s in self._gaps(own, is_take=False):
                 yield int(self.windows.event[own[0]]), start_s, end_s
 
-    def _gaps(self, order: Ints) -> Iterator[tuple[Ints, float, float]]:
+    def _gaps(self, order: Ints, is_take: bool) -> Iterator[tuple[Ints, float, float]]:
         """The runs of these windows, given in order of time, that lack sound and lie between two in step."""
         bounds_s = np.concatenate([[-np.inf], self.windows.logged_s[order], [np.inf]])
         for first, stop in zip(*runs(~self.in_step[order]), strict=True):
             rows = order[first:stop]
-            least = 1 if len(rows) == len(order) else MIN_MISSING_WINDOWS
-            if self.missing[rows].sum() >= max(least, MIN_MISSING_SHARE * len(rows)):
+            missing = self.missing[rows[self.measured[rows]]]
+            if missing.any() and _lacks_sound(
+                missing, is_whole=len(rows) == len(order) or (is_take and stop == len(order))
+            ):
                 yield rows, float(bounds_s[first]) + WINDOW_S / 2, float(bounds_s[stop + 1]) - WINDOW_S / 2
+
+
+def _lacks_sound(missing: Mask, is_whole: bool) -> bool:
+    """Are enough of a run's windows missing? A whole event needs fewer, as does the whole rest of a take."""
+    many = missing.sum() >= MIN_MISSING_WINDOWS
+    share = missing.mean()
+    if is_whole:
+        return bool(share >= (MIN_MISSING_SHARE_OF_WHOLE if many else MIN_MISSING_SHARE))
+    return bool(many and share >= MIN_MISSING_SHARE)
 
 
 def find_latency_s(windows: Windows, late_s: Floats) -> tuple[float, float]:

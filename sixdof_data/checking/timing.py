@@ -9,7 +9,7 @@ from sixdof_data.acoustics.background import silent_spans_s
 from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.gate import REACH_S, Gated
 from sixdof_data.acoustics.listening import Listener
-from sixdof_data.checking.arrivals import Arrivals, find_arrivals, weak_windows
+from sixdof_data.checking.arrivals import MAX_CHANCE, Arrivals, chance, find_arrivals, weak_windows
 from sixdof_data.checking.judgement import Aspect, Judgement
 from sixdof_data.checking.timeline import FRAME_S, Timeline, find_latency_s
 from sixdof_data.checking.wording import timing as wording
@@ -78,7 +78,8 @@ def _judge(listener: Listener) -> Timing:
     late_s, tolerance_s = find_latency_s(listener.windows, arrivals.late_s)
     shift_s = arrivals.late_s - late_s
     in_step = np.abs(shift_s) <= tolerance_s
-    is_sure = abs(late_s) <= FRAME_S and len(np.unique(listener.windows.event[in_step])) >= MIN_SURE_EVENTS
+    sure_events = np.unique(listener.windows.event[in_step | arrivals.faint])
+    is_sure = abs(late_s) <= FRAME_S and len(sure_events) >= MIN_SURE_EVENTS
     if not is_sure and _is_mostly_unheard(listener, gated, in_step | _at_commonest(shift_s, tolerance_s)):
         return _nothing_heard()
     listened_s = late_s if abs(late_s) > REACH_S / 2 else 0.0
@@ -89,7 +90,10 @@ def _judge(listener: Listener) -> Timing:
 
     is_aimed_at = in_step & (np.abs(arrivals.late_s - listened_s) <= REACH_S)
     missing = weak_windows(listener, gated, is_aimed_at) & ~in_step & ~arrivals.faint
-    timeline = Timeline(listener.windows, in_step, np.where(in_step, np.nan, shift_s), missing)
+    missing &= ~(arrivals.heard & np.isnan(arrivals.late_s))  # heard at several delays, so perhaps in step
+    timeline = Timeline(
+        listener.windows, in_step, np.where(in_step, np.nan, shift_s), missing, np.isfinite(gated.gain)
+    )
     cuts: list[Cut] = []
     for fault, own_cuts in _contradictions(listener.take, timeline, late_s):
         if not _is_explained(own_cuts[0], cuts):
@@ -109,7 +113,10 @@ def _judge(listener: Listener) -> Timing:
 
 def _without_timed_clips(listener: Listener, gated: Gated, arrivals: Arrivals) -> Timing:
     """No window tells the time. That contradicts the log, unless the clips are tones or are faintly there."""
-    if _is_mostly_unheard(listener, gated, arrivals.heard | arrivals.faint):
+    is_faintly_there = (
+        chance(gated.score) < MAX_CHANCE or len(np.unique(listener.windows.event[arrivals.faint])) > 1
+    )
+    if not is_faintly_there and _is_mostly_unheard(listener, gated, arrivals.heard | arrivals.faint):
         return _nothing_heard()
     direct = _clear_windows(listener.direct_sound(gated, 0.0))
     findings = list(_silences(listener.take, 0.0))
