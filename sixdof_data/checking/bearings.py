@@ -257,7 +257,7 @@ def _mounting_faults(values: Floats) -> list[Fault]:
 def _moved_deg(evidence: _Evidence, values: Floats, other_values: Floats) -> float:
     """The median angle between the labels under two corrections."""
     chord = np.median(norm(evidence.toward(values) - evidence.toward(other_values)))
-    return float(np.degrees(2 * np.arcsin(min(chord / 2, 1))))
+    return float(np.degrees(2 * np.arcsin(np.minimum(chord / 2, 1))))
 
 
 def _cuts(evidence: _Evidence, miss_deg: Floats) -> list[Cut]:
