@@ -1,7 +1,7 @@
 """The direct sound and early reflections at a moving array.
 
 Each path is first carried to the array's centre through a delay that changes with every sample, which
-gives Doppler. It is then cut into overlapping frames, 1 to 3 ms apart, under triangular windows. The
+gives Doppler. It is then cut into overlapping frames, 1 to 3 ms apart, under cross-fading windows. The
 array's filter for the path's direction takes each frame to each microphone, and the frames are added up.
 """
 
@@ -36,6 +36,7 @@ class ArrayFilters(Protocol):
     centre_head_m: Floats
     microphones: int
     hop: int  # samples from one frame to the next; a frame's window is two hops long
+    fade_in: Floats  # (hop,): the window's rising half; its falling half is 1 minus this
     lead: int  # the samples by which a filter may answer before the sound is at the centre
     size: int  # of a frame's FFT, which holds the window and the filter
 
@@ -114,13 +115,14 @@ def _frames_at_centre(
     gain = emitter.images.gains[:, None] / distance_m
     paths, knots = distance_m.shape
     frames = np.zeros((paths, knots - 2, filters.size), np.float32)
-    _delay_into_frames(oversampled, position, gain, filters.hop, filters.lead + filters.hop, frames)
+    _delay_into_frames(oversampled, position, gain, filters.fade_in, filters.lead + filters.hop, frames)
     return frames
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)  # type: ignore[untyped-decorator]
-def _delay_into_frames(signal: Any, position: Any, gain: Any, hop: int, middle: int, frames: Any) -> None:
-    """Read `signal` at positions and gains that run linearly between knots, under triangular windows."""
+def _delay_into_frames(signal: Any, position: Any, gain: Any, fade_in: Any, middle: int, frames: Any) -> None:
+    """Read `signal` at positions and gains that run linearly between knots, under the frames' windows."""
+    hop = len(fade_in)
     count = frames.shape[1]
     for path in range(len(frames)):
         for knot in range(count + 1):
@@ -130,9 +132,9 @@ def _delay_into_frames(signal: Any, position: Any, gain: Any, hop: int, middle: 
                 value = _cubic(signal, position[path, knot] + speed * sample)
                 value *= gain[path, knot] + share * (gain[path, knot + 1] - gain[path, knot])
                 if knot < count:  # the rising half of the next knot's frame
-                    frames[path, knot, middle - hop + sample] = value * share
+                    frames[path, knot, middle - hop + sample] = value * fade_in[sample]
                 if knot > 0:  # the falling half of this knot's frame
-                    frames[path, knot - 1, middle + sample] = value * (1 - share)
+                    frames[path, knot - 1, middle + sample] = value * (1 - fade_in[sample])
 
 
 @numba.njit(fastmath=True, inline="always")  # type: ignore[untyped-decorator]

@@ -30,6 +30,8 @@ class MeasuredFilters:
         ringing_s = RINGING_SAMPLES / band_rate
         first_s, last_s = response.span_s
         self.hop: int = 2 ** round(np.log2(sample_rate / _FRAME_RATE_HZ))
+        # A Hann window. Measured filters change quickly with direction, so a triangle's corners would tick.
+        self.fade_in: Floats = np.sin(np.pi / 2 * np.arange(self.hop) / self.hop) ** 2
         self.lead: int = ceil((ringing_s - first_s) * sample_rate)
         taps = self.lead + ceil((last_s + ringing_s) * sample_rate)
         self.size: int = 2 * scipy.fft.next_fast_len(self.hop + ceil(taps / 2), real=True)

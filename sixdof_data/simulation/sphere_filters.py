@@ -43,6 +43,7 @@ class SphereFilters:
         crossing_samples = self._radii_m.max() / SOUND_M_S * sample_rate
         taps = _FILTER_CROSSINGS * crossing_samples + 2 * RINGING_SAMPLES
         self.hop: int = 2 ** round(np.log2(sample_rate / _FRAME_RATE_HZ))
+        self.fade_in: Floats = np.arange(self.hop) / self.hop
         self.lead: int = round(crossing_samples) + RINGING_SAMPLES
         self.size: int = 2 ** int(np.ceil(np.log2(2 * self.hop + taps)))
         self._hertz = scipy.fft.rfftfreq(self.size, 1 / sample_rate)
