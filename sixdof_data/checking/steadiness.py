@@ -44,8 +44,6 @@ _LAGGED_QUANTILE = 0.9
 
 MAX_TURN_DEG = 5.0  # of the band, within a take or between takes
 MIN_SCAN_STANDARD_ERRORS = 2.2  # a weaker hint is not worth a full fit
-LARGE_TURN_DEG = 25.0  # beyond this, a fit may have ended on a side lobe, and must explain much more
-MAX_LARGE_TURN_MISFIT = 0.8  # over the misfit with no turn
 SLIP_DURATION_S = 1.0  # a band may have begun to slide this long before the sound shows it
 MAX_VERIFIED_DEG = 20.0  # steadiness that is shown only to a wider angle is not claimed
 _MAX_SLIPS = 4  # that are looked for, each before the last
@@ -132,11 +130,10 @@ def _find_slip(direct: DirectSound, response: ArrayResponse, lag_s: float) -> tu
 
 def _is_sure(turn: Turn, direct: DirectSound) -> bool:
     """Whether a turn is large enough to matter, beyond noise, and explains the sound."""
-    allowed_share = MAX_LARGE_TURN_MISFIT if turn.angle_deg > LARGE_TURN_DEG else 1
     return (
         turn.angle_deg > MAX_TURN_DEG
         and turn.standard_errors > MIN_STANDARD_ERRORS
-        and turn.misfit < allowed_share * turn.unturned_misfit
+        and turn.misfit < turn.unturned_misfit
         and _is_consistent(turn.misfit, direct)
     )
 
