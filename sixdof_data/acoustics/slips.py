@@ -29,6 +29,8 @@ MAX_SHOWN_ERROR_DEG = 6.0
 
 _SCAN_BANDS = 5  # up to 2.5 kHz, where a turn of 20 degrees does not wrap the phases
 _MAX_MOMENTS = 150  # that are scanned
+_MAX_EXCURSION_EDGES = 60
+_MIN_EXCURSION_STANDARD_ERRORS = 2.5  # a weaker hint is not worth a closer look
 _UNDECIDED_WINDOWS = 8  # on each side of a slip, left out of the response by which it is timed
 _MAX_RETIMINGS = 3
 _SURE_EVIDENCE = 1.5  # times that of a usual window; a moment with less against it may be the slip's
@@ -76,6 +78,7 @@ class Scan:
     proposal: Proposal  # the moment at which a turn would explain most
     standard_errors: float  # of that turn from none
     error_deg: float  # of a turn at a usual moment, about the axis that is shown best
+    put_back_at: int | None  # the window by which a band that slipped for a while seems to be back
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -85,8 +88,8 @@ class Slip:
     steady_until_s: float  # the last moment that is surely before it
 
 
-def scan_small_slips(direct: DirectSound, response: ArrayResponse, lag_s: float) -> Scan:
-    """A score test of a step at each moment, with a fixed tilt allowed for. Windows are in order of time."""
+def scan_small_slips(direct: DirectSound, response: ArrayResponse, lag_s: float, moments: Ints) -> Scan:
+    """A score test of a step before each of the windows `moments`, with a fixed tilt allowed for."""
     observations = Observations.of(direct, response).lowest(_SCAN_BANDS)
     directions = labelled_directions(direct, response, lag_s)
     learnt = learn_response(observations, directions)
@@ -105,7 +108,7 @@ def scan_small_slips(direct: DirectSound, response: ArrayResponse, lag_s: float)
     whitened = np.linalg.cholesky(learnt.covariance).swapaxes(1, 2) @ learnt.basis.T
     whitened *= np.sqrt(learnt.weight)[:, None]
 
-    moments = _moments(len(direct))[::-1]
+    moments = moments[::-1]
     pulls = []
     informations = []
     absorbed = np.zeros((3, *whitened.shape[:2], slopes.shape[-1]), np.complex64)
@@ -125,12 +128,32 @@ def scan_small_slips(direct: DirectSound, response: ArrayResponse, lag_s: float)
     sizes = np.maximum(sizes, 1)  # rounding may take away the prior's share
     scores = np.sqrt(np.sum(np.einsum("nij,ni->nj", axes, np.array(pulls)) ** 2 / sizes, axis=1))
     error_deg = np.degrees(LIKELY_TURN_RAD) / np.sqrt(np.median(sizes[:, -1]))
-    return Scan(
-        Proposal(int(moments[scores.argmax()]), np.zeros(_VALUES)), float(scores.max()), float(error_deg)
-    )
+    proposal = Proposal(int(moments[scores.argmax()]), np.zeros(_VALUES))
+    put_back_at = _end_of_excursion(tilt.pull, unprojected, moments[::-1])
+    return Scan(proposal, float(scores.max()), float(error_deg), put_back_at)
 
 
-def propose_large_slip(direct: DirectSound, response: ArrayResponse, lag_s: float) -> Proposal | None:
+def _end_of_excursion(pull: Floats, information: Floats, moments: Ints) -> int | None:
+    """Where the stretch between two moments that pulls hardest one way ends, if it pulls beyond noise.
+
+    A step explains little of such a stretch. `pull` is (windows, 3) and `information` (windows, 3, 3).
+    """
+    edges = moments[:: 1 + len(moments) // _MAX_EXCURSION_EDGES]
+    first, stop = (edges[index] for index in np.triu_indices(len(edges), 1))
+    if not len(first):
+        return None
+    pull_so_far = np.cumsum(pull - pull.mean(axis=0), axis=0)
+    information_so_far = np.cumsum(information, axis=0)
+    pulls = pull_so_far[stop - 1] - pull_so_far[first - 1]
+    informations = information_so_far[stop - 1] - information_so_far[first - 1] + np.eye(3)
+    turns = np.linalg.solve(informations, pulls[..., None])[..., 0]
+    scores = np.sqrt(np.sum(pulls * turns, axis=1))
+    return int(stop[scores.argmax()]) if scores.max() > _MIN_EXCURSION_STANDARD_ERRORS else None
+
+
+def propose_large_slip(
+    direct: DirectSound, response: ArrayResponse, lag_s: float, moments: Ints
+) -> Proposal | None:
     """The moment and turn with the most steered power under the prior, if that is far more than with none."""
     observations = Observations.of(direct, response).lowest(_SEARCH_BANDS)
     directions = labelled_directions(direct, response, lag_s)
@@ -140,7 +163,6 @@ def propose_large_slip(direct: DirectSound, response: ArrayResponse, lag_s: floa
         beams = observations.remainder(_turned(directions, turn)).sum(axis=-1)
         power[row] = np.sum(precision * np.abs(beams) ** 2, axis=0) / direct.spectra.shape[2]
 
-    moments = np.arange(MIN_WINDOWS_A_SIDE, len(direct) - MIN_WINDOWS_A_SIDE + 1)
     before = np.cumsum(power, axis=1)[:, moments - 1]
     after = power.sum(axis=1, keepdims=True) - before
     with_slip = before.max(axis=0) + after.max(axis=0)
@@ -153,9 +175,9 @@ def propose_large_slip(direct: DirectSound, response: ArrayResponse, lag_s: floa
     return Proposal(int(moments[best]), start)
 
 
-def _moments(windows: int) -> Ints:
+def slip_moments(windows: int) -> Ints:
     """The windows that might be the first after a slip. They crowd at the ends, where a slip has few."""
-    count = min(windows // MIN_WINDOWS_A_SIDE, _MAX_MOMENTS)
+    count = min(windows // 2, _MAX_MOMENTS)
     share = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
     return np.unique(np.rint(MIN_WINDOWS_A_SIDE + share * (windows - 2 * MIN_WINDOWS_A_SIDE)).astype(int))
 

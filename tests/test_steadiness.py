@@ -1,0 +1,174 @@
+"""Lag, slips and the learnt response, on windows heard through a head that is not the stated sphere."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from sixdof_data.acoustics.direct_sound import BANDS_HZ, LAGS_S, DirectSound
+from sixdof_data.acoustics.impulse_responses import covered_directions, learn_impulse_responses
+from sixdof_data.acoustics.lag import fit_lag, labelled_directions
+from sixdof_data.acoustics.learnt_response import Observations
+from sixdof_data.checking.steady_start import cut_start_s, find_steady_start, turn_between
+from sixdof_data.rig.sphere import RigidSphere
+from support import heads
+
+ARRAYS_M = {
+    "ears": np.array([[0, 0.09, 0], [0, -0.09, 0]]),
+    "hearing aids": np.array([[x, y, 0.02] for y in (0.088, -0.088) for x in (0.005, -0.01)]),
+    "glasses": np.array(
+        [
+            [x, y * side, z]
+            for side in (1, -1)
+            for x, y, z in [(0.1, 0.03, 0.04), (0.06, 0.08, -0.02), (0, 0.09, 0.03)]
+        ]
+    ),
+}
+SOURCES_M = np.array([[1.5, 0.9, 0.4], [-0.9, -1.5, -0.3]])
+WINDOWS = 160
+SECONDS = 30
+
+
+def sphere(array):
+    return RigidSphere.around(np.zeros(3), ARRAYS_M[array], 0.09)
+
+
+def true_spectra(array, directions):
+    """(directions, bands, microphones)."""
+    responses = heads.lumpy_responses(3, ARRAYS_M[array], directions, roughness=1.5)
+    return (responses @ np.exp(-2j * np.pi * np.outer(range(heads.TAPS), BANDS_HZ) / heads.RATE)).swapaxes(
+        1, 2
+    )
+
+
+def head(time_s, seed, motion):
+    phase = np.random.default_rng(seed).uniform(0, 7, 4)
+    waves = np.sin(2 * np.pi * np.outer(time_s, [0.07, 0.43, 0.19, 0.27]) + phase) * [170, 55, 20, 9] * motion
+    return Rotation.from_euler(
+        "ZYX", np.column_stack([waves[:, 0] + waves[:, 1], waves[:, 2:]]), degrees=True
+    )
+
+
+@cache
+def sound(array, seed, motion):
+    rng = np.random.default_rng(seed)
+    time_s = np.sort(rng.uniform(0, SECONDS, WINDOWS))
+    track = rng.integers(2, size=WINDOWS)
+    toward = head(time_s, seed, motion).inv().apply(SOURCES_M[track])
+    spectra = true_spectra(array, toward / np.linalg.norm(toward, axis=1, keepdims=True))
+    spectra += 0.15 * (rng.normal(size=spectra.shape) + 1j * rng.normal(size=spectra.shape))
+    return time_s, track, spectra * np.exp(1j * rng.uniform(0, 7, (WINDOWS, len(BANDS_HZ), 1)))
+
+
+def heard(array, seed=0, *, motion=1, lag_s=0, tilt_deg=0, slips=()):
+    """Each slip is a time and a rotation vector in degrees, and takes a second."""
+    time_s, track, spectra = sound(array, seed, motion)
+    around_s = (time_s[:, None] + LAGS_S).ravel()
+    band = head(around_s - lag_s, seed, motion) * Rotation.from_euler("Z", tilt_deg, degrees=True)
+    for at_s, turn_deg in slips:
+        band = band * Rotation.from_rotvec(np.outer(np.clip(around_s - at_s, 0, 1), turn_deg), degrees=True)
+    poses = np.column_stack([np.zeros((len(around_s), 3)), band.as_quat()]).reshape(WINDOWS, -1, 7)
+    event = 2 * (time_s // 3).astype(int) + track
+    hertz = np.tile(BANDS_HZ, (WINDOWS, 1))
+    weight = np.full(hertz.shape, 10.0)
+    return DirectSound(
+        time_s, event, track, SOURCES_M[track], poses, spectra, hertz, weight, 0 * time_s, 1 + 0 * time_s
+    )
+
+
+@pytest.mark.parametrize("array", ARRAYS_M)
+@pytest.mark.parametrize(("lag_s", "tilt_deg"), [(0, 0), (0.08, 0), (-0.08, 15)])
+def test_the_lag_is_found_whatever_the_head_and_its_tilt(array, lag_s, tilt_deg):
+    direct = heard(array, lag_s=lag_s, tilt_deg=tilt_deg)
+    found_s, error_s = fit_lag(direct, sphere(array), direct.track)
+    assert found_s == pytest.approx(lag_s, abs=0.002)
+    assert abs(found_s - lag_s) < 3 * error_s < 0.01
+
+
+def test_a_still_head_shows_no_lag():
+    direct = heard("glasses", motion=0.01, lag_s=0.08)
+    assert fit_lag(direct, sphere("glasses"), direct.track) == (0, np.inf)
+
+
+@pytest.mark.parametrize("array", ARRAYS_M)
+@pytest.mark.parametrize("motion", [1, 0.2, 0])
+def test_a_steady_take_has_no_slip_though_it_is_tilted(array, motion):
+    steady = find_steady_start(heard(array, motion=motion, tilt_deg=12), sphere(array))
+    assert steady.slip is None
+    assert steady.shown_deg < 15
+
+
+@pytest.mark.parametrize(
+    ("array", "motion", "at_s", "turn_deg"),
+    [
+        ("ears", 1, 4, (0, 0, 10)),
+        ("hearing aids", 1, 25, (0, 0, -10)),
+        ("glasses", 1, 15, (10, 0, 0)),
+        ("glasses", 0, 20, (0, 0, 10)),
+        ("glasses", 1, 22, (0, 0, 70)),
+    ],
+)
+def test_a_slip_is_found_and_cut_from_before_it_began(array, motion, at_s, turn_deg):
+    slip = find_steady_start(heard(array, motion=motion, slips=[(at_s, turn_deg)]), sphere(array)).slip
+    assert slip.time_s == pytest.approx(at_s + 0.5, abs=2)
+    assert slip.turn.angle_deg == pytest.approx(np.linalg.norm(turn_deg), rel=0.3)
+    assert at_s - 3 < cut_start_s(slip) < at_s + 0.2
+
+
+def test_the_first_of_two_slips_ends_the_take():
+    direct = heard("glasses", slips=[(9, (0, 0, 10)), (20, (0, 0, 25))])
+    assert find_steady_start(direct, sphere("glasses")).slip.time_s == pytest.approx(9.5, abs=2)
+
+
+def test_a_band_that_slips_and_is_put_back_is_cut_from_the_slip():
+    direct = heard("glasses", slips=[(12, (0, 0, 12)), (19, (0, 0, -12))])
+    assert find_steady_start(direct, sphere("glasses")).slip.time_s == pytest.approx(12.5, abs=2)
+
+
+def test_unrelated_sound_is_neither_steady_nor_a_slip():
+    direct = replace(heard("glasses"), spectra=heard("glasses", 1).spectra)
+    steady = find_steady_start(direct, sphere("glasses"))
+    assert steady.slip is None
+    assert steady.shown_deg is None
+
+
+@pytest.mark.parametrize("turn_deg", [0, 8, 45])
+def test_a_band_that_was_put_on_differently_is_found_against_another_take(turn_deg):
+    prior = sphere("hearing aids")
+    first = find_steady_start(heard("hearing aids", tilt_deg=5), prior)
+    second = find_steady_start(heard("hearing aids", 1, tilt_deg=5 + turn_deg), prior)
+    turn = turn_between(first, second, prior)
+    assert (turn.angle_deg if turn else 0) == pytest.approx(turn_deg, rel=0.25)
+
+
+def test_only_the_directions_that_were_heard_are_covered():
+    azimuth = np.radians(np.arange(0, 90.5))
+    covered = covered_directions(np.column_stack([np.cos(azimuth), np.sin(azimuth), 0 * azimuth]))
+    assert np.degrees(np.arctan2(covered[:, 1], covered[:, 0])).round().tolist() == [*range(0, 100, 5), -5]
+    assert covered[:, 2] == pytest.approx(0)
+
+
+def test_learnt_impulse_responses_have_the_true_delays_and_the_sphere_has_not():
+    prior = sphere("glasses")
+    direct = DirectSound.join([heard("glasses", seed) for seed in range(3)])
+    labelled = labelled_directions(direct, prior)
+    covered = covered_directions(labelled)
+    learnt = learn_impulse_responses(
+        Observations.of(direct, prior), labelled, covered, prior, 2.0, heads.RATE
+    )
+    true = true_spectra("glasses", covered).swapaxes(1, 2)
+
+    def delay_error_s(spectra):
+        """Of each microphone against the first, by the peak of their cross-correlation."""
+        ratio = spectra * true.conj()
+        delays_s = np.arange(-300, 301) * 1e-6
+        match = (
+            (ratio[:, 1:] * ratio[:, :1].conj()) @ np.exp(2j * np.pi * np.outer(BANDS_HZ, delays_s))
+        ).real
+        return np.quantile(np.abs(delays_s[match.argmax(axis=-1)]), 0.9)
+
+    at_bands = np.exp(-2j * np.pi * np.outer(range(learnt.shape[-1]), BANDS_HZ) / heads.RATE)
+    assert delay_error_s(learnt @ at_bands) < 20e-6
+    assert delay_error_s(prior.spectra(BANDS_HZ, covered, 2.0)) > 40e-6
