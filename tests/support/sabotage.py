@@ -8,7 +8,11 @@ import numpy as np
 import pandas as pd
 import soundfile
 import tomlkit
+from scipy.interpolate import make_interp_spline
 from scipy.spatial.transform import Rotation
+
+POSITION = ["x", "y", "z"]
+QUATERNION = ["qx", "qy", "qz", "qw"]
 
 
 def copy_take(take, session):
@@ -49,27 +53,34 @@ def swapped_loudspeakers(take, rng):
 
 
 def swapped_channels(take, rng):
-    pair = np.sort(rng.choice(18, 2, replace=False))
     with editing(take / "audio.wav") as audio:
+        pair = np.sort(rng.choice(audio.shape[1], 2, replace=False))
         audio[:, pair] = audio[:, pair[::-1]]
+    if audio.shape[1] == 2:
+        return "mirrored", ""
     return "swapped_channels", f"channels {pair[0]}, {pair[1]} are"
 
 
 def dead_channel(take, rng):
-    with editing(take / "audio.wav") as audio:  # silent, hissing faintly, or hissing as loudly as the others
-        audio[:, (channel := rng.integers(18))] = rng.normal(0, rng.choice([0, 2, audio.std()]), len(audio))
+    """Silent, hissing faintly, or hissing as loudly as the others."""
+    with editing(take / "audio.wav") as audio:
+        hiss = rng.normal(0, rng.choice([0, 2, audio.std()]), len(audio))
+        channel = rng.integers(audio.shape[1])
+        audio[:, channel] = hiss
     return "dead_channel", f"channel {channel} is"
 
 
 def inverted_channel(take, rng):
     with editing(take / "audio.wav") as audio:
-        audio[:, (channel := rng.integers(18))] *= -1
-    return "inverted_channel", f"channel {channel} is"
+        channel = rng.integers(audio.shape[1])
+        audio[:, channel] *= -1
+    return "inverted_channel", f"channel {channel} is" if audio.shape[1] > 2 else ""
 
 
 def clipping_channel(take, rng):
     with editing(take / "audio.wav") as audio:
-        own = audio[:, (channel := rng.integers(18))]
+        channel = rng.integers(audio.shape[1])
+        own = audio[:, channel]
         own[:] = np.clip(own * (32_768 / np.quantile(np.abs(own), 0.998)), -32_768, 32_767)
     return "clipping_channel", f"channel {channel} is"
 
@@ -85,6 +96,39 @@ def tilt(take, rng):
     with editing(take.parent / "session.toml") as session:
         session["rig"]["head"]["rotation_deg"] = axis.tolist()
     return "tilt", "tilted"
+
+
+def yaw(take, rng):
+    """The only tilt that loudspeakers at ear height can show."""
+    with editing(take.parent / "session.toml") as session:
+        session["rig"]["head"]["rotation_deg"] = [float(rng.choice([-1, 1]) * rng.uniform(5, 15)), 0, 0]
+    return "tilt", "tilted"
+
+
+def slipped_band(take, rng):
+    """Within a second the headband turns by 10 to 25 degrees about its own upright, and keeps its shape."""
+    head = tomllib.loads((take.parent / "session.toml").read_text())["rig"]["head"]
+    serials = [head[role] for role in ("top", "left", "right")]
+    with editing(take / "trackers.csv") as log:
+        seen = log[log.valid == 1]
+        rows = seen[seen.tracker.isin(serials)]
+        top, left, right = (
+            make_interp_spline(own.time_s, own[POSITION], k=1)(rows.time_s)
+            for own in (seen[seen.tracker == serial].drop_duplicates("time_s") for serial in serials)
+        )
+        upright = np.cross(np.cross(left - right, top - right), left - right)
+        upright /= np.linalg.norm(upright, axis=1, keepdims=True)
+        start_s = np.interp(rng.uniform(0.3, 0.7), [0, 1], [log.time_s.min(), log.time_s.max()])
+        angle_deg = (
+            rng.choice([-1, 1]) * rng.uniform(10, 25) * np.clip(rows.time_s.to_numpy() - start_s, 0, 1)
+        )
+        turn = Rotation.from_rotvec(upright * angle_deg[:, None], degrees=True)
+        centre = (top + left + right) / 3
+        log.loc[rows.index, POSITION] = centre + turn.apply(rows[POSITION].to_numpy() - centre)
+        log.loc[rows.index, QUATERNION] = (
+            turn * Rotation.from_quat(rows[QUATERNION].to_numpy(copy=True))
+        ).as_quat()
+    return "band_slipped", ""
 
 
 def unheard_event(take, rng):
