@@ -22,6 +22,7 @@ rig_option = click.option("--rig", type=PATH, default="rig.toml", metavar="FILE"
 def read_lab(path: Path) -> "Lab":
     """A rig file that fits its tracker device."""
     from sixdof_data.core.toml_files import read_toml
+    from sixdof_data.rig.response_copy import with_absolute_response
     from sixdof_recorder.hardware import require_fitting_trackers
     from sixdof_schemas.lab import Lab
 
@@ -31,7 +32,7 @@ def read_lab(path: Path) -> "Lab":
         )
     lab = read_toml(Lab, path)
     require_fitting_trackers(lab, path)
-    return lab
+    return lab.model_copy(update={"rig": with_absolute_response(lab.rig, path.parent)})
 
 
 @click.command()
