@@ -176,21 +176,59 @@ def test_a_build_refuses_what_the_sound_contradicts(take, sixdof, fps):
     assert "unverified" in sixdof("build-labels", "s01", "out", "--no-verify").stdout
 
 
-@pytest.mark.parametrize("lacking", ["names no clips", "does not place", "cannot be heard"])
+@pytest.mark.parametrize("lacking", ["names no clips", "does not place"])
 def test_a_take_without_evidence_is_built_as_unverified(take, sixdof, lacking):
     sabotage.swapped_loudspeakers(take, None)
     if lacking == "names no clips":
         with sabotage.editing(take / "playback.csv") as events:
             del events["clip"]
-    elif lacking == "does not place":
+    else:
         with sabotage.editing(take.parent / "session.toml") as session:
             del session["rig"]["microphones"]
-    else:
-        with sabotage.editing(take / "audio.wav") as audio:
-            audio[:] = np.random.default_rng(0).normal(0, 300, audio.shape)
     assert lacking in sixdof("build-labels", "s01", "out").stdout
     assert not sixdof_data.load().index.verified.any()
     assert "sound: 1 take" in sixdof("info").stdout
+
+
+def test_a_take_in_which_no_clip_is_heard_is_refused(take, sixdof):
+    with sabotage.editing(take / "audio.wav") as audio:
+        audio[:] = np.random.default_rng(0).normal(0, 300, audio.shape)
+    assert "no clip is heard" in sixdof("build-labels", "s01", "out", status=1).stderr
+    assert len(sixdof_data.load()) == 0
+
+
+def test_a_build_cuts_what_check_says_and_verifies_the_rest(take, sixdof):
+    with sabotage.editing(take / "audio.wav") as audio:
+        audio[len(audio) * 2 // 3 :] = 0
+    verdict = sixdof_data.check(take).verdicts[0]
+    assert [fault.kind for fault in verdict.faults] == ["unheard_event"]
+    assert "Confirmed by the sound" in sixdof("build-labels", "s01", "out").stdout
+
+    excluded = pd.read_csv("out/excluded.csv")
+    assert excluded["cause"].tolist() == [cut.cause for cut in verdict.cuts]
+    assert excluded["start_s"].tolist() == pytest.approx([cut.start_s for cut in verdict.cuts], abs=0.3)
+    index = sixdof_data.load().index
+    assert 7 < (index["start_s"] + index["duration_s"]).max() < 11
+    assert index[["verified", "verified_timing", "verified_sides"]].to_numpy().all()
+    assert {"timing", "sides"} <= sixdof_data.check("out").verdicts[-1].verified.keys()
+
+
+def test_an_inverted_channel_is_noted_and_a_swap_keeps_the_take_out(take, sixdof):
+    with sabotage.editing(take / "audio.wav") as audio:
+        audio[:, 4] *= -1
+    sixdof("build-labels", "s01", "out")
+    assert set(sixdof_data.load().index["inverted_channels"]) == {"4"}
+    with sabotage.editing(take / "audio.wav") as audio:
+        audio[:, [1, 5]] = audio[:, [5, 1]]
+    assert "channels 1, 5 are swapped" in sixdof("build-labels", "s01", "other", status=1).stderr
+    assert len(sixdof_data.load("other")) == 0
+
+
+def test_a_lagging_take_is_not_verified(take, sixdof):
+    with sabotage.editing(take / "trackers.csv") as log:
+        log["time_s"] += 0.03
+    assert "lag" in sixdof("build-labels", "s01", "out").stdout
+    assert not sixdof_data.load().index["verified"].any()
 
 
 def flip_a_bit(path):

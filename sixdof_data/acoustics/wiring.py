@@ -64,6 +64,10 @@ class _Patch:
     def straight(count: int) -> "_Patch":
         return _Patch(np.arange(count), np.ones(count, np.float32))
 
+    @property
+    def moves(self) -> int:
+        return int(np.count_nonzero(self.order != np.arange(len(self.order))))
+
     def apply(self, spectra: Spectra) -> Spectra:
         patched: Spectra = spectra[..., self.order] * self.signs
         return patched
@@ -164,7 +168,8 @@ def _search(phases: PairPhases) -> _Patch:
         for candidate in _candidates(patch, phases.matches(patch.apply(phases.observed), predicted)):
             changed = candidate.pairs_changed_from(patch)
             new_misfit = phases.misfit(candidate.apply(phases.observed), predicted)
-            if new_misfit[changed].sum() < MAX_STEP_RATIO * misfit[changed].sum():
+            max_ratio = 1.0 if candidate.moves < patch.moves else MAX_STEP_RATIO  # simpler is likelier
+            if new_misfit[changed].sum() < max_ratio * misfit[changed].sum():
                 steps.append((candidate, new_misfit))
         if not steps:
             break

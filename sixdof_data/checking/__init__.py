@@ -1,1 +1,1 @@
-"""Judging what `acoustics` measures: `check`, the spot check of a build, `calibrate`, and the report."""
+"""Judging what `acoustics` measures: `check`, a build's listening, `calibrate`, and the report."""
