@@ -28,7 +28,7 @@ def out(tmp_path):
         audio = sound(seed=number)
         if number == 0:
             audio[:, 1] //= 1000
-            audio[:, 5] = audio[:, 5].clip(-4000, 4000)
+            audio[:, 5] = audio[:, 5].clip(-2000, 2000)
         Take(4, number).write(tmp_path / "raw/s01", f"t{number}", audio=audio, split=split)
     sixdof_data.build_labels(tmp_path / "raw", tmp_path / "out")
     sixdof_data.split(tmp_path / "out")
@@ -91,6 +91,7 @@ def test_levels_are_judged_over_all_of_a_takes_shards(build, monkeypatch):
     audio[3 * RATE :, 0] = 0  # for a second in each of three shards
     audio[:RATE, 1] = audio[:RATE, 1].clip(-1000, 1000)  # flat, but under the take's peak
     audio[:, 2] //= 8  # only quiet
+    audio[:, 4] = 3000 * np.sin(2 * np.pi * (np.arange(len(audio)) + 0.5) / 8)  # its peaks repeat
     audio[RATE : RATE + 50, 3] = 32_767
     index = sixdof_data.load(build(Take(6), audio=audio)).index
     assert index["shard"].nunique() == 6

@@ -12,7 +12,8 @@ from sixdof_data.core.audibility import block_size, dead_channels
 from sixdof_data.core.wav import AudioFile
 
 # These thresholds are our choices.
-MIN_FLAT_SAMPLES = 5  # that repeat the sample before at a channel's peak; sound that is not clipped has none
+MIN_FLAT_SAMPLES = 5  # at a channel's peak; sound that is not clipped has none
+FULL_SCALE_LEVEL = 0.999  # from here on a sample is flat by itself; below, only between two that equal it
 MIN_CLIPPING_LEVEL = 0.01  # of full scale; a fainter channel has so few values that its peak repeats
 MIN_DEAD_S = 2.0  # or half of a shorter take; one chunk alone may be quiet by chance
 _CHUNK_BLOCKS = 50  # judged at once: half a second
@@ -76,7 +77,9 @@ class LevelMeter:
         self._flat_samples[size > self._peak] = 0
         for side, channel in np.argwhere(size >= self._peak):
             at_peak = sound[channel] == extremes[side, channel]
-            self._flat_samples[side, channel] += np.count_nonzero(at_peak[1:] & at_peak[:-1])
+            if size[side, channel] < FULL_SCALE_LEVEL * self._full_scale:
+                at_peak = at_peak[:-2] & at_peak[1:-1] & at_peak[2:]
+            self._flat_samples[side, channel] += np.count_nonzero(at_peak)
         self._peak = np.maximum(self._peak, size)
 
 
