@@ -224,10 +224,10 @@ def test_an_inverted_channel_is_noted_and_a_swap_keeps_the_take_out(take, sixdof
     assert len(sixdof_data.load("other")) == 0
 
 
-def test_a_lagging_take_is_not_verified(take, sixdof):
-    with sabotage.editing(take / "trackers.csv") as log:
-        log["time_s"] += 0.03
-    assert "lag" in sixdof("build-labels", "s01", "out").stdout
+def test_a_take_with_a_small_lasting_error_is_built_but_not_verified(take, sixdof):
+    with sabotage.editing(take / "playback.csv") as events:
+        events[["onset_s", "offset_s"]] -= 0.035
+    assert "from their logged times" in sixdof("build-labels", "s01", "out").stdout
     assert not sixdof_data.load().index["verified"].any()
 
 

@@ -66,6 +66,7 @@ class UnverifiedReason(StrEnum):
     ARRAY_MISMATCH = auto()
     INCONCLUSIVE = auto()
     UNCALIBRATED = auto()
+    IN_DOUBT = auto()
     CONTRADICTED = auto()
     REJECTED = auto()
     NOT_REQUESTED = auto()

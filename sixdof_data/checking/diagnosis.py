@@ -114,7 +114,9 @@ def _join(judgements: Sequence[Judgement]) -> Diagnosis:
     confirmed = {aspect: angle_deg for one in judgements for aspect, angle_deg in one.verified.items()}
     verified = {aspect: confirmed[aspect] for aspect in Aspect if aspect in confirmed}
     reason = None
-    if any(fault.kind in LASTING_FAULTS for fault in faults):
+    if any(judgement.unverified is UnverifiedReason.CONTRADICTED for judgement in judgements):
+        reason = UnverifiedReason.IN_DOUBT  # but no judge refuses the take
+    elif any(fault.kind in LASTING_FAULTS for fault in faults):
         reason = UnverifiedReason.UNCALIBRATED
     elif not {Aspect.TIMING, Aspect.SIDES} <= verified.keys():
         stated = (judgement.unverified for judgement in judgements if judgement.unverified)

@@ -24,6 +24,7 @@ UNVERIFIED = {
     UnverifiedReason.ARRAY_MISMATCH: "the sound does not fit the microphones' places",
     UnverifiedReason.INCONCLUSIVE: "the sound shows too little of its timing, or of left and right",
     UnverifiedReason.UNCALIBRATED: "the sound shows an error that `sixdof calibrate` can put right",
+    UnverifiedReason.IN_DOUBT: "the sound casts doubt on its labels",
     UnverifiedReason.CONTRADICTED: "the sound contradicts its labels",
     UnverifiedReason.REJECTED: "it is rejected",
     UnverifiedReason.NOT_REQUESTED: "--no-verify was given",
