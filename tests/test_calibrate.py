@@ -43,6 +43,7 @@ def test_offset_playback_latency_and_a_gross_turn(tmp_path):
         tmp_path, 0.7, seconds=14, subjects=1, subset="3DoF", t60_s=0.12
     ).sessions
     with sabotage.editing(session / "session.toml") as settings:
+        settings["rig"]["microphones_from"] = "head"  # so that the offset misplaces them
         settings["rig"]["head"] |= {"offset": [0, 0, 0.06], "rotation_deg": [70, 0, 0]}
     for path in session.glob("*/playback.csv"):
         with sabotage.editing(path) as events:
