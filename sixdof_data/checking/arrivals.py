@@ -14,7 +14,7 @@ from sixdof_data.acoustics.delay_search import DelaySearch
 from sixdof_data.acoustics.event_gains import relative_gains
 from sixdof_data.acoustics.gate import REACH_S, Gated
 from sixdof_data.acoustics.listening import Listener
-from sixdof_data.checking.timeline import FRAME_S
+from sixdof_data.checking.timeline import FRAME_S, MIN_SHIFTED_WINDOWS
 from sixdof_data.core.arrays import Floats, Ints, Mask, runs
 
 # Unrelated sound passes a score s >= 0 with a chance of at most 0.15 exp(-s). That is the figure for noise
@@ -36,6 +36,7 @@ MIN_JUDGED_HZ = 300  # a small loudspeaker may not play a clip that lies lower
 # When is an event searched for?
 BROADBAND_HZ = 500  # a narrower window is seldom heard even when it is there
 MIN_UNHEARD_RUN = 16  # of broadband windows, with none heard between them; fewer will do at the take's end
+MIN_DOUBTFUL_WINDOWS = 3  # of an event that is otherwise heard, and is followed by others that are
 MAX_FAILURES = 3  # a delay is tried on further events until this many in a row are not heard at it
 MAX_RIVAL_SHARE = 0.6  # of a window's best score; a clip that matches as well at another delay tells no time
 
@@ -92,11 +93,14 @@ def find_arrivals(listener: Listener, as_logged: Gated) -> Arrivals:
 
     search = DelaySearch(listener.take.audio)
     onsets_s = np.array([event.onset_s for event in listener.take.events])
+    last_heard_s = listener.windows.logged_s.max(where=trials.heard, initial=-np.inf)
     faint = np.zeros(len(weak), bool)
     for number, rows in enumerate(trials.events):
         unexplained = rows[doubtful[rows] & ~trials.heard[rows]]
         is_heard = trials.heard[rows].any()
-        if len(unexplained) < (2 if is_heard else 1):
+        is_at_end = (listener.windows.logged_s[unexplained] > last_heard_s).any()
+        least = MIN_SHIFTED_WINDOWS if is_at_end else MIN_DOUBTFUL_WINDOWS
+        if len(unexplained) < (least if is_heard else 1):
             continue
         # The same sound may be played twice, and its other playing is no sign of a delay.
         others_s = onsets_s - onsets_s[listener.windows.event[rows[0]]]
