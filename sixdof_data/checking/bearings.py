@@ -195,8 +195,11 @@ def _judge(evidence: _Evidence, labelled: LabelledTake) -> Judgement:
     lasting_fault = _misplaced_loudspeaker(evidence, miss_deg)
     if not lasting_fault and kept.mean() < 1 - MAX_CUT_SHARE:
         lasting_fault = wording.wrong_directions(float(np.quantile(evidence.sure_miss_deg(), 0.75)))
-    if not lasting_fault and np.median(miss_deg[kept]) > evidence.median_limit_deg:
-        lasting_fault = wording.wrong_directions(float(np.median(miss_deg[kept])))
+    if not lasting_fault:
+        # Two ears hear a lasting turn only at times, so what the cuts leave must agree more widely.
+        rest_deg = float(np.quantile(miss_deg[kept], 0.75 if cuts else 0.5))
+        if rest_deg > evidence.median_limit_deg:
+            lasting_fault = wording.wrong_directions(rest_deg)
     if lasting_fault:
         return Judgement([lasting_fault], refuses=True)
 

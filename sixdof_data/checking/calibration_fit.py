@@ -36,7 +36,7 @@ from sixdof_schemas.raw import Calibration
 # The trackers' lag. These are our choices; 2 ms is half a degree in a brisk turn of 250 degrees a second.
 MIN_LAG_S = 0.002  # a smaller one is left alone
 MAX_LAG_ERROR_S = 0.004  # with a larger standard error it counts as undetermined
-MODEL_LAG_BIAS_SHARE = 0.3  # of its bound: about as far as a model's error moves the lag
+MODEL_LAG_BIAS_SHARE = 0.15  # of its bound: about as far as a model's error moves the lag
 
 # The playback latency is changed only by more than both of these. They are our choices.
 MIN_LATE_S = 0.001  # the time of flight is not known better
