@@ -1,9 +1,12 @@
 """Lag, slips and the learnt response, on windows heard through a head that is not the stated sphere."""
 
+import shutil
 from dataclasses import replace
 from functools import cache
 
+import h5netcdf
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
 
@@ -11,9 +14,15 @@ from sixdof_data.acoustics.direct_sound import BANDS_HZ, LAGS_S, DirectSound
 from sixdof_data.acoustics.impulse_responses import covered_directions, learn_impulse_responses
 from sixdof_data.acoustics.lag import fit_lag, labelled_directions
 from sixdof_data.acoustics.learnt_response import Observations
+from sixdof_data.checking.saved_response import LEARNT_ATTRIBUTE, save_response
 from sixdof_data.checking.steady_start import cut_start_s, find_steady_start, turn_between
+from sixdof_data.checking.take_check import check_take
+from sixdof_data.core.errors import SixdofError
 from sixdof_data.rig.sphere import RigidSphere
+from sixdof_data.takes.folders import read_session
+from sixdof_schemas.findings import FaultKind
 from support import heads
+from support.lab import SHARED, needs_real_data
 
 ARRAYS_M = {
     "ears": np.array([[0, 0.09, 0], [0, -0.09, 0]]),
@@ -172,3 +181,58 @@ def test_learnt_impulse_responses_have_the_true_delays_and_the_sphere_has_not():
     at_bands = np.exp(-2j * np.pi * np.outer(range(learnt.shape[-1]), BANDS_HZ) / heads.RATE)
     assert delay_error_s(learnt @ at_bands) < 20e-6
     assert delay_error_s(prior.spectra(BANDS_HZ, covered, 2.0)) > 40e-6
+
+
+def test_a_long_take_of_a_still_head_is_steady():
+    short = heard("glasses", motion=0)
+    parts = [replace(short, time_s=short.time_s + SECONDS * k, event=short.event + 99 * k) for k in range(25)]
+    steady = find_steady_start(DirectSound.join(parts), sphere("glasses"))
+    assert steady.slip is None
+    assert steady.shown_deg == 5
+
+
+@pytest.fixture
+def walk(tmp_path):
+    return shutil.copytree(SHARED / "sample/raw/walk", tmp_path / "walk", copy_function=shutil.copyfile)
+
+
+@needs_real_data
+def test_check_names_a_take_whose_band_sits_differently_from_the_first(walk):
+    def slips():
+        return [
+            one.cause for one in check_take(walk / "take-002")[0].faults if one.kind is FaultKind.BAND_SLIPPED
+        ]
+
+    walk.chmod(0o755)
+    second = shutil.copytree(walk / "take-001", walk / "take-002", copy_function=shutil.copyfile)
+    assert slips() == []
+
+    table = pd.read_csv(second / "trackers.csv")
+    head_trackers = read_session(walk).rig.head_trackers
+    band = table[table.tracker.isin(head_trackers)]
+    centre_m = band.groupby("time_s")[["x", "y", "z"]].transform("mean").to_numpy()
+    turn = Rotation.from_euler("y", 15, degrees=True)  # OpenVR's y is up
+    table.loc[band.index, ["x", "y", "z"]] = centre_m + turn.apply(
+        band[["x", "y", "z"]].to_numpy() - centre_m
+    )
+    quaternion = ["qx", "qy", "qz", "qw"]
+    table.loc[band.index, quaternion] = (
+        turn * Rotation.from_quat(band[quaternion].to_numpy(copy=True))
+    ).as_quat()
+    table.to_csv(second / "trackers.csv", index=False)
+    (cause,) = slips()
+    assert "take-001" in cause
+
+
+@needs_real_data
+def test_a_saved_response_is_marked_as_learnt_and_replaces_no_other_file(walk, tmp_path):
+    saved = save_response(read_session(walk), tmp_path / "learnt.sofa")
+    with h5netcdf.File(saved.path) as file:
+        assert file.attrs[LEARNT_ATTRIBUTE] == "walk"
+        assert file["Data.IR"].shape[:2] == (len(saved.directions), 18)
+
+    measured = tmp_path / "measured.sofa"
+    measured.write_text("hours of work")
+    with pytest.raises(SixdofError, match="not a response that sixdof learnt"):
+        save_response(read_session(walk), measured)
+    assert measured.read_text() == "hours of work"

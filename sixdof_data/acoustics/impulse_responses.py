@@ -5,6 +5,8 @@ with the delay that fits its phases below. The sound shows only how the micropho
 share in each direction, its level and its time of arrival, is the prior's.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.fft
 
@@ -12,10 +14,6 @@ from sixdof_data.acoustics.direct_sound import BANDS_HZ
 from sixdof_data.acoustics.learnt_response import (
     Observations,
     inner,
-    learn_response,
-    real_times_complex,
-    smooth_basis,
-    unit_spectra,
 )
 from sixdof_data.core.arrays import Floats, Spectra
 from sixdof_data.core.geometry import direction
@@ -26,6 +24,8 @@ NEAREST_WINDOW_DEG = 6.0
 AROUND_DEG = 12.0
 MIN_WINDOWS_AROUND = 4
 
+_MIN_WIDTH_DEG = 3.0  # of the Gaussian that weighs the windows; it widens where they are sparse
+_MAX_WINDOWS_NEAR = 200
 _AZIMUTH_STEP_DEG = 5
 _ELEVATION_STEP_DEG = 10
 _LEAD_S = 0.001  # ahead of the earliest arrival, so that each response is causal
@@ -57,8 +57,7 @@ def learn_impulse_responses(
     """(wanted, microphones, taps), from windows whose sound came from the `heard` directions."""
     is_heard = observations.precision.any(axis=1)  # a low sample rate leaves the top bands empty
     bands_hz = BANDS_HZ[is_heard]
-    coefficients = learn_response(observations, heard).coefficients[is_heard]
-    remainder = unit_spectra(real_times_complex(smooth_basis(wanted), coefficients))
+    remainder = np.stack(list(_local_remainders(observations, heard, wanted)), axis=1)[is_heard]
     phase_rad = _continuous_phase_rad(remainder)
     prior_level = np.linalg.norm(prior.spectra(bands_hz, wanted, distance_m), axis=1)
     level = np.abs(remainder).transpose(1, 2, 0) * prior_level[:, None]
@@ -78,6 +77,22 @@ def learn_impulse_responses(
     fade = np.cos(np.pi / 2 * np.interp(hertz, [_FADE_FROM * rate / 2, rate / 2], [0, 1])) ** 2
     spectra = fade * level * np.exp(1j * (ripple_rad - 2 * np.pi * hertz * delay_s[..., None]))
     return np.asarray(scipy.fft.irfft(spectra, taps))
+
+
+def _local_remainders(observations: Observations, heard: Floats, wanted: Floats) -> Iterator[Spectra]:
+    """(bands, microphones) for each wanted direction: the main eigenvector of the cross-spectra near it.
+
+    This keeps finer detail than the smooth response by which takes are judged.
+    """
+    remainder = observations.remainder(heard)
+    for toward in wanted:
+        angle_rad = np.arccos((heard @ toward).clip(-1, 1))
+        nearest = np.argsort(angle_rad)[:_MAX_WINDOWS_NEAR]
+        width_rad = max(np.radians(_MIN_WIDTH_DEG), angle_rad[nearest[MIN_WINDOWS_AROUND - 1]])
+        weight = observations.precision[:, nearest] * np.exp(-0.5 * (angle_rad[nearest] / width_rad) ** 2)
+        near = remainder[:, nearest]
+        cross_spectra = (near * weight[..., None]).swapaxes(1, 2) @ near.conj()
+        yield np.linalg.eigh(cross_spectra)[1][..., -1]
 
 
 def _continuous_phase_rad(remainder: Spectra) -> Floats:

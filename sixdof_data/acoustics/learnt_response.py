@@ -13,7 +13,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.core.arrays import Floats, Spectra
+from sixdof_data.core.arrays import Floats, Mask, Spectra
 from sixdof_data.core.geometry import unit
 from sixdof_data.rig.response import ArrayResponse
 
@@ -67,8 +67,10 @@ def phasors(phase_rad: Floats) -> Spectra:
 
 def real_times_complex(matrices: Floats, spectra: Spectra) -> Spectra:
     """`matrices @ spectra` in single precision, without the cost of making the matrices complex."""
-    product = matrices @ np.ascontiguousarray(spectra, np.complex64).view(np.float32)
-    result: Spectra = product.astype(np.float32, copy=False).view(np.complex64)
+    product = matrices.astype(np.float32, copy=False) @ np.ascontiguousarray(spectra, np.complex64).view(
+        np.float32
+    )
+    result: Spectra = product.view(np.complex64)
     return result
 
 
@@ -135,7 +137,7 @@ class Observations:
             unit_spectra(np.ascontiguousarray(direct.spectra.swapaxes(0, 1), np.complex64)),
             np.ascontiguousarray(direct.hertz.T, np.float32),
             np.ascontiguousarray(direct.weight.T, np.float32),
-            prior_delays(response),
+            prior_delays(response),  # type: ignore[arg-type]  # every response can be hashed
         )
 
     def lowest(self, bands: int) -> "Observations":
@@ -170,12 +172,12 @@ class LearntResponse:
 
 
 def learn_response(
-    observations: Observations, directions: Floats, share: Floats | float = 1
+    observations: Observations, directions: Floats, used: Mask | bool = True
 ) -> LearntResponse:
-    """Learn from windows that came from (windows, 3) `directions`. Each counts by its `share`."""
+    """Learn from windows that came from (windows, 3) `directions`. Only those that are `used` count."""
     remainder = observations.remainder(directions)
     basis = smooth_basis(directions)
-    weight = (observations.precision * share).astype(np.float32)
+    weight = (observations.precision * used).astype(np.float32)
 
     # The first guess is each band's main eigenvector, which allows for microphones of unequal phase.
     cross_spectra = (remainder * weight[..., None]).swapaxes(1, 2) @ remainder.conj()
@@ -187,7 +189,7 @@ def learn_response(
             weight = weight / (1 + observations.precision * misfit / 2)
         if alternation in (0, _ALTERNATIONS - 1):
             weighted_basis = basis.T * weight[:, None]
-            covariance = np.linalg.inv(weighted_basis @ basis + np.eye(basis.shape[1], dtype=np.float32))
+            covariance = np.linalg.inv(weighted_basis @ basis + np.eye(basis.shape[1]))
         aligned = remainder * phasors(-np.angle(inner(fitted, remainder)))[..., None]
         coefficients = real_times_complex(covariance, real_times_complex(weighted_basis, aligned))
         fitted = real_times_complex(basis, coefficients)

@@ -69,5 +69,5 @@ def judge_steadiness(take: RawTake, labelled: LabelledTake, direct: DirectSound,
 def _lagged_labels_deg(steady: SteadyStart, response: ArrayResponse) -> float:
     labelled = labelled_directions(steady.direct, response)
     true = labelled_directions(steady.direct, response, steady.lag_s)
-    chord = np.quantile(norm(labelled - true), _LAGGED_QUANTILE)
+    chord = float(np.quantile(norm(labelled - true), _LAGGED_QUANTILE))
     return float(np.degrees(2 * np.arcsin(min(chord / 2, 1))))
