@@ -50,6 +50,7 @@ def _export_command(name: str) -> Callable[[Callable[..., None]], click.Command]
 @_export_command("dcase")
 @scheme_option
 @click.option("--channels", type=Numbers(), help="Four.  [default: 0,4,8,12]")
+@faulty_channels_option
 @click.option("--valid-fold", type=int, default=5, help="3 trains on it too.")
 @click.option("--test-fold", type=int, default=4, help="From 4 to 9.")
 def export_dcase(dataset: Path, destination: Path, **options: Any) -> None:

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sixdof_data.cli.display import count, progress_bar, quoted
-from sixdof_data.cli.options import PATH, Command, Numbers, filter_options, given, scheme_option
+from sixdof_data.cli.options import (
+    PATH,
+    Command,
+    Numbers,
+    faulty_channels_option,
+    filter_options,
+    given,
+    scheme_option,
+)
 
 if TYPE_CHECKING:
     from sixdof_data.models.trainer import Epoch
@@ -21,6 +29,7 @@ def _warn(text: str) -> None:
 def training_options(command: Command) -> Command:
     for option in (
         scheme_option,
+        faulty_channels_option,
         click.option("--cache/--no-cache", default=True, help="Keep the features beside the shards."),
         click.option("--spatial-hz", type=float, help="SALSA-Lite's upper frequency."),
         click.option("--channels", type=Numbers(), help="[default: 0,4,8,12 of 13 or more; otherwise all]"),

@@ -11,6 +11,9 @@ from sixdof_schemas.raw import AzimuthName
 class ArrayResponse(Protocol):
     """Directions are unit vectors in head axes, from the array's centre towards the source."""
 
+    def __hash__(self) -> int:
+        """Tables of its phases are cached."""
+
     @property
     def centre_head_m(self) -> Floats:
         """(3,): the point from which directions and distances are seen."""
