@@ -31,11 +31,12 @@ from sixdof_data.takes.clock_steps import (
     too_early,
 )
 from sixdof_data.takes.cuts import Cut
-from sixdof_data.takes.rounding import grid_s, widest_phase_gap_s
+from sixdof_data.takes.rounding import grid_s, tick_s, widest_phase_gap_s
 from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.raw import ClockRow
 
 MAX_BLIND_S = 3.0  # how far past its first and last reading the clock is believed
+MAX_DOUBT_S = 0.1  # the head's speed says nothing of a larger error, so its stretch is cut
 MAX_READINGS = 20_000_000
 # Crystals differ by 1e-4, a sawtooth may climb 10 ms in a second, and 44.1 kHz taken for 48 kHz is 8e-2.
 _MAX_RAMP = 1e-2
@@ -48,6 +49,7 @@ _MAX_QUEUED_PACE = 0.25  # readings whose stamps advance slower than this share 
 _MAX_TOOTH_READINGS = 8  # a rise that jitter blurs over more is cut, as a loss would be
 _OFF_FLOOR_READINGS = 5  # in a row; fewer were only late
 _BOUND_95 = 3.0  # the least of n exponential delays is under 3 / n of their mean 95% of the time
+_IN_PACE_S = 3e-6  # writing six decimals moves a delay by less
 _FAR_S = 1e6
 
 
@@ -81,6 +83,10 @@ class Clock:
     untrusted: tuple[Cut, ...] = ()
     doubts: tuple[tuple[float, float, float], ...] = ()  # (start_s, end_s, a further error in seconds)
     measured: bool = True  # whether there is a clock.csv
+    cell_s: float = 0.0  # the grid of its stamps, if they are coarse
+    # Stamps that keep exact pace with the audio on this grid may be exact, or all rounded alike.
+    # They count as rounded unless the tracker log shows otherwise.
+    unproven_grid_s: float = 0.0
 
     @staticmethod
     def shared() -> "Clock":
@@ -90,7 +96,7 @@ class Clock:
 
     @property
     def losses(self) -> list[tuple[float, float]]:
-        """(seconds into the audio, seconds lost)"""
+        """(seconds into the audio, seconds lost). Only a tracker log's `clock` leaves out its own steps."""
         return [(step.end_s, step.size_s) for step in self.steps if step.is_loss]
 
     @property
@@ -100,7 +106,7 @@ class Clock:
             for step in self.steps
             if step.is_loss
         ]
-        return [*lost, *self.untrusted]
+        return [*lost, *self.untrusted, *_too_coarse(self.unproven_grid_s / 2)]
 
     def uncertainty_s(self, audio_s: Floats) -> Floats:
         """The bound that holds the error of `to_tracker_s` 95% of the time."""
@@ -109,7 +115,7 @@ class Clock:
             bound_s[(audio_s >= start_s) & (audio_s <= end_s)] += error_s
         # If a lone small step was a sawtooth's, either side of it may be late by its size.
         teeth_s = [abs(step.size_s) for step in self.steps if step.may_be_a_tooth and not step.undone]
-        return bound_s + max(teeth_s, default=0.0)
+        return bound_s + max(teeth_s, default=0.0) + self.unproven_grid_s / 2
 
     def to_tracker_s(self, audio_s: Floats) -> Floats:
         return np.interp(audio_s, self.audio_s, self.tracker_s)
@@ -131,12 +137,15 @@ class _Readings:
     block_s: float
     rough_drift: float
     typed: bool
-    rounded: bool
+    cell_s: float  # the grid of rounded stamps, or 0
     phase_gap_s: float  # how well rounded stamps can place the floor
+    unproven_grid_s: float
 
     @property
     def least_step_s(self) -> float:
-        return max(MIN_STEP_S, 1.5 * self.phase_gap_s)
+        # Where rows are too sparse to share stamps, rounding alone makes steps of up to a cell.
+        beat_s = self.cell_s if self.block_s > self.cell_s / 2 else 0.0
+        return max(MIN_STEP_S, 1.5 * self.phase_gap_s, 1.1 * beat_s)
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +202,12 @@ def fit_clock(audio_s: Floats, tracker_s: Floats, duration_s: float) -> Clock:
         tracker_s=readings.origin_s + knot_s * (1 + trend.drift) + np.pad(floor_s[fitted], 1, mode="edge"),
         error_s=np.pad(error_s[fitted], 1, mode="edge"),
         steps=tuple(steps),
-        untrusted=_uncovered(audio_s[order], readings.block_s, duration_s),
+        untrusted=(
+            *_uncovered(audio_s[order], readings.block_s, duration_s),
+            *_too_coarse(readings.phase_gap_s / 2),
+        ),
+        cell_s=readings.cell_s,
+        unproven_grid_s=readings.unproven_grid_s,
     )
     for step in steps:
         if step.size_s <= -(step.end_s - step.start_s) or (step.size_s < 0 and not step.may_be_a_tooth):
@@ -206,22 +220,31 @@ def _useful_readings(audio_s: Floats, tracker_s: Floats) -> _Readings:
     block_s = float(np.median(np.diff(audio_s))) if len(audio_s) > 1 else 0.0
     typed = len(audio_s) <= _MAX_TYPED_ROWS
 
-    # A rounded stamp may be early by half its grid. Stamps in exact pace with the audio are not rounded.
-    exact = typed or np.ptp(tracker_s - audio_s) < MIN_STEP_S or mean_lateness_s(tracker_s - audio_s) < 1e-9
-    rounding_s = np.zeros(len(audio_s)) if exact else grid_s(tracker_s)
-    rounded = bool(rounding_s.any())
-    phase_gap_s = widest_phase_gap_s(audio_s, rounding_s.max()) if rounded else 0.0
+    # A rounded stamp may be early by half its grid. Stamps in exact pace with the audio all err alike.
+    in_pace = np.ptp(tracker_s - audio_s) < MIN_STEP_S or mean_lateness_s(tracker_s - audio_s) < _IN_PACE_S
+    unproven_grid_s = float(grid_s(tracker_s).max()) if in_pace else 0.0
+    rounding_s = np.zeros(len(audio_s))
+    if not typed and not in_pace:
+        rounding_s = np.maximum(grid_s(tracker_s), tick_s(tracker_s))
+    cell_s = float(rounding_s.max())
+    rounded = cell_s > 0
+    one_stretch = np.abs(audio_s - audio_s[len(audio_s) // 2]) <= _ANCHOR_SPACING_S / 2  # gives one anchor
+    phase_gap_s = widest_phase_gap_s(audio_s[one_stretch], cell_s) if rounded else 0.0
     origin_s = float(tracker_s[0])
     delay_s = tracker_s - origin_s - audio_s + np.maximum(rounding_s - phase_gap_s, 0) / 2
 
     informative = np.ones(len(audio_s), bool) if typed else _informative(audio_s, tracker_s, rounded)
     audio_s = audio_s[informative]
     delay_s = delay_s[informative]
-    drift = _rough_drift(audio_s, delay_s)
-    if rounded:  # rounding beats against the blocks, which looks like a ramp
+    # Rounding beats against the rows, which looks like a ramp, but never parts the clocks by over a cell.
+    only_beats = rounded and np.ptp(delay_s) <= cell_s + _MAX_RAMP * np.ptp(audio_s)
+    drift = 0.0 if only_beats else _rough_drift(audio_s, delay_s)
+    if rounded:
         drift = 0.0
     kept = ~too_early(delay_s - drift * audio_s)
-    return _Readings(audio_s[kept], delay_s[kept], origin_s, block_s, drift, typed, rounded, phase_gap_s)
+    return _Readings(
+        audio_s[kept], delay_s[kept], origin_s, block_s, drift, typed, cell_s, phase_gap_s, unproven_grid_s
+    )
 
 
 def _find_trend(readings: _Readings) -> _Trend:
@@ -258,7 +281,7 @@ def _floor(readings: _Readings, trend: _Trend) -> tuple[Floats, Floats]:
         # A piece shorter than two teeth may not show both the foot of one and the drift.
         short = np.ptp(audio_s[own]) < 2 * trend.tooth_period_s
         error_s[own] += trend.tooth_s if short else trend.tooth_s / 10
-        if readings.rounded:  # rounding hides small steps, which leave the readings off the floor for a while
+        if readings.cell_s:  # rounding hides small steps, which leave the readings off the floor for a while
             from scipy.ndimage import grey_opening
 
             error_s[own] += np.abs(grey_opening(level_s[own] - floor_s[own], (_OFF_FLOOR_READINGS,)))
@@ -295,6 +318,17 @@ def _uncovered(audio_s: Floats, block_s: float, duration_s: float) -> tuple[Cut,
     return tuple(
         Cut(start_s, end_s, CutCause.NO_CLOCK) for start_s, end_s in ends_s if end_s - start_s > blind_s
     )
+
+
+def _too_coarse(error_s: float) -> tuple[Cut, ...]:
+    """All of the audio, if rounding leaves too much in doubt."""
+    if error_s <= MAX_DOUBT_S:
+        return ()
+    detail = (
+        f"the round time stamps of clock.csv leave {error_s:.2f} s in doubt; save all their decimals, "
+        "or keep only the first and the last row if they are exact"
+    )
+    return (Cut(0.0, _FAR_S, CutCause.CLOCK_UNCERTAIN, detail=detail),)
 
 
 def _require_plausible(drift: float, span_s: float) -> None:

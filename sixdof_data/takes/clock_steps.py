@@ -18,7 +18,7 @@ MAX_WANDER = 2e-5  # how far warming up may move the drift from its mean
 _CHANCE = 14.0
 _WINDOW_READINGS = (8, 40)  # the least and the most; more jitter needs more
 _MIN_READINGS = 3  # on each side of a step
-_MAX_BUSY_S = 10.0  # our choice: how long a busy computer may keep every reading late
+MAX_BUSY_S = 10.0  # our choice: how long a busy computer may keep every reading late
 _MAX_BUSY_DELAY_S = 0.1
 _TOOTH_TOLERANCE = 0.15  # of the period
 
@@ -114,7 +114,7 @@ def _without_busy_spells(audio_s: Floats, jumps: list[Jump]) -> list[Jump]:
             continue
         last = kept[-1]
         net_s = last.size_s + jump.size_s
-        brief = audio_s[jump.after] - audio_s[last.before] < _MAX_BUSY_S
+        brief = audio_s[jump.after] - audio_s[last.before] < MAX_BUSY_S
         if brief and 0 < last.size_s < _MAX_BUSY_DELAY_S and abs(net_s) < last.size_s / 3:
             kept.pop()
         elif jump.before < last.after:
