@@ -11,6 +11,7 @@ from sixdof_data.cli.options import (
     PATH,
     Finite,
     Numbers,
+    faulty_channels_option,
     filter_options,
     given,
     scheme_option,

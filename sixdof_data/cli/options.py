@@ -87,6 +87,11 @@ def given(**options: Any) -> dict[str, Any]:
 
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+faulty_channels_option = click.option(
+    "--keep-faulty-channels",
+    is_flag=True,
+    help="Use takes whose chosen channels are dead, clipping or inverted.",
+)
 scheme_option = click.option(
     "--scheme", metavar="NAME", help="The splits to use, such as subject.  [default: take]"
 )
