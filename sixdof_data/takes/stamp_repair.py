@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats, Ints, norm, runs
+from sixdof_data.core.arrays import Floats, Ints, Mask, norm, runs
 from sixdof_data.takes.clock import MAX_DOUBT_S, Clock, Step
 from sixdof_data.takes.clock_steps import MAX_BUSY_S
 from sixdof_data.takes.cuts import Cut
@@ -25,6 +25,7 @@ _MATCH_S = 0.5  # how far apart the two files may place one step
 _NEIGHBOURS = 5  # readings on each side, which show how far the head moves between two
 _EVEN_S = 1e-3  # intervals that differ by less are a steady rate, which may well lie on a grid
 _MIN_SHARED = 0.05  # the share of stamps that hold several readings, if the stamps are coarse
+_MIN_SLOW_TICK_S = 0.025  # half a finer tick is under 4 degrees in a fast turn; Windows ticks in 1/64 s
 _MIN_GAP_INTERVALS = 2.5  # a shorter gap is jitter, or one missed reading
 _MAX_LEAP_SHARE = 0.2  # our choice: of the way that a tracker would have gone during a real gap
 _END_S = 1e9
@@ -33,7 +34,7 @@ _END_S = 1e9
 def looks_faulty(time_s: Floats) -> bool:
     """Whether some stamps of one tracker go back, are shared, or are rounded."""
     intervals_s = np.diff(time_s)
-    if (intervals_s < 0).any() or (intervals_s == 0).sum() > _MIN_SHARED * (intervals_s > 0).sum():
+    if (intervals_s < 0).any() or _shared_tick_s(intervals_s, intervals_s == 0):
         return True
     return bool(len(intervals_s) and np.ptp(intervals_s) > _EVEN_S and grid_s(time_s).any())
 
@@ -248,11 +249,17 @@ def _slow_tick_s(time_s: Floats, position_m: Floats) -> float:
     """The usual time between stamps, if different readings share them and no decimal grid explains it."""
     intervals_s = np.diff(time_s)
     shared = (intervals_s == 0) & np.diff(position_m, axis=0).any(axis=1)
+    tick_s = _shared_tick_s(intervals_s, shared)
+    return tick_s if tick_s > 1.5 * grid_s(time_s).max() else 0.0
+
+
+def _shared_tick_s(intervals_s: Floats, shared: Mask) -> float:
+    """The usual time between stamps, if it is long and many readings share theirs with the next; or 0."""
     forward_s = intervals_s[intervals_s > 0]
     if not len(forward_s) or shared.sum() <= _MIN_SHARED * len(forward_s):
         return 0.0
     tick_s = float(np.median(forward_s))
-    return tick_s if tick_s > 1.5 * grid_s(time_s).max() else 0.0
+    return tick_s if tick_s > _MIN_SLOW_TICK_S else 0.0
 
 
 def _spread(time_s: Floats, tick_s: float = 0.0) -> tuple[Floats, Floats]:
