@@ -93,10 +93,10 @@ def label_take(
         raise SixdofError(
             f"{take.audio.path} is shorter than one label frame; repeat the take, or reject it."
         )
-    active, clips, notes = _activity(take, fps, frames)
-    frame, _, track = active.T
     path = find_file(take.folder, TRACKERS_FILE)
     with open_tracker_log(path, [*rig.head_trackers, *rig.source_trackers], rig, scratch, take.clock) as log:
+        active, clips, notes = _activity(take, log.clock, fps, frames)
+        frame, _, track = active.T
         centre_s, end_s = frame_times_s(take, log.clock, fps)
         head = track_head(log, rig, centre_s, end_s, partial(find_session_shape, take.session, take.folder))
         source_room_m, source_uncertainty_m = _locate_sources(log, rig.sources, track, centre_s[frame])
@@ -144,7 +144,7 @@ def _locate_sources(
     return source_room_m, np.where(np.isnan(source_room_m[:, 0]), np.inf, uncertainty_m)
 
 
-def _activity(take: RawTake, fps: int, frames: int) -> tuple[Ints, list[ClipUse], list[str]]:
+def _activity(take: RawTake, clock: Clock, fps: int, frames: int) -> tuple[Ints, list[ClipUse], list[str]]:
     """(labels, 3) sorted rows of frame, class and track; the frames in which each clip sounds; and notes."""
     session = take.session
     classes = len(session.settings.classes)
@@ -159,7 +159,7 @@ def _activity(take: RawTake, fps: int, frames: int) -> tuple[Ints, list[ClipUse]
             clip = read_activity(session.folder / event.clip) if event.clip else None
         except SixdofError as error:
             raise SixdofError(f"{playback}, line {event.line}: {error}") from None
-        spans_s = sounding_s(event, clip, take.clock) + session.rig.playback_latency_s
+        spans_s = sounding_s(event, clip, clock) + session.rig.playback_latency_s
         sounding = active_frames(spans_s, fps, frames)
         keys.append((sounding * classes + event.class_index) * tracks + event.track)
         count += len(sounding)

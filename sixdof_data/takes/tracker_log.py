@@ -18,7 +18,7 @@ from sixdof_data.core.tables import Block, read_blocks
 from sixdof_data.rig.readings import Readings
 from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_data.takes.clock import Clock
-from sixdof_data.takes.stamp_repair import looks_faulty, repair_stamps
+from sixdof_data.takes.stamp_repair import find_skips, looks_faulty, repair_stamps
 from sixdof_schemas.names import folded
 from sixdof_schemas.raw import TrackerRow
 
@@ -105,10 +105,12 @@ def open_tracker_log(
     names = list(dict.fromkeys(names))
     with SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(scratch) if scratch else None) as store:
         log = TrackerLog(path, store, clock)
-        faulty = bool(clock.steps)
+        faulty = bool(clock.steps or clock.unproven_grid_s)
         last_s: dict[str, Floats] = {name: np.empty(0) for name in names}
         for name, readings in _read_trackers(log, names, rig):
             faulty = faulty or looks_faulty(np.concatenate([last_s[name], readings.time_s]))
+            if not faulty and name in rig.head_trackers:
+                faulty = bool(len(find_skips(readings.time_s, readings.pose[:, :3])))
             last_s[name] = readings.time_s[-1:]
             log.add(name, readings)
         if faulty and log.count:
