@@ -8,18 +8,22 @@ import h5netcdf
 import numpy as np
 import pandas as pd
 import pytest
+import soundfile
 from scipy.spatial.transform import Rotation
 
+from sixdof_data import build_labels
 from sixdof_data.acoustics.direct_sound import BANDS_HZ, LAGS_S, DirectSound
 from sixdof_data.acoustics.impulse_responses import covered_directions, learn_impulse_responses
 from sixdof_data.acoustics.lag import fit_lag, labelled_directions
 from sixdof_data.acoustics.learnt_response import Observations
 from sixdof_data.checking.saved_response import LEARNT_ATTRIBUTE, save_response
+from sixdof_data.checking.steadiness import judge_steadiness
 from sixdof_data.checking.steady_start import cut_start_s, find_steady_start, turn_between
-from sixdof_data.checking.take_check import check_take
+from sixdof_data.checking.timing import judge_timing
 from sixdof_data.core.errors import SixdofError
+from sixdof_data.labels.labelling import label_take
 from sixdof_data.rig.sphere import RigidSphere
-from sixdof_data.takes.folders import read_session
+from sixdof_data.takes.folders import read_session, read_take
 from sixdof_schemas.findings import FaultKind
 from support import heads
 from support.lab import SHARED, needs_real_data
@@ -196,32 +200,69 @@ def walk(tmp_path):
     return shutil.copytree(SHARED / "sample/raw/walk", tmp_path / "walk", copy_function=shutil.copyfile)
 
 
-@needs_real_data
-def test_check_names_a_take_whose_band_sits_differently_from_the_first(walk):
-    def slips():
-        return [
-            one.cause for one in check_take(walk / "take-002")[0].faults if one.kind is FaultKind.BAND_SLIPPED
-        ]
-
-    walk.chmod(0o755)
-    second = shutil.copytree(walk / "take-001", walk / "take-002", copy_function=shutil.copyfile)
-    assert slips() == []
-
-    table = pd.read_csv(second / "trackers.csv")
-    head_trackers = read_session(walk).rig.head_trackers
-    band = table[table.tracker.isin(head_trackers)]
+def add_take(session, name, turn_deg=0):
+    """A copy of the sample's first take, as if its band had been put on with this much yaw."""
+    session.chmod(0o755)
+    source = SHARED / "sample/raw/walk/take-001"
+    folder = shutil.copytree(source, session / name, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    folder.chmod(0o755)
+    table = pd.read_csv(folder / "trackers.csv")
+    band = table[table.tracker.isin(read_session(session).rig.head_trackers)]
     centre_m = band.groupby("time_s")[["x", "y", "z"]].transform("mean").to_numpy()
-    turn = Rotation.from_euler("y", 15, degrees=True)  # OpenVR's y is up
-    table.loc[band.index, ["x", "y", "z"]] = centre_m + turn.apply(
-        band[["x", "y", "z"]].to_numpy() - centre_m
-    )
+    turn = Rotation.from_euler("y", turn_deg, degrees=True)  # OpenVR's y is up
+    from_centre_m = band[["x", "y", "z"]].to_numpy() - centre_m
+    table.loc[band.index, ["x", "y", "z"]] = centre_m + turn.apply(from_centre_m)
     quaternion = ["qx", "qy", "qz", "qw"]
-    table.loc[band.index, quaternion] = (
-        turn * Rotation.from_quat(band[quaternion].to_numpy(copy=True))
-    ).as_quat()
-    table.to_csv(second / "trackers.csv", index=False)
-    (cause,) = slips()
-    assert "take-001" in cause
+    orientation = Rotation.from_quat(band[quaternion].to_numpy(copy=True))
+    table.loc[band.index, quaternion] = (turn * orientation).as_quat()
+    table.to_csv(folder / "trackers.csv", index=False)
+    return folder
+
+
+def steadiness_of(folder):
+    take = read_take(read_session(folder.parent), folder)
+    labelled = label_take(take, 20)
+    return judge_steadiness(take, labelled, judge_timing(take, labelled, thorough=False).direct, False)
+
+
+@needs_real_data
+def test_a_take_whose_band_sits_differently_from_the_first_is_refused(walk):
+    assert not steadiness_of(add_take(walk, "take-002")).faults
+    for name in "take-003", "take-002":  # outvoted, and then decided by the model
+        judgement = steadiness_of(add_take(walk, name, 15))
+        assert judgement.refuses
+        assert [fault.kind for fault in judgement.faults] == [FaultKind.BAND_SLIPPED]
+        assert "take-001" in judgement.faults[0].cause
+
+
+@needs_real_data
+def test_an_odd_first_take_costs_no_other(walk):
+    add_take(walk, "take-001", 15)
+    for name in "take-002", "take-003":
+        judgement = steadiness_of(add_take(walk, name))
+        assert not judgement.refuses
+        assert "reject take-001" in judgement.faults[0].remedy
+
+
+@needs_real_data
+def test_a_take_is_built_again_only_when_its_reference_changes(walk, tmp_path):
+    def built():
+        return build_labels(walk, tmp_path / "out", workers=1).built
+
+    assert built() == ["walk/take-001"]
+    second = add_take(walk, "take-002")
+    audio, rate = soundfile.read(second / "audio.wav", dtype="float32")
+    noise = np.random.default_rng(0).normal(0, audio.std() / 3, audio.shape)
+    soundfile.write(
+        second / "audio.wav", audio[: 3 * len(audio) // 4] / 2 + noise[: 3 * len(audio) // 4] / 2, rate
+    )
+    assert built() == ["walk/take-002"]
+    assert built() == []
+    add_take(walk, "take-001", 0.5)
+    assert built() == ["walk/take-001", "walk/take-002"]
+    settings = walk / "take-001/take.toml"
+    settings.write_text("rejected = true\n" + settings.read_text())
+    assert built() == ["walk/take-002"]
 
 
 @needs_real_data

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +16,7 @@ from sixdof_data.build.raw_takes import BuildOptions, build_raw_take, read_state
 from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.build.session_shapes import SessionShapes, find_deleted_reference, missing_references
 from sixdof_data.build.shape_use import Reference
+from sixdof_data.checking.reference_take import reference_candidates
 from sixdof_data.core.cluster import Cluster, shared_path
 from sixdof_data.core.errors import SixdofError, describe_os_error
 from sixdof_data.core.parallel import Progress
@@ -25,6 +27,20 @@ from sixdof_schemas.raw import AUDIO_FILE, SESSION_FILE, TRACKERS_FILE
 
 MAX_FPS = 200
 _OPPOSITE_DEG = 180  # the uncertainty of a label of which nothing is known, so a limit must be below it
+
+
+@dataclass(frozen=True, eq=False)
+class _RawInputTake(InputTake):
+    candidates: Sequence[str] = ()  # the earlier takes that are tried, in turn, as its sound's reference
+
+    def is_built_as(self, record: TakeRecord, fps: int) -> bool:
+        """The record signs the takes that were tried. It is out of date too if another now comes first."""
+        if not super().is_built_as(record, fps):
+            return False
+        if all(row.sound_error_deg is None for row in record.recordings):
+            return True
+        tried = [Path(path).parent.name for path in record.clip_paths if Path(path).name == TRACKERS_FILE]
+        return tried == list(self.candidates[: max(len(tried), 1)])
 
 
 def build_labels(
@@ -99,10 +115,11 @@ def _offer_takes(
                 report.failed[name] = problems[folder]
         classes = session.settings.classes if session else []
         whole_path = folder.resolve()
+        candidates = [candidate.name for candidate in reference_candidates(take_folders)]
         for take_folder in take_folders:
             files = _take_files(take_folder)
             audio_name = files[AUDIO_FILE].name if AUDIO_FILE in files else AUDIO_FILE
-            yield InputTake(
+            yield _RawInputTake(
                 session=name,
                 take=take_folder.name,
                 audio=whole_path / take_folder.name / audio_name,
@@ -114,6 +131,7 @@ def _offer_takes(
                 root=folder,
                 statement=partial(read_statement, session, take_folder),
                 renew_shape=partial(shapes.renew, take_folder.name) if shapes else None,
+                candidates=[name for name in candidates if name < take_folder.name],
             )
 
 

@@ -14,6 +14,7 @@ from sixdof_data.build.session_shapes import SessionShapes
 from sixdof_data.build.take_outputs import TakeContent, write_take
 from sixdof_data.checking.channel_levels import LevelMeter
 from sixdof_data.checking.diagnosis import LASTING_FAULTS, Diagnosis, diagnose, with_cuts
+from sixdof_data.checking.reference_take import deciding_takes
 from sixdof_data.checking.wording import verdicts as wording
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
@@ -23,7 +24,7 @@ from sixdof_data.dataset.verification import aspect_columns, channel_list
 from sixdof_data.labels.cutting import MIN_ISLAND_S
 from sixdof_data.labels.labelling import LabelledTake, label_take
 from sixdof_data.takes.cuts import Cut
-from sixdof_data.takes.folders import RawSession, RawTake, find_file, read_take
+from sixdof_data.takes.folders import TAKE_FILES, RawSession, RawTake, find_file, read_take
 from sixdof_schemas import raw
 from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.findings import FaultKind, UnverifiedReason
@@ -69,9 +70,22 @@ def build_raw_take(shapes: SessionShapes, options: BuildOptions, blank: TakeReco
         return record
     record.unverified = wording.unverified(diagnosis.unverified)
     record.clips = clip_rows(record, labelled)
-    record.clip_paths = sorted({use.clip for use in labelled.clips})
+    record.clip_paths = sorted({use.clip for use in labelled.clips}) + _compared_files(take, diagnosis)
     record.clip_inputs = signature(raw_session.folder / clip for clip in record.clip_paths)
     return record
+
+
+def _compared_files(take: RawTake, diagnosis: Diagnosis) -> list[str]:
+    """The files of the earlier takes that this one's sound was compared with. They are signed like clips."""
+    if diagnosis.error_deg is None:
+        return []
+    differs = any(fault.kind is FaultKind.BAND_SLIPPED for fault in diagnosis.faults)
+    paths = []
+    for folder in deciding_takes(take, differs=differs):
+        for name in sorted(set(TAKE_FILES) - {raw.TAKE_FILE}):
+            spellings = sorted({name, find_file(folder, name).name})
+            paths += [f"{folder.name}/{spelling}" for spelling in spellings]
+    return paths
 
 
 def _cut_contradicted(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis) -> LabelledTake:

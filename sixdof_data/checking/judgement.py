@@ -19,3 +19,4 @@ class Judgement:
     # What the sound confirms outside the cuts, and to what angle in degrees where that applies.
     verified: Mapping[Aspect, float | None] = field(default_factory=dict)
     unverified: UnverifiedReason | None = None  # why the sound could not show what this judge asks of it
+    suspicious: bool = False  # the sound hints at a fault, which a thorough hearing might make sure of

@@ -10,7 +10,7 @@ import numpy as np
 from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.lag import labelled_directions
 from sixdof_data.checking.judgement import Aspect, Judgement
-from sixdof_data.checking.reference_take import turn_from_reference
+from sixdof_data.checking.reference_take import judge_against_reference
 from sixdof_data.checking.steady_start import (
     MAX_VERIFIED_DEG,
     MIN_STANDARD_ERRORS,
@@ -28,6 +28,7 @@ from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.findings import UnverifiedReason
 
 MAX_LAG_S = 0.008  # 2 degrees in a brisk turn of 250 degrees a second
+MIN_SUSPICIOUS_STANDARD_ERRORS = 2.5  # noise gives this in about one take in a hundred
 MAX_LAGGED_LABELS_DEG = 5.0  # a build refuses a take if a tenth of its labels are further off
 _LAGGED_QUANTILE = 0.9
 
@@ -51,17 +52,26 @@ def judge_steadiness(take: RawTake, labelled: LabelledTake, direct: DirectSound,
         cuts.append(Cut(cut_from_s, take.audio.duration_s, CutCause.BAND_SLIPPED, detail=detail))
 
     lagged_deg = 0.0
-    if abs(steady.lag_s) > max(MAX_LAG_S, MIN_STANDARD_ERRORS * steady.lag_error_s):
+    is_lagged = abs(steady.lag_s) > max(MAX_LAG_S, MIN_STANDARD_ERRORS * steady.lag_error_s)
+    may_be_lagged = abs(steady.lag_s) > max(MAX_LAG_S, MIN_SUSPICIOUS_STANDARD_ERRORS * steady.lag_error_s)
+    if is_lagged:
         lagged_deg = _lagged_labels_deg(steady, rig.array)
         faults.append(wording.lag(steady.lag_s, lagged_deg))
     judgement = Judgement(faults, cuts, refuses=lagged_deg > MAX_LAGGED_LABELS_DEG)
+    if may_be_lagged and not is_lagged:
+        judgement = replace(judgement, suspicious=True, unverified=UnverifiedReason.CONTRADICTED)
     if steady.shown_deg is None:
         return judgement
 
-    turned = turn_from_reference(take, steady)
+    turned = judge_against_reference(take, labelled, steady)
     if turned:
-        return replace(judgement, faults=[*faults, turned], unverified=UnverifiedReason.CONTRADICTED)
-    if judgement.refuses or steady.shown_deg > MAX_VERIFIED_DEG:
+        return replace(
+            judgement,
+            faults=[*faults, *turned.faults],
+            refuses=judgement.refuses or turned.refuses,
+            unverified=UnverifiedReason.CONTRADICTED,
+        )
+    if judgement.refuses or judgement.suspicious or steady.shown_deg > MAX_VERIFIED_DEG:
         return judgement
     return replace(judgement, verified={Aspect.STEADINESS: round(steady.shown_deg, 1)})
 

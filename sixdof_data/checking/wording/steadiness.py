@@ -41,6 +41,15 @@ def band_turned(angle_deg: float, reference: str) -> Fault:
     return Fault(kind=FaultKind.BAND_SLIPPED, cause=cause, remedy=remedy)
 
 
+def reference_turned(angle_deg: float, reference: str) -> Fault:
+    cause = (
+        f"the headband sits {angle_deg:.0f} degrees differently against the microphones than in {reference}, "
+        "which seems to be the odd take"
+    )
+    remedy = f"reject {reference} or move it to a session of its own, and calibrate again"
+    return Fault(kind=FaultKind.BAND_SLIPPED, cause=cause, remedy=remedy)
+
+
 def saved_response(path: Path, directions: Floats, measured_to_hz: float) -> str:
     elevation_deg = np.degrees(np.arcsin(directions[:, 2].clip(-1, 1))).round().astype(int)
     return (
