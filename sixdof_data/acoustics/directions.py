@@ -7,7 +7,7 @@ import numpy as np
 from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.phase_table import PhaseTable, phase_table
 from sixdof_data.acoustics.steered_response import Match, SteeredResponse
-from sixdof_data.core.arrays import Floats, Ints, norm
+from sixdof_data.core.arrays import Floats, Ints, Mask, norm
 from sixdof_data.core.geometry import spherical
 from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_data.rig.sphere import RigidSphere
@@ -25,6 +25,9 @@ _SMALL_ARRAY_CHANNELS = 6
 _FULL_APERTURE = 2 / 3  # an axis along which the array has this share of its width is fully resolved
 WIDE_PEAKS_BELOW_HZ = 1500  # here every head is much like a sphere, and there are no false peaks
 _MAX_ALLOWANCE_DEG = 180.0
+_MAX_NOISE_DEG = 20.0  # along two ears' axis the peak is flat, yet noise does not move it to the other side
+_SHADOW_COSINE = np.cos(np.radians(100))  # a microphone this far round the head hears only creeping waves
+_MIN_SHADOWED_SHARE = 0.6  # an array that surrounds the head has about half of its microphones in the shadow
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -94,7 +97,7 @@ def _noise_deg(steered: SteeredResponse, peak: Match) -> Floats:
     independent_phases = (steered.share.shape[2] - 1) * bands
     mean_stiffness = np.trace(peak.stiffness, axis1=1, axis2=2) / 2 * (1 - peak.misfit) + 1e-9
     variance = 2 * np.maximum(peak.misfit, 0.01) / independent_phases / mean_stiffness
-    noise_deg: Floats = np.degrees(np.sqrt(variance))
+    noise_deg: Floats = np.minimum(np.degrees(np.sqrt(variance)), _MAX_NOISE_DEG)
     return noise_deg
 
 
@@ -115,6 +118,16 @@ def resolved_miss_deg(array: RigidSphere, labelled: Floats, acoustic: Floats) ->
 def hides_model_error(array: RigidSphere) -> bool:
     """Whether a head has so few microphones that a wrong model can fit them, at a wrong direction."""
     return len(array.offsets_m) <= _SMALL_ARRAY_CHANNELS and _is_around_head(array)
+
+
+def is_behind_head(array: RigidSphere, toward: Floats) -> Mask:
+    """For which (n, 3) directions the head hides most microphones, as it hides glasses from behind.
+
+    Sound then creeps round the head, whose true shape matters more than anywhere else.
+    """
+    offsets_m = np.array(array.offsets_m)
+    shadowed = toward @ offsets_m.T < _SHADOW_COSINE * norm(offsets_m)
+    return np.asarray((shadowed.mean(axis=1) > _MIN_SHADOWED_SHARE) & _is_around_head(array))
 
 
 def _is_around_head(array: RigidSphere) -> bool:

@@ -14,6 +14,7 @@ from sixdof_data.acoustics.directions import (
     Directions,
     best_table,
     hides_model_error,
+    is_behind_head,
     measure_directions,
     resolved_miss_deg,
     stated_table,
@@ -26,7 +27,8 @@ from sixdof_data.acoustics.fitting import (
     fit_correction,
     toward_source,
 )
-from sixdof_data.acoustics.mix_ups import Mirror, fit_mix_ups
+from sixdof_data.acoustics.mix_ups import Mirror, MixUp, SourceSwap, fit_mix_ups
+from sixdof_data.acoustics.phase_table import nearest_node
 from sixdof_data.checking.judgement import Aspect, Judgement
 from sixdof_data.checking.stored_fit import is_sphere_fit, moves_head, undoing
 from sixdof_data.checking.stray_stretches import repeats_by_direction, stray_cuts
@@ -117,13 +119,19 @@ class _Evidence:
         return float(np.median(resolved_miss_deg(self.rig.array, self.toward(), self.found.acoustic)))
 
     def sure_miss_deg(self, values: Floats | None = None) -> Floats:
-        """By window: the miss that both the low bands and all bands show, or 0 if it could be noise."""
+        """By window: the miss that both the low bands and all bands show.
+
+        It is 0 if it could be noise, or the sphere's error behind the head.
+        """
         toward = self.toward(values)
         miss_deg = np.minimum(
             resolved_miss_deg(self.rig.array, toward, self.found.acoustic),
             resolved_miss_deg(self.rig.array, toward, self.found.low_band_acoustic),
         )
-        return np.where(miss_deg > MIN_STANDARD_ERRORS * self.found.noise_deg, miss_deg, 0)
+        is_measured = self.found.steered.table.measured[nearest_node(toward)]
+        is_rough = is_behind_head(self.rig.array, toward) & ~is_measured
+        doubt_deg = np.maximum(MIN_STANDARD_ERRORS * self.found.noise_deg, is_rough * MAX_LOCAL_ERROR_DEG)
+        return np.where(miss_deg > doubt_deg, miss_deg, 0)
 
     def without_local_errors(self, miss_deg: Floats, *, other_tracks: bool = False) -> Floats:
         """`miss_deg`, but 0 where the model of the head is seen to be wrong for that direction."""
@@ -223,11 +231,16 @@ def _mix_up(evidence: _Evidence, labelled: LabelledTake) -> Fault | None:
         best = fits[0]
         if best.labels_excess > MIN_LABELS_EXCESS and best.excess < MAX_MIX_UP_EXCESS * best.labels_excess:
             tied = [fit.mix_up for fit in fits if fit.excess < best.excess + TIED_EXCESS * best.labels_excess]
-            # Two ears cannot tell a mirror image from a half turn, and its remedy covers both.
-            mirrored = any(mix_up is Mirror.LEFT_RIGHT for mix_up in tied)
-            is_blind = found.worst_allowance_deg > MAX_VERIFIED_DEG
-            return wording.mix_up(Mirror.LEFT_RIGHT if mirrored and is_blind else best.mix_up, evidence.rig)
+            is_blind = found.worst_allowance_deg > MAX_VERIFIED_DEG  # as two ears are to front and back
+            return wording.mix_up(sorted(tied, key=_rarity) if is_blind else [best.mix_up], evidence.rig)
     return None
+
+
+def _rarity(mix_up: MixUp) -> int:
+    """Of mix-ups that sound alike, the one that is named first has the remedy that covers most."""
+    if isinstance(mix_up, SourceSwap):
+        return 1
+    return 0 if mix_up is Mirror.LEFT_RIGHT else 2
 
 
 def _calibration_fault(evidence: _Evidence, values: Floats) -> Fault | None:

@@ -85,13 +85,14 @@ def _diagnose(take: RawTake, labelled: LabelledTake, thorough: bool) -> Diagnosi
 
     channels = judge_channels(take, direct)
     steadiness = judge_steadiness(take, labelled, channels.direct, thorough)
-    steady = _outside(channels.direct, steadiness.cuts)
-    bearings = Bearings(Judgement())
-    if steady is not None:
-        bearings = judge_directions(take, labelled, steady, thorough)
+    bearings = judge_directions(take, labelled, channels.direct, thorough)
+    is_mixed_up = any(fault.kind in _MIX_UPS for fault in bearings.judgement.faults)
+    if steadiness.cuts and not is_mixed_up:
+        steady = _outside(channels.direct, steadiness.cuts)
+        bearings = judge_directions(take, labelled, steady, thorough) if steady else Bearings(Judgement())
 
     of_timing = timing.judgement
-    if bearings.judgement.refuses and any(fault.kind in _MIX_UPS for fault in bearings.judgement.faults):
+    if is_mixed_up:
         faults = [fault for fault in of_timing.faults if fault.kind is not FaultKind.UNHEARD_EVENT]
         of_timing = replace(of_timing, faults=faults)
         steadiness = Judgement()

@@ -16,7 +16,19 @@ if TYPE_CHECKING:  # checking a dataset needs none of these, and they are slow t
 _CALIBRATE = "run `sixdof calibrate` on the session"
 
 
-def mix_up(found: MixUp, rig: ResolvedRig) -> Fault:
+def mix_up(alike: Sequence[MixUp], rig: ResolvedRig) -> Fault:
+    """The first of some mix-ups that the sound cannot tell apart, with the others as alternatives."""
+    first, *others = (_one_mix_up(found, rig) for found in alike)
+    if not others:
+        return first
+    alternatives = ", or ".join(other.cause for other in others)
+    cause = f"{first.cause} (or else {alternatives}; this array cannot tell which)"
+    return first.model_copy(
+        update={"cause": cause, "remedy": f"see which is so, and if the first, {first.remedy}"}
+    )
+
+
+def _one_mix_up(found: MixUp, rig: ResolvedRig) -> Fault:
     from sixdof_data.acoustics.mix_ups import HeadTrackerSwap, Mirror, SourceSwap
 
     if isinstance(found, HeadTrackerSwap):
