@@ -1,4 +1,4 @@
-"""Swapped trackers and loudspeakers, and mirrored axes: trying each against the sound."""
+"""Swapped trackers and loudspeakers, and mirrored axes: where each would put the sources."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ from itertools import combinations, permutations
 import numpy as np
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.steered_response import SteeredResponse
 from sixdof_data.core.arrays import Floats
-from sixdof_data.core.geometry import triangle_posture, unit
+from sixdof_data.core.geometry import rotate, triangle_posture
 from sixdof_data.labels.labelling import LabelledTake
 from sixdof_data.rig.resolved import ResolvedRig
 
 _MAX_SOURCES = 12  # whose pairs are tried; the work grows with the square of this
+_UP = np.array([0.0, 0.0, 1.0])
+_UPRIGHT_COSINE = np.cos(np.radians(50))  # nobody holds their head further over for most of a take
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,48 +39,42 @@ class Mirror(IntEnum):
 MixUp = HeadTrackerSwap | SourceSwap | Mirror
 
 
-@dataclass(frozen=True, slots=True)
-class MixUpFit:
-    """Each excess is the mean misfit beyond that of each window's own best direction."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Candidate:
+    """A mix-up, and how things would stand if it were put right."""
 
     mix_up: MixUp
-    excess: float
-    labels_excess: float
+    source_head_m: Floats  # (windows, 3)
+    is_upright: bool
 
 
-def fit_mix_ups(
-    rig: ResolvedRig, labelled: LabelledTake, direct: DirectSound, steered: SteeredResponse, acoustic: Floats
-) -> list[MixUpFit]:
-    """Every mix-up, the best first. `steered` and the unit vectors `acoustic` belong to `direct`."""
-    centre_m = rig.array.centre_head_m
+def is_upright(direct: DirectSound, up_head: Floats = _UP) -> bool:
+    """Whether this axis of the labelled head mostly points up, as a head's own does."""
+    return bool(np.median(rotate(direct.head().quat_xyzw, up_head)[:, 2]) > _UPRIGHT_COSINE)
+
+
+def mix_up_candidates(rig: ResolvedRig, labelled: LabelledTake, direct: DirectSound) -> list[Candidate]:
     source_head_m = direct.head().inverse().apply(direct.source_room_m)
-    least_misfit = steered.climb(acoustic).misfit
-
-    def excess(position_head_m: Floats) -> float:
-        misfit = steered.match(unit(position_head_m - centre_m)).misfit
-        return float(np.average(misfit - least_misfit, weights=steered.trust))
-
-    candidates = [
-        *_head_tracker_swaps(rig, labelled.head.headband.sides_m, source_head_m),
-        *_source_swaps(labelled, direct),
-        *_mirrors(source_head_m, centre_m),
+    upright = is_upright(direct)
+    same_posture = [*_source_swaps(labelled, direct), *_mirrors(source_head_m, rig.array.centre_head_m)]
+    return [
+        *_head_tracker_swaps(rig, labelled.head.headband.sides_m, direct, source_head_m),
+        *(Candidate(mix_up, position_m, upright) for mix_up, position_m in same_posture),
     ]
-    labels_excess = excess(source_head_m)
-    fits = [MixUpFit(mix_up, excess(position_m), labels_excess) for mix_up, position_m in candidates]
-    return sorted(fits, key=lambda fit: fit.excess)
 
 
 def _head_tracker_swaps(
-    rig: ResolvedRig, sides_m: Floats, source_head_m: Floats
-) -> Iterator[tuple[MixUp, Floats]]:
-    """Each other order of a headband's trackers, with the sources' (windows, 3) positions under it."""
+    rig: ResolvedRig, sides_m: Floats, direct: DirectSound, source_head_m: Floats
+) -> Iterator[Candidate]:
+    """Each other order of a headband's trackers."""
     if not len(sides_m):
         return
     corners_m = _triangle(sides_m)
     for order in list(permutations(range(3)))[1:]:
         T_body_true = triangle_posture(*corners_m[list(order)])
         T_head_true = rig.T_body_head.inverse() @ T_body_true @ rig.T_body_head
-        yield HeadTrackerSwap(order), T_head_true.inverse().apply(source_head_m)
+        upright = is_upright(direct, rotate(T_head_true.quat_xyzw, _UP))
+        yield Candidate(HeadTrackerSwap(order), T_head_true.inverse().apply(source_head_m), upright)
 
 
 def _source_swaps(labelled: LabelledTake, direct: DirectSound) -> Iterator[tuple[MixUp, Floats]]:

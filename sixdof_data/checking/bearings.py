@@ -10,13 +10,8 @@ import numpy as np
 
 from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.directions import (
-    WIDE_PEAKS_BELOW_HZ,
-    Directions,
     best_table,
-    hides_model_error,
-    is_behind_head,
     measure_directions,
-    resolved_miss_deg,
     stated_table,
 )
 from sixdof_data.acoustics.fitting import (
@@ -24,14 +19,13 @@ from sixdof_data.acoustics.fitting import (
     OFFSET,
     ROTATION,
     VALUES,
-    fit_correction,
     toward_source,
 )
-from sixdof_data.acoustics.mix_ups import Mirror, MixUp, SourceSwap, fit_mix_ups
-from sixdof_data.acoustics.phase_table import nearest_node
+from sixdof_data.checking.evidence import MAX_MEDIAN_MISS_DEG, MIN_STANDARD_ERRORS, Evidence
 from sixdof_data.checking.judgement import Aspect, Judgement
+from sixdof_data.checking.mixed_up import judge_mix_ups
 from sixdof_data.checking.stored_fit import is_sphere_fit, moves_head, undoing
-from sixdof_data.checking.stray_stretches import repeats_by_direction, stray_cuts
+from sixdof_data.checking.stray_stretches import stray_cuts
 from sixdof_data.checking.wording import bearings as wording
 from sixdof_data.core.arrays import Floats, Mask, norm
 from sixdof_data.labels.labelling import LabelledTake
@@ -45,25 +39,15 @@ MIN_APERTURE_M = 0.01  # microphones closer together than this tell no direction
 MIN_WINDOWS = 8  # the median of fewer is too easily moved by a reflection
 MAX_MISFIT = 0.4  # of a window at its own best direction, where 0 is a perfect match
 MIN_FITTING_SHARE = 0.3  # of the windows; with fewer, the array is not as the rig describes it
-MAX_FITTED_WINDOWS = 1500  # bounds the work on a long take, whose every window is still located
-MIN_STANDARD_ERRORS = 4  # a smaller miss may be noise, and counts as none
 
-# The median miss of the take, and of each loudspeaker, may be as large as the largest of these.
-MAX_MEDIAN_MISS_DEG = 6.0  # well above what reflections cause
-MAX_MEDIAN_ALLOWANCES = 3  # right labels on measured heads miss by up to 1.3 of the model's allowance
-MAX_SMALL_ARRAY_MISS_DEG = 15.0  # a few microphones can fit a wrong model perfectly, at a wrong direction
 
 # Single windows stray at this many times the median's limit, and agree at half of that.
 STRAY_FACTOR = 2.5
 MAX_STRAY_LIMIT_DEG = 40.0
 MAX_SMALL_ARRAY_STRAY_LIMIT_DEG = 25.0  # two ears hear only part of a turn
-MAX_LOCAL_ERROR_DEG = 60.0  # measured glasses place some sounds from behind 50 degrees to the side
 MAX_CUT_SHARE = 0.6  # of the windows; a take that is wrong for longer has a cause that lasts
 
-# What is the cause?
-MAX_MIX_UP_EXCESS = 0.3  # over the labels' excess misfit: a mix-up must explain most of what they do not
-MIN_LABELS_EXCESS = 0.1  # labels that fit better than this need no mix-up to explain them
-TIED_EXCESS = 0.05  # of the labels' excess; mix-ups that differ by less sound alike
+# When is a fitted value a fault?
 MAX_TILT_DEG = 2.0  # about the median miss of a clean take
 MAX_OFFSET_M = 0.05  # 2 degrees for a source at 1.5 m
 
@@ -84,75 +68,6 @@ class Bearings:
     acoustic: Floats = field(default_factory=lambda: np.empty((0, 3)))  # those directions, as unit vectors
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Evidence:
-    """The windows of a take that fit some direction."""
-
-    take: RawTake
-    direct: DirectSound
-    found: Directions
-
-    @property
-    def rig(self) -> ResolvedRig:
-        return self.take.session.rig
-
-    @property
-    def has_small_array(self) -> bool:
-        return hides_model_error(self.rig.array) and not self.rig.response.is_measured
-
-    @property
-    def median_limit_deg(self) -> float:
-        least_deg = MAX_SMALL_ARRAY_MISS_DEG if self.has_small_array else MAX_MEDIAN_MISS_DEG
-        return max(least_deg, MAX_MEDIAN_ALLOWANCES * self.found.allowance_deg)
-
-    def only(self, rows: Mask) -> "_Evidence":
-        return _Evidence(self.take, self.direct[rows], self.found[np.flatnonzero(rows)])
-
-    def thinned(self) -> "_Evidence":
-        step = 1 + len(self.direct) // MAX_FITTED_WINDOWS
-        return self.only(np.arange(len(self.direct)) % step == 0)
-
-    def toward(self, values: Floats | None = None) -> Floats:
-        return toward_source(self.rig.array, self.direct, values)
-
-    def error_deg(self) -> float:
-        return float(np.median(resolved_miss_deg(self.rig.array, self.toward(), self.found.acoustic)))
-
-    def sure_miss_deg(self, values: Floats | None = None) -> Floats:
-        """By window: the miss that both the low bands and all bands show.
-
-        It is 0 if it could be noise, or the sphere's error behind the head.
-        """
-        toward = self.toward(values)
-        miss_deg = np.minimum(
-            resolved_miss_deg(self.rig.array, toward, self.found.acoustic),
-            resolved_miss_deg(self.rig.array, toward, self.found.low_band_acoustic),
-        )
-        is_measured = self.found.steered.table.measured[nearest_node(toward)]
-        is_rough = is_behind_head(self.rig.array, toward) & ~is_measured
-        doubt_deg = np.maximum(MIN_STANDARD_ERRORS * self.found.noise_deg, is_rough * MAX_LOCAL_ERROR_DEG)
-        return np.where(miss_deg > doubt_deg, miss_deg, 0)
-
-    def without_local_errors(self, miss_deg: Floats, *, other_tracks: bool = False) -> Floats:
-        """`miss_deg`, but 0 where the model of the head is seen to be wrong for that direction."""
-        could_be = (miss_deg > self.median_limit_deg) & (miss_deg < MAX_LOCAL_ERROR_DEG)
-        toward = self.toward()
-        is_local = repeats_by_direction(
-            self.direct, toward, self.found.acoustic, could_be, other_tracks=other_tracks
-        )
-        return np.where(is_local, 0, miss_deg)
-
-    def misfit(self, toward: Floats) -> float:
-        steered = self.found.steered
-        return float(np.average(steered.match(toward).misfit, weights=steered.trust))
-
-    def sure_correction(self) -> Floats:
-        """The lag, rotation and offset that the sound surely asks for."""
-        some = self.thinned()
-        correction = fit_correction(self.rig.array, some.direct, some.found.steered, some.found.acoustic)
-        return correction.values if correction.improves else np.zeros(VALUES)
-
-
 def judge_directions(take: RawTake, labelled: LabelledTake, direct: DirectSound, thorough: bool) -> Bearings:
     """Locate each window, and compare it with its label."""
     rig = take.session.rig
@@ -168,7 +83,7 @@ def judge_directions(take: RawTake, labelled: LabelledTake, direct: DirectSound,
     if fitting.mean() < MIN_FITTING_SHARE or fitting.sum() < MIN_WINDOWS:
         bearings = Bearings(Judgement([wording.array_mismatch()], unverified=UnverifiedReason.ARRAY_MISMATCH))
     else:
-        evidence = _Evidence(take, direct, found).only(fitting)
+        evidence = Evidence(take, direct, found).only(fitting)
         judgement = _judge(evidence, labelled)
         if judgement.cuts:
             evidence = evidence.only(_outside(evidence.direct, list(judgement.cuts)))
@@ -184,14 +99,13 @@ def _has_aperture(rig: ResolvedRig) -> bool:
     return bool(np.ptp(rig.microphones_head_m, axis=0).max() > MIN_APERTURE_M)
 
 
-def _judge(evidence: _Evidence, labelled: LabelledTake) -> Judgement:
+def _judge(evidence: Evidence, labelled: LabelledTake) -> Judgement:
     """Try each cause in turn: a mix-up, the calibration, a tilt or offset, a loudspeaker, and a stretch."""
-    misses_often = np.quantile(evidence.sure_miss_deg(), 0.75) > MAX_MEDIAN_MISS_DEG
-    mix_up = _mix_up(evidence.thinned(), labelled) if misses_often else None
+    values = evidence.sure_correction()
+    mix_up = judge_mix_ups(evidence.thinned(), labelled, values)
     if mix_up:
         return Judgement([mix_up], refuses=True)
 
-    values = evidence.sure_correction()
     calibration_fault = _calibration_fault(evidence, values)
     if calibration_fault:
         return Judgement([calibration_fault], refuses=True)
@@ -222,28 +136,7 @@ def _judge(evidence: _Evidence, labelled: LabelledTake) -> Judgement:
     return Judgement(faults, cuts, verified=_verified(evidence.only(kept)))
 
 
-def _mix_up(evidence: _Evidence, labelled: LabelledTake) -> Fault | None:
-    """The one swap or mirror image that explains the sound, if any does."""
-    found = evidence.found
-    # The low bands still fit when some lag or tilt comes on top of a mix-up.
-    for steered in found.steered, found.steered.below(WIDE_PEAKS_BELOW_HZ):
-        fits = fit_mix_ups(evidence.rig, labelled, evidence.direct, steered, found.acoustic)
-        best = fits[0]
-        if best.labels_excess > MIN_LABELS_EXCESS and best.excess < MAX_MIX_UP_EXCESS * best.labels_excess:
-            tied = [fit.mix_up for fit in fits if fit.excess < best.excess + TIED_EXCESS * best.labels_excess]
-            is_blind = found.worst_allowance_deg > MAX_VERIFIED_DEG  # as two ears are to front and back
-            return wording.mix_up(sorted(tied, key=_rarity) if is_blind else [best.mix_up], evidence.rig)
-    return None
-
-
-def _rarity(mix_up: MixUp) -> int:
-    """Of mix-ups that sound alike, the one that is named first has the remedy that covers most."""
-    if isinstance(mix_up, SourceSwap):
-        return 1
-    return 0 if mix_up is Mirror.LEFT_RIGHT else 2
-
-
-def _calibration_fault(evidence: _Evidence, values: Floats) -> Fault | None:
+def _calibration_fault(evidence: Evidence, values: Floats) -> Fault | None:
     """`values` is the correction that the sound surely asks for."""
     calibration = evidence.take.session.calibration
     if not moves_head(calibration):
@@ -270,13 +163,13 @@ def _mounting_faults(values: Floats) -> list[Fault]:
     return faults
 
 
-def _moved_deg(evidence: _Evidence, values: Floats, other_values: Floats) -> float:
+def _moved_deg(evidence: Evidence, values: Floats, other_values: Floats) -> float:
     """The median angle between the labels under two corrections."""
     chord = np.median(norm(evidence.toward(values) - evidence.toward(other_values)))
     return float(np.degrees(2 * np.arcsin(np.minimum(chord / 2, 1))))
 
 
-def _cuts(evidence: _Evidence, miss_deg: Floats) -> list[Cut]:
+def _cuts(evidence: Evidence, miss_deg: Floats) -> list[Cut]:
     most_deg = MAX_SMALL_ARRAY_STRAY_LIMIT_DEG if evidence.has_small_array else MAX_STRAY_LIMIT_DEG
     limit_deg = min(STRAY_FACTOR * evidence.median_limit_deg, most_deg)
     is_sharp = MIN_STANDARD_ERRORS * evidence.found.noise_deg < limit_deg
@@ -285,7 +178,7 @@ def _cuts(evidence: _Evidence, miss_deg: Floats) -> list[Cut]:
     return stray_cuts(evidence.take, evidence.direct, unexplained_deg > limit_deg, agrees)
 
 
-def _misplaced_loudspeaker(evidence: _Evidence, miss_deg: Floats) -> Fault | None:
+def _misplaced_loudspeaker(evidence: Evidence, miss_deg: Floats) -> Fault | None:
     """One whose sound is off in most of its events, while another's is not."""
     direct = evidence.direct
     miss_deg = evidence.without_local_errors(miss_deg, other_tracks=True)
@@ -311,7 +204,7 @@ def _outside(direct: DirectSound, cuts: list[Cut]) -> Mask:
     return kept
 
 
-def _verified(evidence: _Evidence) -> dict[Aspect, float | None]:
+def _verified(evidence: Evidence) -> dict[Aspect, float | None]:
     """Each angle is the median miss, plus what the model's error could hide."""
     verified: dict[Aspect, float | None] = {}
     error_deg = evidence.error_deg()

@@ -42,6 +42,8 @@ def swapped_head_trackers(take, rng, roles=None):
     with editing(take.parent / "session.toml") as session:
         head = session["rig"]["head"]
         head[one], head[other] = head[other], head[one]
+    if {one, other} == {"left", "right"} and soundfile.info(take / "audio.wav").channels == 2:
+        return "mirrored", "left and right head"  # to two ears they sound alike, so both must be named
     return "swapped_head_trackers", f"the {one} and {other} head"
 
 
