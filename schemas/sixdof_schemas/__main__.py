@@ -16,6 +16,8 @@ MODELS: dict[str, type[BaseModel]] = {
     "take": raw.Take,
     "trackers-row": raw.TrackerRow,
     "playback-row": raw.PlaybackRow,
+    "events-row": raw.EventRow,
+    "imu-row": raw.ImuRow,
     "clock-row": raw.ClockRow,
     "survey-row": raw.SurveyRow,
     "findings": findings.Findings,

@@ -18,10 +18,12 @@ class CutCause(StrEnum):
     LONE_TRACKER_FAULTY = auto()
     HEADBAND_SLIPPED = auto()
     LOUDSPEAKER_MOVED = auto()
+    SOURCE_LOST = auto()
     SOUND_UNHEARD = auto()
     SOUND_MISTIMED = auto()
     BAND_SLIPPED = auto()
     SOUND_ELSEWHERE = auto()
+    EXCLUDED = auto()
     TOO_SHORT = auto()
     REJECTED = auto()
     STOPPED_AT_ONCE = auto()
@@ -30,13 +32,13 @@ class CutCause(StrEnum):
 
     @property
     def words(self) -> str:
-        """How the `reason` column begins. `{}` stands for a loudspeaker's name."""
+        """How the `reason` column begins. `{}` stands for a source's name."""
         return _WORDS[self]
 
     @property
     def heading(self) -> str:
         """For totals."""
-        return self.words.replace("loudspeaker {}", "a loudspeaker")
+        return self.words.replace("loudspeaker {}", "a loudspeaker").replace("source {}", "a source")
 
     @property
     def is_of_the_audio(self) -> bool:
@@ -61,10 +63,12 @@ _WORDS = {
     CutCause.LONE_TRACKER_FAULTY: "the only head tracker in view was faulty",
     CutCause.HEADBAND_SLIPPED: "the headband slipped on itself",
     CutCause.LOUDSPEAKER_MOVED: "loudspeaker {} was moved, or its tracker strayed",
+    CutCause.SOURCE_LOST: "source {} was not tracked well enough",
     CutCause.SOUND_UNHEARD: "the logged clips are not heard",
     CutCause.SOUND_MISTIMED: "the clips are heard at other times than the log gives",
     CutCause.BAND_SLIPPED: "the headband slipped against the microphones",
     CutCause.SOUND_ELSEWHERE: "the sound comes from elsewhere than the labels say",
+    CutCause.EXCLUDED: "excluded in take.toml",
     CutCause.TOO_SHORT: "too short to use, beside a cut",
     CutCause.REJECTED: "rejected in take.toml",
     CutCause.STOPPED_AT_ONCE: "stopped as it began",

@@ -16,7 +16,9 @@ TAKE_FILE = "take.toml"
 AUDIO_FILE = "audio.wav"
 TRACKERS_FILE = "trackers.csv"
 PLAYBACK_FILE = "playback.csv"
+EVENTS_FILE = "events.csv"
 CLOCK_FILE = "clock.csv"
+IMU_FILE = "imu.csv"
 SWEEPS_FOLDER, PLAYED_FILE, HEARD_FILE = "sweeps", "played.wav", "heard.wav"
 
 SubsetName = Literal["stat", "3DoF", "6DoF"]
@@ -108,6 +110,14 @@ class Loudspeaker(Settings):
         return self
 
 
+class MovingSource(Settings):
+    """Anything tracked that may move while it sounds: a person, or a carried loudspeaker."""
+
+    tracker: Name
+    offset: NearVector = (0, 0, 0)
+    """Metres from the tracker to the mouth, in the tracker's axes."""
+
+
 class Rig(Settings):
     """What was worn and what played."""
 
@@ -130,13 +140,18 @@ class Rig(Settings):
     response_channels: list[Annotated[int, Field(ge=0)]] | None = Field(None, repr=False)
     """The file's receiver for each channel, counted from 0, where they are not the same."""
     head: Head
-    loudspeakers: Annotated[dict[Name, Loudspeaker], Field(min_length=1, max_length=256)]
+    loudspeakers: Annotated[dict[Name, Loudspeaker], Field(max_length=256)] = {}
     """The position in this table is the DCASE track index."""
+    sources: Annotated[dict[Name, MovingSource], Field(max_length=256)] = Field({}, repr=False)
+    """Their tracks follow the loudspeakers'."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
+        if not self.source_names:
+            raise ValueError("nothing can sound; add a table [rig.loudspeakers.NAME] or [rig.sources.NAME]")
         _refuse_repeats(self.loudspeakers, "loudspeaker")
-        _refuse_repeats([*self.head.trackers, *self.loudspeaker_trackers], "tracker")
+        _refuse_repeats(self.source_names, "source")
+        _refuse_repeats([*self.head.trackers, *self.source_trackers], "tracker")
         return self
 
     @model_validator(mode="after")
@@ -149,6 +164,17 @@ class Rig(Settings):
         if receivers is not None and not len(set(receivers)) == len(receivers) == len(self.microphones or []):
             raise ValueError("response_channels must name a different receiver for each row of microphones")
         return self
+
+    @property
+    def source_names(self) -> list[str]:
+        """The loudspeakers and the sources, by DCASE track."""
+        return [*self.loudspeakers, *self.sources]
+
+    @property
+    def source_trackers(self) -> list[str]:
+        """Of the loudspeakers and the sources, each once."""
+        moving = [source.tracker for source in self.sources.values()]
+        return list(dict.fromkeys([*self.loudspeaker_trackers, *moving]))
 
     @property
     def loudspeaker_trackers(self) -> list[str]:
@@ -238,14 +264,16 @@ class Take(Settings):
     """take.toml: one continuous capture under one condition."""
 
     subset: Subset
-    snr_db: Decibels
-    """Nominal."""
-    t60_s: ReverberationS
+    snr_db: Decibels | None = None
+    """Nominal. It may be left out, like the T60, where it is not known."""
+    t60_s: ReverberationS | None = None
     split: Split | None = None
     """The planned split, which `sixdof split` honours."""
     measured_snr_db: float | None = None
     rejected: bool = False
     """A rejected take is kept on disk and left out of the build."""
+    exclude: Annotated[list[tuple[float, float]], Field(max_length=100_000)] = []
+    """Spans that the build cuts, as [start, end] in seconds into audio.wav."""
     complete: bool = True
     """False while it is recorded, and if it was cut short. What it holds is built all the same."""
     events: int | None = None
@@ -257,6 +285,14 @@ class Take(Settings):
     planned_s: float | None = None
     """How long the take was meant to last."""
     notes: str = ""
+
+    @field_validator("exclude")
+    @classmethod
+    def _spans_run_forwards(cls, spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
+        for start_s, end_s in spans:
+            if not start_s < end_s:
+                raise ValueError(f"[{start_s:g}, {end_s:g}] does not end after it starts; give [start, end]")
+        return spans
 
 
 class TrackerRow(BaseModel, use_attribute_docstrings=True):
@@ -285,6 +321,32 @@ class PlaybackRow(BaseModel, use_attribute_docstrings=True):
     class_: str = Field(alias="class")
     clip: str | None = None
     """A path relative to the session."""
+
+
+class EventRow(BaseModel, use_attribute_docstrings=True):
+    """A row of events.csv: a sound that was made, not played."""
+
+    onset_s: float
+    """Seconds into audio.wav."""
+    offset_s: float
+    source: str
+    """A source or a loudspeaker."""
+    class_: str = Field(alias="class")
+
+
+class ImuRow(BaseModel, use_attribute_docstrings=True):
+    """A row of imu.csv, in the sensor's own right-handed axes."""
+
+    time_s: float
+    """The clock of trackers.csv."""
+    ax: float
+    """Specific force in m/s²; likewise the next two."""
+    ay: float
+    az: float
+    gx: float
+    """Angular velocity in rad/s; likewise the next two."""
+    gy: float
+    gz: float
 
 
 class SurveyRow(BaseModel):

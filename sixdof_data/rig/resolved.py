@@ -104,7 +104,7 @@ def resolve_rig(settings: Rig, calibration: Calibration | None = None, folder: P
             microphones_head_m=tuple(map(tuple, microphones_head_m.tolist())),
             centre_head_m=tuple(centre_head_m.tolist()) if settings.head_centre_m else None,
         )
-    sources = tuple(
+    loudspeakers = tuple(
         Source(
             name=name,
             tracker=loudspeaker.tracker,
@@ -112,6 +112,10 @@ def resolve_rig(settings: Rig, calibration: Calibration | None = None, folder: P
             position_room_m=axes.built_vectors(loudspeaker.position) if loudspeaker.position else None,
         )
         for name, loudspeaker in settings.loudspeakers.items()
+    )
+    moving_sources = tuple(
+        Source(name, source.tracker, axes.built_vectors(source.offset), position_room_m=None, moves=True)
+        for name, source in settings.sources.items()
     )
     return ResolvedRig(
         axes=axes,
@@ -122,7 +126,7 @@ def resolve_rig(settings: Rig, calibration: Calibration | None = None, folder: P
         microphones_head_m=microphones_head_m if settings.microphones else None,
         array=RigidSphere.around(centre_head_m, microphones_head_m, settings.head_radius_m or 0.0),
         stated_response=stated_response,
-        sources=sources,
+        sources=loudspeakers + moving_sources,
         tracker_latency_s=calibration.tracker_latency_s,
         playback_latency_s=calibration.playback_latency_s,
     )

@@ -10,12 +10,13 @@ from sixdof_data.core.arrays import Floats
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Source:
-    """A loudspeaker as the rig states it, in built axes. Its place in the rig is its DCASE track."""
+    """A loudspeaker or a moving source as the rig states it, in built axes. Its place in the rig is its DCASE track."""
 
     name: str
     tracker: str | None
-    offset_tracker_m: Floats  # from its tracker to its cone
+    offset_tracker_m: Floats  # from its tracker to its cone or mouth
     position_room_m: Floats | None  # if it has no tracker
+    moves: bool = False  # whether it is under [rig.sources], and so is not expected to stand still
 
 
 class SourcePath(Protocol):

@@ -14,7 +14,15 @@ from sixdof_data.takes.clock import Clock, read_clock
 from sixdof_data.takes.playback import Event, read_events
 from sixdof_schemas import raw
 
-TAKE_FILES = (raw.TAKE_FILE, raw.AUDIO_FILE, raw.TRACKERS_FILE, raw.PLAYBACK_FILE, raw.CLOCK_FILE)
+TAKE_FILES = (
+    raw.TAKE_FILE,
+    raw.AUDIO_FILE,
+    raw.TRACKERS_FILE,
+    raw.PLAYBACK_FILE,
+    raw.CLOCK_FILE,
+    raw.EVENTS_FILE,
+    raw.IMU_FILE,
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ def read_events(path: Path, session: Session, duration_s: float) -> list[Event]:
     problems: list[str] = []
     for block in read_blocks(path, PlaybackRow):
         classes = _look_up(block, "class", session.classes, problems)
-        tracks = _look_up(block, "loudspeaker", list(session.rig.loudspeakers), problems)
+        tracks = _look_up(block, "loudspeaker", session.rig.source_names, problems)
         clips = _clips(block)
         times_s = zip(block.numbers("onset_s").tolist(), block.numbers("offset_s").tolist(), strict=True)
         for row, (onset_s, offset_s) in enumerate(times_s):
