@@ -62,8 +62,9 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
     snr_db = None
     if power is not None and not _is_mistimed(diagnosis):
         snr_db = _snr_db(take, labelled, power, diagnosis.late_s)
-    if snr_db is not None and abs(snr_db - take.settings.snr_db) > MAX_SNR_ERROR_DB:
-        faults.append(wording.wrong_snr(snr_db, take.settings.snr_db))
+    stated_snr_db = take.settings.snr_db
+    if snr_db is not None and stated_snr_db is not None and abs(snr_db - stated_snr_db) > MAX_SNR_ERROR_DB:
+        faults.append(wording.wrong_snr(snr_db, stated_snr_db))
 
     verdict = Verdict(
         name=name,

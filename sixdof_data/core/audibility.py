@@ -16,6 +16,7 @@ _DIGITAL_SILENCE = 1e-9  # the power of one step of 16 bits
 _GUARD_BLOCKS_BEFORE = 1
 _GUARD_BLOCKS_AFTER = 5
 _DECAY_BLOCKS_PER_T60_S = 60
+_USUAL_T60_S = 0.5  # of a furnished room, for a take that states none
 _MIN_NOISE_BLOCKS = 10  # a level from under 0.1 s is too rough to report
 # Floors that keep an SNR finite: -120 dB of full scale, and -30 dB.
 _MIN_NOISE_POWER = 1e-12
@@ -67,14 +68,15 @@ def dead_channels(power: Floats) -> Ints:
     return np.flatnonzero(power <= working_power * 10 ** (DEAD_CHANNEL_DB / 10))
 
 
-def measure_snr_db(power: Floats, audible: Mask, playing: Mask, t60_s: float) -> float | None:
+def measure_snr_db(power: Floats, audible: Mask, playing: Mask, t60_s: float | None) -> float | None:
     """The events' power over the noise's, or None if either cannot be measured.
 
     The arrays have one value a block: the power heard, whether an event is audible, and whether a clip is
     playing. The noise is what is heard once an event has died away; it is subtracted from the events' power.
     """
     starts, stops = runs(playing)
-    decay_blocks = round(_GUARD_BLOCKS_AFTER + _DECAY_BLOCKS_PER_T60_S * t60_s)
+    decay_s = _USUAL_T60_S if t60_s is None else t60_s
+    decay_blocks = round(_GUARD_BLOCKS_AFTER + _DECAY_BLOCKS_PER_T60_S * decay_s)
     only_noise = ~fill(starts - _GUARD_BLOCKS_BEFORE, stops + decay_blocks, len(power))
     if only_noise.sum() < _MIN_NOISE_BLOCKS or not audible.any():
         return None

@@ -10,7 +10,7 @@ from sixdof_data.core.arrays import Floats
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Source:
-    """A loudspeaker or a moving source as the rig states it, in built axes. Its place in the rig is its DCASE track."""
+    """A loudspeaker or a moving source, in built axes. Its place in the rig is its DCASE track."""
 
     name: str
     tracker: str | None
