@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import soundfile
 
+import sixdof_data
 from sixdof_data.labels.activity import read_activity
 from support.lab import LOUDSPEAKERS_M, SHARED, Take, kept_s, needs_real_data, read_labels, reasons, standing
 
@@ -21,13 +22,15 @@ def test_a_frame_is_active_by_its_centre_and_a_short_event_gets_one(build):
     ]
 
 
-def test_silence_in_a_clip_is_no_event_and_a_short_pause_is(tmp_path, build):
+def test_silence_in_a_clip_is_no_event_and_a_short_pause_is(tmp_path):
     time_s = np.arange(32_000) / 8000
     on = ((time_s >= 0.5) & (time_s < 1)) | ((time_s >= 1.2) & (time_s < 1.5)) | (time_s >= 3)
     (tmp_path / "raw/s01").mkdir(parents=True)
     sound = np.random.default_rng(0).normal(0, 0.1, len(on)) * np.where(on, 1, 0.003) + 0.2
     soundfile.write(tmp_path / "raw/s01/bark.wav", sound, 8000)
-    labels = read_labels(build(Take(6, events=[(1, 4.5, "A", "dog", "bark.wav")])))
+    Take(6, events=[(1, 4.5, "A", "dog", "bark.wav")]).write(tmp_path / "raw/s01")
+    sixdof_data.build_labels(tmp_path / "raw", tmp_path / "out", verify=False)  # its audio is only noise
+    labels = read_labels(tmp_path / "out")
     assert list(labels.frame) == [*range(30, 50), *range(80, 90)]
 
 

@@ -101,7 +101,7 @@ def test_a_file_a_channel_and_a_table_of_events(tmp_path):
         soundfile.write(tmp_path / f"mics/Track {channel + 1}.WAV", sound[:, channel], 8000, "PCM_24")
     position, rotation = turning()(time_s := np.arange(0, 1.1, 0.01))
     np.savetxt(tmp_path / "log.txt", np.column_stack([time_s, position, rotation.as_quat()]))
-    (tmp_path / "events.csv").write_text("Class,Onset_s,Offset_s,Clip\ndog,0.1,0.9,mics/Track 1.WAV\n")
+    (tmp_path / "events.csv").write_text("Class,Onset_s,Offset_s,Clip\ndog,0,0.9,mics/Track 1.WAV\n")
     given = {
         "trackers": tmp_path / "log.txt",
         "events": tmp_path / "events.csv",

@@ -51,6 +51,8 @@ class Scene:
     t60_s: float = 0.4
     seed: int = 0
     unplayed: tuple = ()
+    placed: bool = False  # two microphones, beside the ears
+    clock: bool = False
     moved_s: dict = dataclasses.field(default_factory=dict)
 
     def render(self):
@@ -78,7 +80,8 @@ class Scene:
         take.mkdir()
         (folder / "session.toml").write_text(
             'format = 1\nsubject = "a"\nclasses = ["dog"]\n[rig]\naxes = "z-up"\n'
-            f'[rig.head]\ntracker = "H"\n[rig.loudspeakers.A]\nposition = [{DISTANCE_M}, 0, 1.5]\n'
+            + ("microphones = [[0, 0.09, 0], [0, -0.09, 0]]\n" if self.placed else "")
+            + f'[rig.head]\ntracker = "H"\n[rig.loudspeakers.A]\nposition = [{DISTANCE_M}, 0, 1.5]\n'
         )
         (take / "take.toml").write_text('subset = "stat"\nsnr_db = 10\nt60_s = 0.4\n')
         jitter = np.random.default_rng(0).normal(0, 1e-4, (40 * SECONDS + 1, 3)) + np.array([0, 0, 1.5])
@@ -90,6 +93,9 @@ class Scene:
             onset_s, offset_s = np.subtract(span_s, np.broadcast_to(late_s, len(SPANS_S))[number])
             log += f"{onset_s},{offset_s},A,dog,{number}.wav\n"
         (take / "playback.csv").write_text(log)
+        if self.clock:
+            readings = [f"{k * self.rate // 50},{k / 50 + 1e-5 * (k % 7)}\n" for k in range(50 * SECONDS)]
+            (take / "clock.csv").write_text("sample,time_s\n" + "".join(readings))
         soundfile.write(take / "audio.wav", change(audio), self.rate)
         raw = read_lone_take(take)
         return judge_timing(raw, label_take(raw, 20), thorough=False)
@@ -181,6 +187,44 @@ def test_one_late_event_is_cut_where_it_is_labelled_and_where_it_sounds(tmp_path
     timing = Scene(moved_s={5: 0.3}).judge(tmp_path)
     assert kinds(timing) == [FaultKind.MISTIMED_EVENTS]
     assert cut_span_s(timing) == pytest.approx((SPANS_S[5][0], SPANS_S[5][1] + 0.3), abs=0.02)
+
+
+TONES_AT_THE_END = (noise,) * 9 + (tone,) * 3
+
+
+@pytest.mark.parametrize("lost_s", [0, 0.3])
+def test_an_untimed_tail_is_cut_if_the_clock_counts_more_audio(lost_s, tmp_path):
+    lost = slice(16 * 16_000, round((16 + lost_s) * 16_000))
+    timing = Scene(TONES_AT_THE_END, clock=True).judge(tmp_path, lambda audio: np.delete(audio, lost, axis=0))
+    if lost_s:
+        start_s, end_s = cut_span_s(timing)
+        assert 14 < start_s < 16.5
+        assert end_s == pytest.approx(SECONDS - lost_s)
+    else:
+        assert not timing.judgement.cuts
+
+
+def test_an_untimed_tail_is_cut_after_a_missing_event(tmp_path):
+    timing = Scene(TONES_AT_THE_END, channels=4, unplayed=(10,)).judge(tmp_path)
+    assert kinds(timing) == [FaultKind.UNHEARD_EVENT]
+    assert cut_span_s(timing)[1] == SECONDS
+
+
+def test_the_advice_on_a_late_take_gives_the_shift(tmp_path):
+    (fault,) = Scene().judge(tmp_path, late_s=-0.7).judgement.faults
+    assert "subtract 0.700 s from every onset_s" in fault.remedy
+
+
+@pytest.mark.parametrize(("share", "hiss"), [(0, 0), (0, 0.001), (0, 0.2), (0.4, 0.03), (0.02, 0)])
+def test_a_channel_is_dead_only_if_it_holds_no_clip(share, hiss, tmp_path):
+    def change(audio):
+        audio[:, 1] = share * audio[:, 1] + np.random.default_rng(0).normal(0, hiss, len(audio))
+        return audio
+
+    judgement = Scene(placed=True).judge(tmp_path, change).judgement
+    expected = [] if share else [(FaultKind.DEAD_CHANNEL, [1])]
+    assert [(fault.kind, fault.channels) for fault in judgement.faults] == expected
+    assert not judgement.cuts
 
 
 @pytest.mark.parametrize("channels", [1, 4])

@@ -1,8 +1,9 @@
-"""Finding where a recording falls silent, as when a cable is pulled: even the room's noise is gone."""
+"""A recording's levels, from short probes: each channel's usual one, and where even the room falls silent."""
 
 import numpy as np
 
 from sixdof_data.core.arrays import Floats, fill, runs
+from sixdof_data.core.wav import AudioFile
 from sixdof_data.takes.folders import RawTake
 
 _SPACING_S = 0.2  # between probes of the level
@@ -10,6 +11,19 @@ _PROBE_S = 0.005
 _DROP_DB = 20  # under the background. Our choice: a room's own noise varies far less.
 _MIN_PROBES = 2  # in a row
 _RECENT_PROBES = 15  # in pauses, from which the background is taken
+_LEVEL_PROBES = 100  # over a take; they give a channel's level, against the others', to about 1 dB
+
+
+def channel_balance(audio: AudioFile) -> Floats:
+    """(channels,) factors that bring all channels to one level, so that a loud one cannot drown the rest."""
+    size = min(round(_PROBE_S * audio.sample_rate), audio.samples)
+    starts = np.linspace(0, audio.samples - size, _LEVEL_PROBES).astype(int)
+    level = np.mean([audio.read(start, start + size).astype("f").std(axis=1) for start in starts], axis=0)
+    balance = np.ones(audio.channels, np.float32)
+    sounding = level > 0
+    if sounding.any():
+        balance[sounding] = np.median(level[sounding]) / level[sounding]
+    return balance
 
 
 def silent_spans_s(take: RawTake, late_s: float) -> Floats:

@@ -40,6 +40,7 @@ class Gated:
     spectra: Spectra  # (windows, bands, microphones)
     hertz: Floats  # (windows, bands): where in each band the clip's energy is
     weight: Floats  # (windows, bands): how far the direct sound stands out
+    contrast: Floats  # (windows, bands, microphones): the gate's power over what leaks in, in each channel
     delay_s: Floats  # of the correlation's peak
     profile: Floats  # (windows, delays): the correlation's amplitude at `DELAYS_S`, over its peak's
     score: Floats  # how surely that peak is this moment of the clip; see `_score`
@@ -70,7 +71,8 @@ def gate_direct_sound(sent: Floats, received: Floats, clip_rate_hz: float) -> Ga
     whole_clip = scipy.fft.rfft(sent * _taper(size)) * (received.shape[2] / size)
     clip = whole_clip[:, grid.bins]
     heard = scipy.fft.rfft(received * _taper(received.shape[2]))[..., grid.bins]
-    heard_power = _power(heard).mean(axis=1)
+    channel_power = _power(heard)
+    heard_power = channel_power.mean(axis=1)
     whitening = 1 / _smoothed(heard_power)
     cross = heard * (clip.conj() * whitening)[:, None]
     clip_share = _power(clip) * whitening  # what `cross` would be at a gain of 1
@@ -80,11 +82,14 @@ def gate_direct_sound(sent: Floats, received: Floats, clip_rate_hz: float) -> Ga
     delay_s = DELAYS_S[profile.argmax(axis=1)]
     cross *= _advance(delay_s, grid.hertz)[:, None]
     gated = (cross.reshape(-1, len(grid.hertz)) @ grid.gates).reshape(*cross.shape[:2], -1, len(BANDS_HZ))
-    gated_power = _power(gated).mean(axis=1)
-    direct_power = gated_power[:, 0]
-    leak_power = gated_power[:, 1:].mean(axis=1)
-    chance_power = (clip_share * heard_power * whitening) @ grid.kernels**2
-    excess = np.maximum(direct_power / (np.maximum(leak_power, chance_power) + _TINY) - _LEAK_MARGIN, 0)
+    gated_power = _power(gated)  # (windows, microphones, gates, bands)
+    channel_leak = gated_power[:, :, 1:].mean(axis=2)
+    channel_chance = (channel_power * (clip_share * whitening)[:, None]) @ grid.kernels**2
+    contrast = gated_power[:, :, 0] / (np.maximum(channel_leak, channel_chance) + _TINY)
+
+    direct_power = gated_power[:, :, 0].mean(axis=1)
+    stray_power = np.maximum(channel_leak.mean(axis=1), channel_chance.mean(axis=1)) + _TINY
+    excess = np.maximum(direct_power / stray_power - _LEAK_MARGIN, 0)
     excess[:, _HIGHEST_BAND_SHARE * clip_rate_hz <= BANDS_HZ] = 0
 
     clip_share = clip_share.astype(float) + _TINY
@@ -96,6 +101,7 @@ def gate_direct_sound(sent: Floats, received: Floats, clip_rate_hz: float) -> Ga
         spectra=gated[:, :, 0].swapaxes(1, 2),
         hertz=(clip_share * grid.hertz) @ grid.kernels / unit_gain,
         weight=excess / (1 + excess / _MAX_WEIGHT),
+        contrast=contrast.swapaxes(1, 2),
         delay_s=delay_s,
         profile=np.sqrt(profile / profile.max(axis=1, keepdims=True)),
         score=_score(envelope, delay_s, grid.lags_s),

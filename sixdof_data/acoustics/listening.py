@@ -5,11 +5,12 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from sixdof_data.acoustics.background import channel_balance
 from sixdof_data.acoustics.clip_sound import decimation, read_excerpts
 from sixdof_data.acoustics.direct_sound import LAGS_S, DirectSound
 from sixdof_data.acoustics.gate import Gated, gate_direct_sound
 from sixdof_data.acoustics.windows import Windows, choose_windows, window_size
-from sixdof_data.core.arrays import Floats, Ints, norm
+from sixdof_data.core.arrays import Floats, Ints, Mask, norm
 from sixdof_data.core.geometry import SOUND_M_S
 from sixdof_data.labels.labelling import LabelledTake
 from sixdof_data.rig.readings import Readings
@@ -29,6 +30,7 @@ class Listener:
     source_room_m: Floats  # (windows, 3)
     head: Readings  # in the frames that are kept
     array_room_m: Floats  # (3, kept frames): the microphones' mean
+    balance: Floats  # (channels,): factors that undo the microphones' gains; 0 for one that is ignored
 
     @staticmethod
     def of(take: RawTake, labelled: LabelledTake, count: int) -> "Listener":
@@ -43,10 +45,18 @@ class Listener:
         T_room_head = labelled.head.T_room_head[kept]
         head = Readings((kept + 0.5) / labelled.fps, T_room_head.as_array())
         array_room_m = T_room_head.apply(take.session.rig.microphones_mean_m)
-        return Listener(take, windows[placed], source_room_m[placed], head, array_room_m.T.copy())
+        balance = channel_balance(take.audio)
+        return Listener(take, windows[placed], source_room_m[placed], head, array_room_m.T.copy(), balance)
 
     def only(self, rows: Ints) -> "Listener":
         return replace(self, windows=self.windows[rows], source_room_m=self.source_room_m[rows])
+
+    def ignoring(self, channels: Mask) -> "Listener":
+        return replace(self, balance=self.balance * ~channels)
+
+    def delayed(self, late_s: float) -> "Listener":
+        """As if the log gave every event this much later."""
+        return replace(self, windows=replace(self.windows, logged_s=self.windows.logged_s + late_s))
 
     @property
     def clip_rate_hz(self) -> float:
@@ -89,9 +99,12 @@ class Listener:
             for row in np.flatnonzero(is_recorded[batch]):
                 start = int(starts[first + row])
                 audio.read(start, start + size, received[row])
-            parts.append(gate_direct_sound(sent[batch], received.astype(np.float32), self.clip_rate_hz))
+            balanced = np.multiply(received, self.balance[:, None], dtype=np.float32)
+            parts.append(gate_direct_sound(sent[batch], balanced, self.clip_rate_hz))
         gated = _joined(parts)
-        return replace(gated, gain=np.where(is_recorded, gated.gain * self.distance_m(late_s), np.nan))
+        gain = np.where(is_recorded, gated.gain * self.distance_m(late_s), np.nan)
+        as_recorded = gated.spectra / np.where(self.balance > 0, self.balance, 1)
+        return replace(gated, gain=gain, spectra=as_recorded)
 
     def ideal_score(self) -> Floats:
         """(windows,) the score that each would have in a quiet room with no echo. A tone's is low."""

@@ -1,4 +1,4 @@
-"""Channels that are swapped, inverted or deaf, found from the phases of the direct sound.
+"""Channels that are swapped or inverted, found from the phases of the direct sound.
 
 A greedy search changes the channels' order and polarity until they fit the labelled directions. Wrong labels
 or a poor model of the head could mislead it. So its result stands only if it fits far better near the labels
@@ -32,12 +32,6 @@ MIN_GAIN_IN_ONE_DIRECTION = 0.15
 MIN_GAIN = 0.03  # however many there are
 LABEL_TOLERANCE_DEG = 20.0  # room for a lag or a tilt on top of a fault in the wiring
 
-# A deaf channel's phase is neither smooth over frequency nor repeatable. Both measures are 0 for noise.
-MIN_USUAL_SMOOTHNESS = 0.25  # if the better channels have less, it tells nothing
-MAX_DEAF_SMOOTHNESS = 0.5  # as a share of theirs
-MAX_DEAF_REPEATABILITY = 0.25
-_LOW_BANDS = 5  # higher up, an ear's own echoes bend the phase
-
 _MAX_WINDOWS = 160
 _SWAPS_A_STEP = 10  # the likeliest are tried; that is all of them for five microphones
 _INVERSIONS_A_STEP = 3
@@ -50,7 +44,6 @@ class Wiring:
     swapped: Sequence[int] = ()
     inverted: Sequence[int] = ()
     opposed: Sequence[int] = ()  # half of these are inverted, and nothing tells which half
-    deaf: Sequence[int] = ()  # they hold noise, and none of the clips
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -84,13 +77,12 @@ class _Patch:
 
 
 def repair_channels(rig: ResolvedRig, direct: DirectSound) -> tuple[DirectSound, Wiring]:
-    """The windows with each channel in its place and any deaf one silent, and the changes that this took."""
+    """The windows with each channel that is not silent in its place, and the changes that this took."""
     count = direct.spectra.shape[2]
     if len(direct) < MIN_WINDOWS or not 2 <= count <= MAX_CHANNELS:
         return direct, Wiring()
     sample = direct[np.unique(np.linspace(0, len(direct) - 1, _MAX_WINDOWS).astype(int))]
-    deaf = _deaf_channels(direct)
-    hearing = np.flatnonzero(~deaf)
+    hearing = np.flatnonzero(direct.spectra.any(axis=(0, 1)))
     patch = _Patch.straight(len(hearing))
     if len(hearing) > 1:
         phases = pair_phases(rig, sample, hearing)
@@ -100,61 +92,17 @@ def repair_channels(rig: ResolvedRig, direct: DirectSound) -> tuple[DirectSound,
 
     spectra = np.zeros_like(direct.spectra)
     spectra[..., hearing] = patch.apply(direct.spectra[..., hearing])
-    return replace(direct, spectra=spectra), _describe(patch, hearing, np.flatnonzero(deaf))
+    return replace(direct, spectra=spectra), _describe(patch, hearing)
 
 
-def _describe(patch: _Patch, hearing: Ints, deaf: Ints) -> Wiring:
+def _describe(patch: _Patch, hearing: Ints) -> Wiring:
     """Only polarity between channels can be heard, so the smaller group counts as inverted."""
     carriers = hearing[patch.order]
-    wiring = Wiring(swapped=hearing[carriers != hearing].tolist(), deaf=deaf.tolist())
+    wiring = Wiring(swapped=hearing[carriers != hearing].tolist())
     usual_sign = np.sign(patch.signs.sum())
     if not usual_sign:
         return replace(wiring, opposed=hearing.tolist())
     return replace(wiring, inverted=sorted(carriers[patch.signs != usual_sign].tolist()))
-
-
-def _deaf_channels(direct: DirectSound) -> Mask:
-    """Those that are silent or hold only noise. This needs neither labels nor a model."""
-    silent = np.asarray(~direct.spectra.any(axis=(0, 1)))
-    smoothness = _smoothness(direct)
-    usual = np.quantile(smoothness, 0.75, method="higher")
-    rough = smoothness < MAX_DEAF_SMOOTHNESS * usual
-    if usual < MIN_USUAL_SMOOTHNESS or not rough.any():
-        return silent
-    deaf: Mask = silent | (rough & (_repeatability(direct) < MAX_DEAF_REPEATABILITY))
-    return deaf
-
-
-def _smoothness(direct: DirectSound) -> Floats:
-    """(channels,): the mean cosine of the phase's second difference over bands; 1 for a pure delay."""
-    spectra = direct.spectra[:, :_LOW_BANDS]
-    weight = direct.weight[:, :_LOW_BANDS]
-    cosine = np.cos(np.diff(np.angle(spectra), n=2, axis=1)) * (spectra[:, 1:-1] != 0)
-    weakest = np.minimum.reduce([weight[:, :-2], weight[:, 1:-1], weight[:, 2:]])
-    if np.count_nonzero(weakest.any(axis=1)) < MIN_WINDOWS:
-        return np.zeros(spectra.shape[2])
-    smoothness: Floats = np.tensordot(weakest, cosine, 2) / weakest.sum()
-    return smoothness
-
-
-def _repeatability(direct: DirectSound) -> Floats:
-    """(channels,): how well the phase against some other channel repeats in an event's next window.
-
-    It is 1, which accuses none, if too few windows follow one another.
-    """
-    count = direct.spectra.shape[2]
-    by_event = direct[np.lexsort((direct.time_s, direct.event))]
-    phase = np.angle(by_event.spectra[:, :_LOW_BANDS])
-    weight = by_event.weight[:, :_LOW_BANDS]
-    same_event = np.diff(by_event.event) == 0
-    weakest = np.minimum(weight[:-1], weight[1:]) * same_event[:, None]
-    if np.count_nonzero(weakest.any(axis=1)) < MIN_WINDOWS:
-        return np.ones(count)
-    changes = np.exp(1j * np.diff(phase, axis=0)).reshape(-1, count)
-    alike = ((changes.T * weakest.ravel()) @ changes.conj()).real / weakest.sum()
-    np.fill_diagonal(alike, 0)
-    repeatability: Floats = alike.max(axis=1)
-    return repeatability
 
 
 def _search(phases: PairPhases) -> _Patch:

@@ -28,7 +28,7 @@ class LevelMeter:
         self._full_scale = 1 if audio.dtype == "float32" else np.iinfo(audio.dtype).max
         self._peak = np.zeros((2, audio.channels))  # the size of the lowest and of the highest sample
         self._flat_samples = np.zeros((2, audio.channels))  # at those peaks
-        self._dead_s = np.zeros(audio.channels)
+        self._chunks: list[tuple[float, Floats]] = []  # seconds, and each channel's power
         self._duration_s = 0.0
 
     def add(self, sound: NDArray[Any]) -> None:
@@ -40,7 +40,7 @@ class LevelMeter:
             chunk = sound[:, first : first + chunk_samples]
             power = chunk[:, ::step].astype(float).var(axis=1)
             if power.any():
-                self._dead_s[dead_channels(power)] += chunk.shape[1] / self._sample_rate
+                self._chunks.append((chunk.shape[1] / self._sample_rate, power))
         self._duration_s += sound.shape[1] / self._sample_rate
 
     def include(self, other: "LevelMeter") -> None:
@@ -49,7 +49,7 @@ class LevelMeter:
         self._flat_samples[self._peak < peak] = 0
         self._flat_samples += np.where(other._peak == peak, other._flat_samples, 0)
         self._peak = peak
-        self._dead_s += other._dead_s
+        self._chunks += other._chunks
         self._duration_s += other._duration_s
 
     @property
@@ -60,15 +60,28 @@ class LevelMeter:
     @property
     def clipping(self) -> list[int]:
         """The channels whose top is flat, at any level."""
+        return [int(channel) for channel in np.flatnonzero(self._has_flat_top() & ~self._is_dead())]
+
+    def _has_flat_top(self) -> Mask:
         flat = self._flat_samples >= MIN_FLAT_SAMPLES
         loud = self._peak > MIN_CLIPPING_LEVEL * self._full_scale
-        return [int(channel) for channel in np.flatnonzero((flat & loud).any(axis=0) & ~self._is_dead())]
+        return np.asarray((flat & loud).any(axis=0))
 
     def _is_dead(self) -> Mask:
+        """A channel that clips has too high a gain, so the others are held only to its quietest level."""
+        count = self._peak.shape[1]
         if not self._duration_s:
-            return np.zeros(len(self._dead_s), bool)
+            return np.zeros(count, bool)
+        powers = np.reshape([power for _, power in self._chunks], (-1, count))
+        too_loud = self._has_flat_top()
+        if len(powers) and not too_loud.all():
+            powers[:, too_loud] = powers[:, too_loud].min(axis=0)
+        dead_s = np.zeros(count)
+        for (seconds, own_power), power in zip(self._chunks, powers, strict=True):
+            far_under = np.intersect1d(dead_channels(power), dead_channels(own_power))
+            dead_s[far_under] += seconds
         all_silent = not self._peak.any()
-        dead: Mask = (self._dead_s >= min(MIN_DEAD_S, self._duration_s / 2)) | all_silent
+        dead: Mask = (dead_s >= min(MIN_DEAD_S, self._duration_s / 2)) | all_silent
         return dead
 
     def _add_peaks(self, sound: NDArray[Any]) -> None:

@@ -18,7 +18,7 @@ class Channels:
 def judge_channels(take: RawTake, direct: DirectSound) -> Channels:
     """Swapped channels refuse the take, since every use of it would go by their stated places.
 
-    An inverted or deaf channel does not: the others are still of use.
+    An inverted channel does not: the others are still of use.
     """
     rig = take.session.rig
     if rig.microphones_head_m is None:

@@ -32,6 +32,10 @@ class Timeline:
     missing: Mask  # not heard at that latency, and its energy is not there
     measured: Mask  # its gain is known, as it is not past the audio's end
 
+    def last_in_step_s(self) -> float:
+        """When the last window in step ends, or 0 if there is none."""
+        return float(np.max(self.windows.logged_s + WINDOW_S / 2, where=self.in_step, initial=0))
+
     def lasting_shift(self) -> tuple[float, float] | None:
         """When the sound was last in step, and how far it is out from then on; None if it ends in step.
 

@@ -1,18 +1,27 @@
 """Judging whether the known clips are heard when the log says, and cutting where they are not."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sixdof_data.acoustics.background import silent_spans_s
+from sixdof_data.acoustics.deafness import deaf_channels
 from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.gate import REACH_S, Gated
 from sixdof_data.acoustics.listening import Listener
-from sixdof_data.checking.arrivals import MAX_CHANCE, Arrivals, chance, find_arrivals, weak_windows
+from sixdof_data.checking.arrivals import (
+    MAX_CHANCE,
+    MIN_SCORE_ALONE,
+    Arrivals,
+    chance,
+    find_arrivals,
+    weak_windows,
+)
 from sixdof_data.checking.judgement import Aspect, Judgement
 from sixdof_data.checking.timeline import FRAME_S, Timeline, find_latency_s
 from sixdof_data.checking.wording import timing as wording
+from sixdof_data.checking.wording.channels import deaf_channels as deaf_fault
 from sixdof_data.core.arrays import Floats, Mask
 from sixdof_data.labels.activity import read_activity
 from sixdof_data.labels.labelling import LabelledTake
@@ -29,6 +38,10 @@ MIN_IDEAL_SCORE = 20  # of a window that can be told from other sound: about hal
 MIN_TELLING_WINDOWS = 16  # fewer might all be drowned
 MIN_SURE_EVENTS = 3  # heard at their logged times; so many show that the audio is this take's
 MIN_HEARD_SHARE = 0.25  # of the events with such windows; another take's audio may match a few by chance
+
+# The end of a take, after its last window in step. Our choices.
+MAX_UNTIMED_S = 0.5  # so short a tail is kept on trust
+MIN_CLOCK_READINGS = 20  # fewer may be typed, and then need not lie inside the audio
 
 # The direct sound that is handed on.
 MIN_WINDOWS = 8  # the median of fewer is too easily moved by a reflection
@@ -71,6 +84,19 @@ def _judge(listener: Listener) -> Timing:
     if not len(listener.windows):
         return Timing(Judgement(unverified=UnverifiedReason.NO_DIRECT_SOUND))
     gated = listener.listen(0.0)
+    deaf = deaf_channels(gated, gated.score > MIN_SCORE_ALONE)
+    is_placed = listener.take.session.rig.microphones_head_m is not None  # else they may share no gate
+    if not (is_placed and deaf.any()):
+        return _judge_arrivals(listener, gated)
+
+    listener = listener.ignoring(deaf)
+    timing = _judge_arrivals(listener, listener.listen(0.0))
+    faults = [*timing.judgement.faults, deaf_fault(np.flatnonzero(deaf).tolist())]
+    return replace(timing, judgement=replace(timing.judgement, faults=faults))
+
+
+def _judge_arrivals(listener: Listener, gated: Gated) -> Timing:
+    """`gated` is what the listener hears with no delay."""
     arrivals = find_arrivals(listener, gated)
     if np.isnan(arrivals.late_s).all():
         return _without_timed_clips(listener, gated, arrivals)
@@ -85,6 +111,11 @@ def _judge(listener: Listener) -> Timing:
     listened_s = late_s if abs(late_s) > REACH_S / 2 else 0.0
     if listened_s:
         gated = listener.listen(listened_s)
+    if abs(late_s) > FRAME_S:  # the first search began in the wrong place, and may have mistaken a repeat
+        arrivals = find_arrivals(listener.delayed(late_s), gated)
+        shift_s = arrivals.late_s
+        arrivals = replace(arrivals, late_s=late_s + shift_s)
+        in_step = np.abs(shift_s) <= tolerance_s
     direct = _clear_windows(listener.direct_sound(gated, listened_s))
     faults = [wording.playback_latency(late_s)] if abs(late_s) > MAX_LATE_S else []
 
@@ -99,6 +130,12 @@ def _judge(listener: Listener) -> Timing:
         if not _is_explained(own_cuts[0], cuts):
             faults.append(fault)
         cuts += own_cuts
+    if tail := _untimed_tail(timeline, cuts, listener.take.audio.duration_s):
+        if any(cut.end_s > tail.start_s for cut in cuts):  # that fault may last, and nothing shows its end
+            cuts.append(tail)
+        elif (lost_s := _shortfall_s(listener.take)) > FRAME_S:
+            faults.append(wording.lost_in_tail(tail.start_s, lost_s))
+            cuts.append(tail)
 
     refuses = abs(late_s) > FRAME_S
     judgement = Judgement(
@@ -181,6 +218,24 @@ def _contradictions(take: RawTake, timeline: Timeline, late_s: float) -> Iterato
             yield wording.unheard_event(_describe(take, event)), [cut]
         else:
             yield wording.partly_unheard_event(_describe(take, event), cut.start_s, cut.end_s), [cut]
+
+
+def _untimed_tail(timeline: Timeline, cuts: Sequence[Cut], duration_s: float) -> Cut | None:
+    """All after the last window in step, if it has events that tell no time and are not cut already."""
+    last_s = timeline.last_in_step_s()
+    logged_s = timeline.windows.logged_s
+    is_untimed = (logged_s > last_s + MAX_UNTIMED_S) & (logged_s < duration_s)
+    for cut in cuts:
+        is_untimed &= (logged_s < cut.start_s) | (logged_s > cut.end_s)
+    return Cut(last_s, duration_s, CutCause.SOUND_UNHEARD) if is_untimed.any() else None
+
+
+def _shortfall_s(take: RawTake) -> float:
+    """How much more audio a recorder's clock.csv counts than a finished take's file holds."""
+    readings_s = take.clock.audio_s[1:-1]  # the outer knots are no readings
+    if not take.settings.complete or len(readings_s) < MIN_CLOCK_READINGS:
+        return 0.0
+    return float(readings_s[-1] - take.audio.duration_s)
 
 
 def _silences(take: RawTake, late_s: float) -> Iterator[_Finding]:

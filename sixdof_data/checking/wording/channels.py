@@ -23,9 +23,10 @@ def miswired_channels(wiring: Wiring) -> Iterator[Fault]:
     if wiring.opposed:
         remedy = "find and reverse the inverted ones, and repeat the take"
         yield _of_channels(FaultKind.INVERTED_CHANNEL, wiring.opposed, "of opposite polarities", remedy)
-    if wiring.deaf:
-        state = "dead: no clip is heard there"
-        yield _of_channels(FaultKind.DEAD_CHANNEL, wiring.deaf, state, _CHECK_MICROPHONE)
+
+
+def deaf_channels(channels: Sequence[int]) -> Fault:
+    return _of_channels(FaultKind.DEAD_CHANNEL, channels, "dead: no clip is heard there", _CHECK_MICROPHONE)
 
 
 def dead_channels(channels: Sequence[int]) -> Fault:

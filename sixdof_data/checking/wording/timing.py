@@ -9,13 +9,18 @@ from sixdof_schemas.findings import Fault, FaultKind
 if TYPE_CHECKING:  # checking a dataset needs none of these, and they are slow to import
     from sixdof_data.takes.playback import Event
 
-_CALIBRATE = "run `sixdof calibrate` on the session"
+_AVOID_LOSS = "give the sound card a larger buffer, close other programs, and repeat the take"
 _CHECK_PLAYBACK = "check the loudspeakers, the cables and playback.csv, and repeat the take"
 
 
 def playback_latency(late_s: float) -> Fault:
     cause = f"sounds come {late_s * 1000:+.0f} ms from their logged times"
-    return Fault(kind=FaultKind.PLAYBACK_LATENCY, cause=cause, remedy=_CALIBRATE)
+    change = f"add {late_s:.3f} s to" if late_s > 0 else f"subtract {-late_s:.3f} s from"
+    remedy = (
+        f"{change} every onset_s and offset_s in this take's playback.csv, "
+        "or run `sixdof calibrate` on the session if all its takes are off by as much"
+    )
+    return Fault(kind=FaultKind.PLAYBACK_LATENCY, cause=cause, remedy=remedy)
 
 
 def no_event_heard() -> Fault:
@@ -58,8 +63,15 @@ def lasting_shift(start_s: float, shift_s: float) -> Fault:
     cause = (
         f"after {start_s:.1f} s the clips come {shift(shift_s)}, so {likely_cause} with no trace in the logs"
     )
-    remedy = "give the sound card a larger buffer, close other programs, and repeat the take"
-    return Fault(kind=FaultKind.MISTIMED_EVENTS, cause=cause, remedy=remedy)
+    return Fault(kind=FaultKind.MISTIMED_EVENTS, cause=cause, remedy=_AVOID_LOSS)
+
+
+def lost_in_tail(start_s: float, lost_s: float) -> Fault:
+    cause = (
+        f"the audio is {lost_s * 1000:.0f} ms shorter than clock.csv counts, "
+        f"and no clip after {start_s:.1f} s shows where that was lost"
+    )
+    return Fault(kind=FaultKind.LOST_AUDIO, cause=cause, remedy=_AVOID_LOSS)
 
 
 def mistimed_event(name: str, shift_s: float) -> Fault:
