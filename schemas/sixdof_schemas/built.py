@@ -20,6 +20,7 @@ CHECKED_PARTS = ("labels", "pose", "motion", "imu", f"{LABELS_FOLDER}/", f"{ROOM
 CHECKSUM_DIGITS = 8
 
 AudioType = Literal["int16", "int32", "float32"]
+ImuSource = Literal["measured", "computed", "none"]
 
 
 class Stored(BaseModel):
@@ -55,6 +56,8 @@ class IndexRow(Stored):
     simulated: bool = False
     ambisonic: bool = False
     """Whether the channels are Ambisonics, not microphones."""
+    imu_source: ImuSource = "computed"
+    """Whether `imu` was measured by a worn sensor, computed from the trackers, or stands for no motion."""
     verified: bool = False
     """Whether the take's sound confirms its timing and its left and right, and shows no error that lasts."""
     sound_error_deg: float | None = None

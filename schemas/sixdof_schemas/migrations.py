@@ -23,6 +23,7 @@ _FORMAT_1_INDEX_DEFAULTS = {
     "checksums": "",
     "fingerprint": None,
     "ambisonic": False,
+    "imu_source": "computed",
     "worst_uncertainty_deg": None,
     "shard_format": 1,
     "verified_timing": False,

@@ -151,6 +151,7 @@ def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis, meter:
         "head_radius_m": session.rig.head_radius_m,  # as stated, and None if it is not
         "room_centre_m": tuple(labelled.room_centre_m),
         "simulated": session.simulated,
+        "imu_source": "computed",
     }
     head = labelled.head
     series = {"pose": head.T_room_head.as_array(), "motion": head.motion, "imu": head.imu}

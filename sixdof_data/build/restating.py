@@ -31,7 +31,7 @@ from sixdof_schemas import built
 
 _TAKE_FACTS = (
     *("subject", "subset", "snr_db", "t60_s", "planned_split", "measured_snr_db"),
-    *("simulated", "ambisonic", "verified", "sound_error_deg"),
+    *("simulated", "ambisonic", "imu_source", "verified", "sound_error_deg"),
     *aspect_columns({}),
     *FAULTY_CHANNEL_COLUMNS,
 )

@@ -119,6 +119,8 @@ def _write_group(
     """Write one shard and its recordings' label files. Gives their rows of the index."""
     audio = content.audio
     facts = content.facts | {"session": record.session, "take": record.take, "sample_rate": audio.sample_rate}
+    if "imu_source" not in facts:  # an import, which has no sensor
+        facts["imu_source"] = "computed" if content.series["motion"].any() else "none"
     attributes = built.ShardAttributes(**facts, fps=record.fps)
     prepared = [_prepare_recording(record, content, work, span) for span in spans]
     recordings = [recording for recording, _ in prepared]
