@@ -13,15 +13,17 @@ from scipy.spatial.transform import Rotation
 
 from sixdof_data import build_labels
 from sixdof_data.acoustics.direct_sound import BANDS_HZ, LAGS_S, DirectSound
-from sixdof_data.acoustics.impulse_responses import covered_directions, learn_impulse_responses
-from sixdof_data.acoustics.lag import fit_lag, labelled_directions
-from sixdof_data.acoustics.learnt_response import Observations
-from sixdof_data.checking.saved_response import LEARNT_ATTRIBUTE, save_response
+from sixdof_data.acoustics.impulse_responses import impulse_responses, measure_response
+from sixdof_data.acoustics.lag import fit_lag
+from sixdof_data.acoustics.learnt_response import prior_delays
+from sixdof_data.acoustics.transfer_frames import FINE_BANDS_HZ, TransferFrames
+from sixdof_data.checking.saved_response import save_response
 from sixdof_data.checking.steadiness import judge_steadiness
 from sixdof_data.checking.steady_start import cut_start_s, find_steady_start, turn_between
 from sixdof_data.checking.timing import judge_timing
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.labels.labelling import label_take
+from sixdof_data.rig.sofa import LEARNT_ATTRIBUTE, read_sofa
 from sixdof_data.rig.sphere import RigidSphere
 from sixdof_data.takes.folders import read_session, read_take
 from sixdof_schemas.findings import FaultKind
@@ -156,35 +158,65 @@ def test_a_band_that_was_put_on_differently_is_found_against_another_take(turn_d
     assert (turn.angle_deg if turn else 0) == pytest.approx(turn_deg, rel=0.25)
 
 
-def test_only_the_directions_that_were_heard_are_covered():
-    azimuth = np.radians(np.arange(0, 90.5))
-    covered = covered_directions(np.column_stack([np.cos(azimuth), np.sin(azimuth), 0 * azimuth]))
-    assert np.degrees(np.arctan2(covered[:, 1], covered[:, 0])).round().tolist() == [*range(0, 100, 5), -5]
+def sweeps(gain):
+    """Four passes from 0 to 90 degrees, each from a loudspeaker of other phases, in noise of power 1."""
+    rng = np.random.default_rng(0)
+    azimuth = np.radians(np.arange(0, 90.1, 0.5))
+    directions = np.column_stack([np.cos(azimuth), np.sin(azimuth), 0 * azimuth])
+    responses = heads.lumpy_responses(3, ARRAYS_M["glasses"], directions, roughness=1.5)
+    at_bands = np.exp(-2j * np.pi * np.outer(range(heads.TAPS), FINE_BANDS_HZ) / heads.RATE)
+    prior_s = prior_delays(sphere("glasses")).at(directions)
+    true = (responses @ at_bands * np.exp(2j * np.pi * prior_s[..., None] * FINE_BANDS_HZ)).swapaxes(1, 2)
+    blocks = []
+    for _ in range(4):
+        loudspeaker = gain * np.exp(1j * rng.uniform(0, 7, (len(FINE_BANDS_HZ), 1)))
+        noise = (rng.normal(size=true.shape) + 1j * rng.normal(size=true.shape)) / np.sqrt(2)
+        information = np.ones(true.shape[:2])
+        blocks.append(TransferFrames(directions, azimuth * 0, loudspeaker * true + noise, information))
+    return TransferFrames.join(blocks)
+
+
+def test_only_the_directions_in_which_enough_was_heard_are_covered():
+    covered = measure_response(sweeps(gain=3)).directions
+    azimuth_deg = np.degrees(np.arctan2(covered[:, 1], covered[:, 0]))
+    assert (azimuth_deg.min(), azimuth_deg.max()) == pytest.approx((0, 90), abs=0.01)
+    assert np.diff(np.sort(azimuth_deg)).max() < 3.01
     assert covered[:, 2] == pytest.approx(0)
+    assert measure_response(sweeps(gain=0.2)) is None
 
 
 def test_learnt_impulse_responses_have_the_true_delays_and_the_sphere_has_not():
     prior = sphere("glasses")
-    direct = DirectSound.join([heard("glasses", seed) for seed in range(3)])
-    labelled = labelled_directions(direct, prior)
-    covered = covered_directions(labelled)
-    learnt = learn_impulse_responses(
-        Observations.of(direct, prior), labelled, covered, prior, 2.0, heads.RATE
-    )
-    true = true_spectra("glasses", covered).swapaxes(1, 2)
+    covered = measure_response(sweeps(gain=3))
+    learnt = impulse_responses(covered, prior, 2.0, heads.RATE)
+    true = heads.lumpy_responses(3, ARRAYS_M["glasses"], covered.directions, roughness=1.5)
+    hertz = np.arange(250.0, 8001, 250)
 
-    def delay_error_s(spectra):
+    def spectra_of(responses):
+        return responses @ np.exp(-2j * np.pi * np.outer(range(responses.shape[-1]), hertz) / heads.RATE)
+
+    def worst_delay_error_s(spectra):
         """Of each microphone against the first, by the peak of their cross-correlation."""
-        ratio = spectra * true.conj()
+        ratio = spectra * spectra_of(true).conj()
         delays_s = np.arange(-300, 301) * 1e-6
-        match = (
-            (ratio[:, 1:] * ratio[:, :1].conj()) @ np.exp(2j * np.pi * np.outer(BANDS_HZ, delays_s))
-        ).real
-        return np.quantile(np.abs(delays_s[match.argmax(axis=-1)]), 0.9)
+        match = (ratio[:, 1:] * ratio[:, :1].conj()) @ np.exp(2j * np.pi * np.outer(hertz, delays_s))
+        return np.abs(delays_s[match.real.argmax(axis=-1)]).max()
 
-    at_bands = np.exp(-2j * np.pi * np.outer(range(learnt.shape[-1]), BANDS_HZ) / heads.RATE)
-    assert delay_error_s(learnt @ at_bands) < 20e-6
-    assert delay_error_s(prior.spectra(BANDS_HZ, covered, 2.0)) > 40e-6
+    assert worst_delay_error_s(spectra_of(learnt)) < 20e-6
+    assert worst_delay_error_s(prior.spectra(hertz, covered.directions, 2.0)) > 40e-6
+
+
+@needs_real_data
+def test_a_doubtful_lag_is_suspicious_and_not_verified(walk, monkeypatch):
+    def judged(lag_s):
+        monkeypatch.setattr("sixdof_data.checking.steady_start.fit_lag", lambda *_: (lag_s, 0.004))
+        return steadiness_of(walk / "take-001")
+
+    assert judged(0.009).verified
+    doubtful = judged(0.013)
+    assert doubtful.suspicious
+    assert doubtful.unverified
+    assert not (doubtful.faults or doubtful.verified or doubtful.refuses)
 
 
 def test_a_long_take_of_a_still_head_is_steady():
@@ -271,6 +303,7 @@ def test_a_saved_response_is_marked_as_learnt_and_replaces_no_other_file(walk, t
     with h5netcdf.File(saved.path) as file:
         assert file.attrs[LEARNT_ATTRIBUTE] == "walk"
         assert file["Data.IR"].shape[:2] == (len(saved.directions), 18)
+    assert read_sofa(saved.path).is_learnt
 
     measured = tmp_path / "measured.sofa"
     measured.write_text("hours of work")

@@ -1,98 +1,123 @@
-"""Impulse responses from the direct sound of known clips, for the directions that were heard.
+"""Impulse responses from the sound of known clips, for the directions in which enough was heard.
 
-The bands of the direct sound reach 4.5 kHz. Above that, each microphone keeps its last level and goes on
-with the delay that fits its phases below. The sound shows only how the microphones differ, so what they
-share in each direction, its level and its time of arrival, is the prior's.
+Near each direction, each block of frames gives a transfer function, up to its loudspeaker's unknown gain and
+phase. The main eigenvector of the blocks' cross-spectra joins them. Above the last band that was heard, each
+microphone keeps its level and goes on with the delay that fits its phases below. The sound shows only how the
+microphones differ, so what they share in each direction, its level and its time of arrival, is the prior's.
 """
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.fft
+from scipy.spatial import KDTree
 
-from sixdof_data.acoustics.direct_sound import BANDS_HZ
-from sixdof_data.acoustics.learnt_response import (
-    Observations,
-    inner,
-)
-from sixdof_data.core.arrays import Floats, Spectra
-from sixdof_data.core.geometry import direction
+from sixdof_data.acoustics.learnt_response import inner, prior_delays
+from sixdof_data.acoustics.transfer_frames import FINE_BANDS_HZ, TransferFrames
+from sixdof_data.core.arrays import Floats, Ints, Spectra, norm
+from sixdof_data.core.geometry import direction, unit
 from sixdof_data.rig.response import ArrayResponse
 
-# A direction is covered if a window came from very near it, and several from around it.
-NEAREST_WINDOW_DEG = 6.0
-AROUND_DEG = 12.0
-MIN_WINDOWS_AROUND = 4
+# A direction is covered if the sound around it has this much evidence. These are our choices, from trials on
+# measured glasses and dummy heads.
+MIN_EVIDENCE = 40.0  # the median band's direct power over its noise, at one microphone: 16 dB
+MAX_OFF_CENTRE_DEG = 2.0  # of the sound's mean direction; 20 microseconds across a head
+_EVIDENCE_BELOW_HZ = 4000  # few clips are strong above this
+_MIN_BAND_EVIDENCE = 4.0  # in the median direction; the response is not measured above the last such band
 
-_MIN_WIDTH_DEG = 3.0  # of the Gaussian that weighs the windows; it widens where they are sparse
-_MAX_WINDOWS_NEAR = 200
-_AZIMUTH_STEP_DEG = 5
-_ELEVATION_STEP_DEG = 10
-_LEAD_S = 0.001  # ahead of the earliest arrival, so that each response is causal
+_WIDTHS_DEG = (1.0, 1.5, 2.5, 4.0)  # of the Gaussian that weighs the frames; the first with enough is used
+_REACH_WIDTHS = 2.5
+_AZIMUTH_STEP_DEG = 3
+_ELEVATION_STEP_DEG = 6
+_LEAD_S = 0.002  # ahead of the earliest arrival, so that each response is causal
 _TAIL_S = 0.003  # after the latest
 _FADE_FROM = 0.8  # of half the sample rate; a fade keeps fractional delays short
 
 
-def covered_directions(heard: Floats) -> Floats:
-    """The directions of a grid of rings that the (windows, 3) unit vectors cover."""
+@dataclass(frozen=True, slots=True, eq=False)
+class CoveredResponse:
+    """What is left of the response once the prior's delays are taken out."""
+
+    directions: Floats  # (directions, 3)
+    bands_hz: Floats  # those that were heard
+    remainder: Spectra  # (bands, directions, microphones), of unit length over the microphones
+
+
+def measure_response(frames: TransferFrames) -> CoveredResponse | None:
+    """In those directions of a grid of rings that the frames cover; None if they cover none."""
+    tree = KDTree(frames.directions)
+    directions = []
+    remainders = []
+    evidences = []
+    for toward in _rings():
+        for width_rad in np.radians(_WIDTHS_DEG):
+            near = np.array(tree.query_ball_point(toward, _REACH_WIDTHS * width_rad, return_sorted=True), int)
+            found = _local_remainder(frames, near, toward, width_rad) if len(near) else None
+            if found:
+                directions.append(toward)
+                remainders.append(found[0])
+                evidences.append(found[1])
+                break
+    if not directions:
+        return None
+    bands = np.flatnonzero(np.median(evidences, axis=0) > _MIN_BAND_EVIDENCE).max(initial=0) + 1
+    return CoveredResponse(np.array(directions), FINE_BANDS_HZ[:bands], np.stack(remainders, axis=1)[:bands])
+
+
+def _rings() -> Floats:
     rings = []
     for elevation_deg in range(-90, 91, _ELEVATION_STEP_DEG):
         count = max(round(360 / _AZIMUTH_STEP_DEG * np.cos(np.radians(elevation_deg))), 1)
-        ring = direction(np.arange(count) * 360 / count, np.full(count, float(elevation_deg)))
-        cosines = ring @ heard.T
-        is_near = cosines.max(axis=1) > np.cos(np.radians(NEAREST_WINDOW_DEG))
-        around = np.count_nonzero(cosines > np.cos(np.radians(AROUND_DEG)), axis=1)
-        rings.append(ring[is_near & (around >= MIN_WINDOWS_AROUND)])
+        rings.append(direction(np.arange(count) * 360 / count, np.full(count, float(elevation_deg))))
     return np.concatenate(rings)
 
 
-def learn_impulse_responses(
-    observations: Observations,
-    heard: Floats,
-    wanted: Floats,
-    prior: ArrayResponse,
-    distance_m: float,
-    rate: int,
-) -> Floats:
-    """(wanted, microphones, taps), from windows whose sound came from the `heard` directions."""
-    is_heard = observations.precision.any(axis=1)  # a low sample rate leaves the top bands empty
-    bands_hz = BANDS_HZ[is_heard]
-    remainder = np.stack(list(_local_remainders(observations, heard, wanted)), axis=1)[is_heard]
-    phase_rad = _continuous_phase_rad(remainder)
-    prior_level = np.linalg.norm(prior.spectra(bands_hz, wanted, distance_m), axis=1)
-    level = np.abs(remainder).transpose(1, 2, 0) * prior_level[:, None]
+def _local_remainder(
+    frames: TransferFrames, near: Ints, toward: Floats, width_rad: float
+) -> tuple[Spectra, Floats] | None:
+    """The (bands, microphones) remainder and each band's evidence; None if the `near` frames are too few."""
+    weight = np.exp(-0.5 * (norm(frames.directions[near] - toward) / width_rad) ** 2).astype(np.float32)
+    mean_direction = unit(weight @ frames.directions[near])
+    if norm(mean_direction - toward) > np.radians(MAX_OFF_CENTRE_DEG):
+        return None
+
+    first_of_block = np.flatnonzero(np.diff(frames.block[near], prepend=-1))
+    cross = np.add.reduceat(frames.cross[near] * weight[:, None, None], first_of_block)
+    noise_power = np.add.reduceat(frames.information[near] * weight[:, None] ** 2, first_of_block)
+    whitened = cross / np.sqrt(noise_power + 1e-20)[..., None]  # noise now has a power of at most 1
+    power = np.mean(np.abs(whitened) ** 2, axis=2)
+    evidence = np.sum(power - 1, axis=0)
+    is_telling = (FINE_BANDS_HZ <= _EVIDENCE_BELOW_HZ) & noise_power.any(axis=0)
+    if not is_telling.any() or np.median(evidence[is_telling]) < MIN_EVIDENCE:
+        return None
+
+    # A block that is little above its noise counts for less, as in a Wiener filter.
+    by_band = (whitened * np.sqrt(power / (power + _MIN_BAND_EVIDENCE))[..., None]).transpose(1, 2, 0)
+    return np.linalg.svd(by_band, full_matrices=False)[0][..., 0], evidence
+
+
+def impulse_responses(covered: CoveredResponse, prior: ArrayResponse, distance_m: float, rate: int) -> Floats:
+    """(directions, microphones, taps)."""
+    bands_hz = covered.bands_hz
+    phase_rad = _continuous_phase_rad(covered.remainder)
+    prior_level = np.linalg.norm(prior.spectra(bands_hz, covered.directions, distance_m), axis=1)
+    level = np.abs(covered.remainder).transpose(1, 2, 0) * prior_level[:, None]
 
     extra_delay_s = -(phase_rad @ bands_hz) / (2 * np.pi * bands_hz @ bands_hz)
     ripple_rad = phase_rad + 2 * np.pi * bands_hz * extra_delay_s[..., None]
-    delay_s = observations.delays.at(wanted) + extra_delay_s
+    delay_s = prior_delays(prior).at(covered.directions) + extra_delay_s
     delay_s += _LEAD_S - delay_s.min()
 
     taps = 1 << int(np.ceil(np.log2((delay_s.max() + _TAIL_S) * rate)))
     hertz = scipy.fft.rfftfreq(taps, 1 / rate)
     # At 0 Hz a head changes nothing, and one band past the last only the delay is left.
-    knots_hz = np.concatenate([[0], bands_hz, [bands_hz[-1] + BANDS_HZ[0]]])
+    knots_hz = np.concatenate([[0], bands_hz, [bands_hz[-1] + FINE_BANDS_HZ[0]]])
     between_knots = np.array([np.interp(hertz, knots_hz, knot) for knot in np.eye(len(knots_hz))])
     level = np.concatenate([np.ones_like(level[..., :1]), level, level[..., -1:]], axis=-1) @ between_knots
     ripple_rad = ripple_rad @ between_knots[1:-1]
     fade = np.cos(np.pi / 2 * np.interp(hertz, [_FADE_FROM * rate / 2, rate / 2], [0, 1])) ** 2
     spectra = fade * level * np.exp(1j * (ripple_rad - 2 * np.pi * hertz * delay_s[..., None]))
     return np.asarray(scipy.fft.irfft(spectra, taps))
-
-
-def _local_remainders(observations: Observations, heard: Floats, wanted: Floats) -> Iterator[Spectra]:
-    """(bands, microphones) for each wanted direction: the main eigenvector of the cross-spectra near it.
-
-    This keeps finer detail than the smooth response by which takes are judged.
-    """
-    remainder = observations.remainder(heard)
-    for toward in wanted:
-        angle_rad = np.arccos((heard @ toward).clip(-1, 1))
-        nearest = np.argsort(angle_rad)[:_MAX_WINDOWS_NEAR]
-        width_rad = max(np.radians(_MIN_WIDTH_DEG), angle_rad[nearest[MIN_WINDOWS_AROUND - 1]])
-        weight = observations.precision[:, nearest] * np.exp(-0.5 * (angle_rad[nearest] / width_rad) ** 2)
-        near = remainder[:, nearest]
-        cross_spectra = (near * weight[..., None]).swapaxes(1, 2) @ near.conj()
-        yield np.linalg.eigh(cross_spectra)[1][..., -1]
 
 
 def _continuous_phase_rad(remainder: Spectra) -> Floats:

@@ -137,7 +137,7 @@ class Observations:
             unit_spectra(np.ascontiguousarray(direct.spectra.swapaxes(0, 1), np.complex64)),
             np.ascontiguousarray(direct.hertz.T, np.float32),
             np.ascontiguousarray(direct.weight.T, np.float32),
-            prior_delays(response),  # type: ignore[arg-type]  # every response can be hashed
+            prior_delays(response),
         )
 
     def lowest(self, bands: int) -> "Observations":

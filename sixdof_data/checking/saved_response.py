@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.acoustics.direct_sound import BANDS_HZ, DirectSound
-from sixdof_data.acoustics.impulse_responses import covered_directions, learn_impulse_responses
-from sixdof_data.acoustics.lag import labelled_directions
-from sixdof_data.acoustics.learnt_response import Observations
-from sixdof_data.checking.diagnosis import diagnose
+from sixdof_data.acoustics.direct_sound import DirectSound
+from sixdof_data.acoustics.impulse_responses import impulse_responses, measure_response
+from sixdof_data.acoustics.transfer_frames import TransferFrames, hear_blocks
+from sixdof_data.checking.diagnosis import diagnose, with_cuts
 from sixdof_data.checking.take_check import FPS
 from sixdof_data.checking.wording import steadiness as wording
 from sixdof_data.core.arrays import Floats, norm
@@ -18,15 +17,20 @@ from sixdof_data.core.atomic import atomic_output
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.paths import PathLike
 from sixdof_data.labels.labelling import label_take
-from sixdof_data.rig.sofa import write_sofa
+from sixdof_data.rig.sofa import LEARNT_ATTRIBUTE, write_sofa
 from sixdof_data.takes.folders import RawSession, RawTake, find_takes, read_take
 from sixdof_schemas.findings import FaultKind
 
-LEARNT_ATTRIBUTE = "SixdofLearntFrom"  # a global attribute of the file, which names the session
-
 # These bound the work on a long session.
 _MAX_TAKES = 24
-_MAX_WINDOWS = 20_000
+_MAX_MICROPHONE_BLOCKS = 7200  # about 450 MB: for 18 microphones, 400 blocks of a second each
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _HeardTake:
+    take: RawTake
+    direct: DirectSound
+    blocks: list[TransferFrames]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,24 +49,22 @@ def save_response(session: RawSession, path: PathLike) -> SavedResponse:
     rig = session.rig
     notes: list[str] = []
     heard = _hear_takes(session, notes)
-    if not heard:
-        raise SixdofError(wording.no_response_to_save(session.folder, notes))
-    direct = DirectSound.join(list(heard.values()))
-    direct = direct[:: 1 + len(direct) // _MAX_WINDOWS]
-    labelled = labelled_directions(direct, rig.array)
-    covered = covered_directions(labelled)
-    if not len(covered):
+    blocks = [block for one in heard for block in one.blocks]
+    covered = measure_response(TransferFrames.join(blocks)) if blocks else None
+    if covered is None:
         raise SixdofError(wording.no_response_to_save(session.folder, notes))
 
-    rate = max(take.audio.sample_rate for take in heard)
+    rate = max(one.take.audio.sample_rate for one in heard)
+    direct = DirectSound.join([one.direct for one in heard])
     distance_m = float(np.median(norm(direct.source_room_m - direct.head().apply(rig.array.centre_head_m))))
-    observations = Observations.of(direct, rig.array)
-    responses = learn_impulse_responses(observations, labelled, covered, rig.array, distance_m, rate)
-    _write_marked(path, session, covered, responses, rate, distance_m)
+    responses = impulse_responses(covered, rig.array, distance_m, rate)
+    _write_marked(path, session, covered.directions, responses, rate, distance_m)
 
-    measured_to_hz = float(BANDS_HZ[direct.weight.any(axis=0)].max())
-    notes += [wording.saved_response(path, covered, measured_to_hz), wording.LEARNT_RESPONSE_CAUTION]
-    return SavedResponse(path, covered, [take.folder.name for take in heard], measured_to_hz, notes)
+    measured_to_hz = float(covered.bands_hz[-1])
+    notes.append(wording.saved_response(path, covered.directions, measured_to_hz))
+    notes.append(wording.LEARNT_RESPONSE_CAUTION)
+    takes = [one.take.folder.name for one in heard]
+    return SavedResponse(path, covered.directions, takes, measured_to_hz, notes)
 
 
 def _check_destination(session: RawSession, path: Path) -> None:
@@ -84,17 +86,19 @@ def _was_learnt(path: Path) -> bool:
         return False
 
 
-def _hear_takes(session: RawSession, notes: list[str]) -> dict[RawTake, DirectSound]:
+def _hear_takes(session: RawSession, notes: list[str]) -> list[_HeardTake]:
     """The direct sound of takes spread evenly over the session. Each that is of no use gets a note."""
     folders = find_takes(session.folder)
-    heard = {}
+    heard = []
     step = max(math.ceil(len(folders) / _MAX_TAKES), 1)
-    for folder in folders[::step]:
+    folders = folders[::step]
+    for folder in folders:
         try:
             take = read_take(session, folder)
             if take.settings.rejected:
                 continue
-            diagnosis = diagnose(take, label_take(take, FPS))
+            labelled = label_take(take, FPS)
+            diagnosis = diagnose(take, labelled)
         except SixdofError as error:
             notes.append(wording.not_learnt_from(folder, str(error)))
             continue
@@ -104,14 +108,16 @@ def _hear_takes(session: RawSession, notes: list[str]) -> dict[RawTake, DirectSo
         elif diagnosis.direct is None:
             notes.append(wording.not_learnt_from(folder, "it has no direct sound of known clips"))
         else:
-            heard[take] = diagnosis.direct
+            max_blocks = max(_MAX_MICROPHONE_BLOCKS // (take.audio.channels * len(folders)), 1)
+            blocks = hear_blocks(take, with_cuts(labelled, diagnosis.cuts), diagnosis.direct, max_blocks)
+            heard.append(_HeardTake(take, diagnosis.direct, list(blocks)))
     return heard
 
 
 def _write_marked(
     path: Path, session: RawSession, directions: Floats, responses: Floats, rate: int, distance_m: float
 ) -> None:
-    """Mark the file, so that nobody takes the file for a measurement."""
+    """Mark the file, so that nobody takes it for a measurement."""
     import h5netcdf
 
     with atomic_output(path) as partial:

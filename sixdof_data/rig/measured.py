@@ -35,11 +35,13 @@ class MeasuredResponse:
         notes: list[str],
         *,
         is_clockwise: bool = False,
+        is_learnt: bool = False,
     ) -> None:
         self.directions = directions  # (measurements, 3)
         self.centre_head_m = centre_head_m
         self.notes = notes  # what was corrected or left out, for the user
         self.is_clockwise = is_clockwise  # the file's azimuth was; `directions` are put right
+        self.is_learnt = is_learnt  # from a session's labels, so it holds their fixed tilt
         self.sample_rate = responses.sample_rate
         self.mesh = DirectionMesh(directions)
         zero_s = np.median(responses.arrival_s)

@@ -26,6 +26,7 @@ class _TimedFile:
     directions: Floats  # as the file states them
     responses: TimedResponses
     receivers_m: Floats | None
+    is_learnt: bool
 
     @property
     def receivers(self) -> int:
@@ -56,7 +57,7 @@ def _timed_file(path: Path, version: tuple[int, int] | None) -> _TimedFile:
     file = read_sofa(path)
     rows = _distinct_directions(file)
     responses = time_responses(file.impulse_responses[rows], file.delays_s[rows], file.sample_rate)
-    return _TimedFile(file.directions[rows], responses, file.receivers_m)
+    return _TimedFile(file.directions[rows], responses, file.receivers_m, file.is_learnt)
 
 
 def open_response(stated: StatedResponse) -> MeasuredResponse:
@@ -104,7 +105,9 @@ def read_response(stated: StatedResponse) -> MeasuredResponse:
         centre_head_m = microphones_m.mean(axis=0)
     else:
         centre_head_m = microphones_m.mean(axis=0) - receivers_m.mean(axis=0)
-    return MeasuredResponse(directions, responses, centre_head_m, notes, is_clockwise=is_clockwise)
+    return MeasuredResponse(
+        directions, responses, centre_head_m, notes, is_clockwise=is_clockwise, is_learnt=file.is_learnt
+    )
 
 
 def _mirror_note(path: Path, is_clockwise: bool) -> str:

@@ -16,6 +16,8 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.geometry import direction, unit
 from sixdof_data.core.paths import PathLike
 
+LEARNT_ATTRIBUTE = "SixdofLearntFrom"  # a global attribute of a learnt response, which names its session
+
 # Our choices. The densest public sets have 16,020 directions, and 64 microphones with 512 taps.
 MAX_DIRECTIONS = 100_000
 MAX_VALUES = 250_000_000  # in Data.IR
@@ -36,6 +38,7 @@ class SofaFile:
     delays_s: Floats  # (directions, receivers): Data.Delay, which comes before each response
     sample_rate: float
     receivers_m: Floats | None  # (receivers, 3); None if the file has only placeholders
+    is_learnt: bool  # from a session's own labels, by `calibrate --save-response`
 
 
 def read_sofa(path: Path) -> SofaFile:
@@ -83,6 +86,7 @@ def _read(file: Any, path: Path) -> SofaFile:
         delays_s=np.broadcast_to(delay_samples / sample_rate, (count, receivers)),
         sample_rate=sample_rate,
         receivers_m=_receivers_m(file, receivers),
+        is_learnt=LEARNT_ATTRIBUTE in file.attrs,
     )
 
 
