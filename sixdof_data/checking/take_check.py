@@ -10,13 +10,13 @@ from sixdof_data.checking.diagnosis import Diagnosis, diagnose, with_cuts
 from sixdof_data.checking.take_summary import TakeSummary, summarise_raw_take
 from sixdof_data.checking.wording import verdicts as wording
 from sixdof_data.checking.wording.channels import clipping_channels, dead_channels
-from sixdof_data.core.arrays import Floats, fill
+from sixdof_data.core.arrays import Floats, Mask, fill
 from sixdof_data.core.audibility import block_size, measure_snr_db
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.toml_files import read_toml
 from sixdof_data.labels.labelling import LabelledTake, label_take
 from sixdof_data.takes.cuts import Cut
-from sixdof_data.takes.folders import RawTake, find_file, read_session, read_take
+from sixdof_data.takes.folders import NOT_ANNOTATED, RawTake, find_file, read_session, read_take
 from sixdof_data.tracking.posture import implausible_postures
 from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.findings import CutStretch, Fault, FaultKind, UnverifiedReason, Verdict
@@ -40,7 +40,7 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
         if read_toml(Take, find_file(folder, TAKE_FILE)).rejected:
             reason = UnverifiedReason.REJECTED
             return Verdict(name=name, unverified=wording.unverified(reason), unverified_reason=reason), None
-        take = read_take(read_session(folder.parent), folder)
+        take = read_take(read_session(folder.parent), folder, allow_unannotated=True)
         labelled = label_take(take, FPS)
         levels = scan_channels(take.audio)
         diagnosis = diagnose(take, labelled)
@@ -48,8 +48,9 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
         return Verdict(name=name, faults=[wording.unreadable(error)]), None
 
     faults = [*_without_channels(diagnosis.faults, levels.dead), *_early_end(take)]
-    if not _are_trivial(labelled.cuts, take.audio.duration_s):
-        faults += _gaps(labelled.cuts)
+    gaps = _unintended(labelled.cuts)
+    if not _are_trivial(gaps, take.audio.duration_s):
+        faults += _gaps(gaps)
     if not any(fault.kind in _MIX_UPS for fault in faults):  # which would explain a strange posture
         faults += _postures(labelled)
     if levels.dead:
@@ -69,7 +70,7 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
     verdict = Verdict(
         name=name,
         faults=faults,
-        unverified=wording.unverified(diagnosis.unverified),
+        unverified=wording.unverified(diagnosis.unverified) if take.is_annotated else NOT_ANNOTATED,
         unverified_reason=diagnosis.unverified,
         error_deg=diagnosis.error_deg,
         snr_db=snr_db,
@@ -116,6 +117,18 @@ def _postures(labelled: LabelledTake) -> Iterator[Fault]:
     return map(wording.implausible_posture, found)
 
 
+def _unintended(cuts: Sequence[Cut]) -> list[Cut]:
+    """The cuts but for the spans that take.toml excludes, and the short islands beside those."""
+    excluded = [cut for cut in cuts if cut.cause is CutCause.EXCLUDED]
+    edges_s = {edge_s for cut in excluded for edge_s in (cut.start_s, cut.end_s)}
+    return [
+        cut
+        for cut in cuts
+        if cut.cause is not CutCause.EXCLUDED
+        and not (cut.cause is CutCause.TOO_SHORT and edges_s & {cut.start_s, cut.end_s})
+    ]
+
+
 def _are_trivial(cuts: Sequence[Cut], take_s: float) -> bool:
     """Lost audio never is, however short: a sound card that loses some will go on losing it."""
     if any(cut.cause is CutCause.AUDIO_LOST for cut in cuts):
@@ -153,7 +166,13 @@ def _snr_db(take: RawTake, labelled: LabelledTake, power: Floats, late_s: float)
     frame_of_block = ((np.arange(len(power)) + 0.5) / blocks_a_second * FPS).astype(int)
     audible = np.isin(frame_of_block, labelled.active[:, 0])
 
-    spans_s = np.array([(event.onset_s, event.offset_s) for event in take.events]).reshape(-1, 2)
-    starts, stops = ((spans_s + take.session.rig.playback_latency_s) * blocks_a_second).astype(int).T
-    playing = fill(starts, stops, len(power))
-    return measure_snr_db(power, audible, playing, take.settings.t60_s)
+    def blocks_in(spans_s: Sequence[tuple[float, float]]) -> Mask:
+        starts, stops = (np.reshape(spans_s, (-1, 2)) * blocks_a_second).astype(int).T
+        return fill(starts, stops, len(power))
+
+    events_s = []
+    for event in take.events:
+        latency_s = event.latency_s(take.session.rig.playback_latency_s)
+        events_s.append((event.onset_s + latency_s, event.offset_s + latency_s))
+    excluded = blocks_in([(cut.start_s, cut.end_s) for cut in take.excluded])  # neither signal nor noise
+    return measure_snr_db(power, audible & ~excluded, blocks_in(events_s) | excluded, take.settings.t60_s)

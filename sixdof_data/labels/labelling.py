@@ -22,7 +22,7 @@ from sixdof_data.takes.folders import RawTake, find_file
 from sixdof_data.takes.tracker_log import TrackerLog, open_tracker_log
 from sixdof_data.tracking.head import HeadTrack, track_head
 from sixdof_data.tracking.loudspeakers import follow_loudspeaker
-from sixdof_schemas.raw import PLAYBACK_FILE, TRACKERS_FILE
+from sixdof_schemas.raw import TRACKERS_FILE
 
 MAX_DISTANCE_M = 100  # no room is larger, so more means centimetres or millimetres
 MAX_LABELS = 20_000_000  # of one take: 12 hours of 23 sounds at once
@@ -111,7 +111,7 @@ def label_take(
     uncertainty_deg, uncertain = assess(
         head, clock_uncertainty_s, sightings, rig.source_names, fps, max_uncertainty_deg
     )
-    kept, cuts = cut_out(log.clock.cuts + cuts_of(head.unknown, fps) + uncertain, frames, fps)
+    kept, cuts = cut_out(take.excluded + log.clock.cuts + cuts_of(head.unknown, fps) + uncertain, frames, fps)
     return LabelledTake(
         fps,
         head,
@@ -149,7 +149,6 @@ def _activity(take: RawTake, clock: Clock, fps: int, frames: int) -> tuple[Ints,
     session = take.session
     classes = len(session.settings.classes)
     tracks = len(session.rig.sources)
-    playback = find_file(take.folder, PLAYBACK_FILE)
     keys = [np.empty(0, int)]  # each label as one number, so that overlapping events merge
     uses = []
     silent = set()
@@ -158,13 +157,14 @@ def _activity(take: RawTake, clock: Clock, fps: int, frames: int) -> tuple[Ints,
         try:
             clip = read_activity(session.folder / event.clip) if event.clip else None
         except SixdofError as error:
-            raise SixdofError(f"{playback}, line {event.line}: {error}") from None
-        spans_s = sounding_s(event, clip, clock) + session.rig.playback_latency_s
+            raise SixdofError(f"{find_file(take.folder, event.file)}, line {event.line}: {error}") from None
+        spans_s = sounding_s(event, clip, clock) + event.latency_s(session.rig.playback_latency_s)
         sounding = active_frames(spans_s, fps, frames)
         keys.append((sounding * classes + event.class_index) * tracks + event.track)
         count += len(sounding)
         if count > MAX_LABELS:
-            raise SixdofError(f"{playback} gives over {MAX_LABELS:,} labels; divide the take.")
+            path = find_file(take.folder, event.file)
+            raise SixdofError(f"{path} gives over {MAX_LABELS:,} labels; divide the take.")
         if event.clip and clip:
             uses.append(ClipUse(event.clip, session.folder / event.clip, clip.identity, sounding))
             if not len(clip.audible_s):

@@ -11,8 +11,10 @@ from sixdof_data.core.toml_files import read_toml
 from sixdof_data.core.wav import AudioFile, open_audio
 from sixdof_data.rig.resolved import ResolvedRig, resolve_rig
 from sixdof_data.takes.clock import Clock, read_clock
+from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.playback import Event, read_events
 from sixdof_schemas import raw
+from sixdof_schemas.cuts import CutCause
 
 TAKE_FILES = (
     raw.TAKE_FILE,
@@ -23,6 +25,7 @@ TAKE_FILES = (
     raw.EVENTS_FILE,
     raw.IMU_FILE,
 )
+NOT_ANNOTATED = f"it is not annotated yet: it has no {raw.PLAYBACK_FILE}, and no rows in {raw.EVENTS_FILE}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,18 @@ class RawTake:
     settings: raw.Take
     audio: AudioFile
     clock: Clock
-    events: list[Event]
+    events: list[Event]  # the played ones, then the made ones
+    is_annotated: bool = True  # if not, having no events does not mean that nothing sounds
+
+    @property
+    def excluded(self) -> list[Cut]:
+        """The spans that take.toml cuts by hand, as far as they lie in the audio."""
+        duration_s = self.audio.duration_s
+        return [
+            Cut(max(start_s, 0.0), min(end_s, duration_s), CutCause.EXCLUDED)
+            for start_s, end_s in self.settings.exclude
+            if start_s < duration_s and end_s > 0
+        ]
 
 
 def find_file(folder: Path, name: str) -> Path:
@@ -105,12 +119,16 @@ def read_session(folder: Path) -> RawSession:
 
 
 def read_lone_take(folder: Path) -> RawTake:
-    """With the session above it."""
-    return read_take(read_session(folder.resolve().parent), folder)
+    """With the session above it, for its sound and its motion: it need not be annotated yet."""
+    return read_take(read_session(folder.resolve().parent), folder, allow_unannotated=True)
 
 
-def read_take(session: RawSession, folder: Path) -> RawTake:
-    """Open a take's files, and test that they agree with each other and with the session."""
+def read_take(session: RawSession, folder: Path, *, allow_unannotated: bool = False) -> RawTake:
+    """Open a take's files, and test that they agree with each other and with the session.
+
+    A take with no playback.csv and no row in events.csv is not annotated yet. It is refused unless that is
+    allowed, since its labels would say that nothing sounds.
+    """
     settings = read_toml(raw.Take, find_file(folder, raw.TAKE_FILE))
     audio = open_audio(find_file(folder, raw.AUDIO_FILE))
     microphones = session.settings.rig.microphones
@@ -124,10 +142,44 @@ def read_take(session: RawSession, folder: Path) -> RawTake:
         clock = read_clock(clock_path, audio.sample_rate, audio.duration_s)
     else:
         clock = Clock.shared()
-    events = read_events(find_file(folder, raw.PLAYBACK_FILE), session.settings, audio.duration_s)
-    if len(events) < (settings.events or 0):
+    _require_spans_in_audio(find_file(folder, raw.TAKE_FILE), settings, audio.duration_s)
+
+    playback_path = find_file(folder, raw.PLAYBACK_FILE)
+    events = _read_played(playback_path, settings, session.settings, audio.duration_s)
+    events_path = find_file(folder, raw.EVENTS_FILE)
+    if os.path.lexists(events_path):  # a link that leads nowhere is reported, not passed over
+        events += read_events(events_path, session.settings, audio.duration_s, made=True)
+    is_annotated = bool(events) or playback_path.exists()
+    if not is_annotated and not allow_unannotated:
         raise SixdofError(
-            f"{find_file(folder, raw.PLAYBACK_FILE)} has {len(events)} of its {settings.events} events; "
-            f"restore it, or if you removed rows, write events = {len(events)} in take.toml."
+            f"{folder}: {NOT_ANNOTATED}; add its sounds with `sixdof import events FILE {folder}`, "
+            f"or restore {raw.PLAYBACK_FILE} if it is missing."
         )
-    return RawTake(folder, session, settings, audio, clock, events)
+    return RawTake(folder, session, settings, audio, clock, events, is_annotated)
+
+
+def _read_played(path: Path, settings: raw.Take, session: raw.Session, duration_s: float) -> list[Event]:
+    """The rows of playback.csv, which a take may lack only if take.toml counts none."""
+    expected = settings.events or 0
+    if not expected and not os.path.lexists(path):
+        return []
+    events = read_events(path, session, duration_s)
+    if len(events) < expected:
+        raise SixdofError(
+            f"{path} has {len(events)} of its {expected} events; restore it. A removed row leaves its sound "
+            "labelled as silence, so cut a sound with exclude = [[start, end]] in take.toml instead. "
+            f"If the removed rows never sounded, write events = {len(events)} there."
+        )
+    return events
+
+
+def _require_spans_in_audio(path: Path, settings: raw.Take, duration_s: float) -> None:
+    """A span that cuts nothing was mistyped, and what it was meant to cut would stay in the data."""
+    if not settings.complete:
+        return  # the span may be of audio that never reached the file
+    for start_s, end_s in settings.exclude:
+        if start_s >= duration_s or end_s <= 0:
+            raise SixdofError(
+                f"{path}: exclude has [{start_s:g}, {end_s:g}], which is outside the {duration_s:.1f} s of "
+                f"audio; give seconds from the start of {raw.AUDIO_FILE}."
+            )

@@ -1,4 +1,4 @@
-"""playback.csv: what was played, when, and from which loudspeaker."""
+"""A take's events: what was played, in playback.csv, and what was made and annotated, in events.csv."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,17 +8,18 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.tables import Block, read_blocks
 from sixdof_data.core.wav import MAX_TAKE_HOURS
 from sixdof_schemas.names import folded, suggest
-from sixdof_schemas.raw import PlaybackRow, Session
+from sixdof_schemas.raw import EVENTS_FILE, PLAYBACK_FILE, EventRow, PlaybackRow, Session
 
 MAX_EVENTS = 1_000_000  # our limit, far above any real take
 _MAX_PROBLEMS_SHOWN = 5
 _UNKNOWN = -1  # the index of a name that session.toml lacks
 _MAX_OVERHANG_S = 30.0  # a take that was stopped may have logged sounds that never came
+_ALIASES = {"loudspeaker": ["source"], "source": ["loudspeaker"]}  # either file may use either title
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """One row. Times are seconds into the audio, and the track is the loudspeaker's index."""
+    """One row. Times are seconds into the audio, and the track is the source's index."""
 
     onset_s: float
     offset_s: float
@@ -26,15 +27,30 @@ class Event:
     track: int
     clip: str | None  # relative to the session, with forward slashes
     line: int
+    made: bool = False  # annotated, not played: its times are as heard in audio.wav, and need no correction
+
+    @property
+    def file(self) -> str:
+        """The name of the file that has its line."""
+        return EVENTS_FILE if self.made else PLAYBACK_FILE
+
+    def latency_s(self, playback_latency_s: float) -> float:
+        """How much later it sounds than its row says."""
+        return 0.0 if self.made else playback_latency_s
 
 
-def read_events(path: Path, session: Session, duration_s: float) -> list[Event]:
-    """The events of a take whose audio lasts `duration_s`. Faulty rows are reported together."""
+def read_events(path: Path, session: Session, duration_s: float, *, made: bool = False) -> list[Event]:
+    """The rows of playback.csv, or of events.csv if `made`. Faulty rows are reported together.
+
+    The take's audio lasts `duration_s`.
+    """
+    row_model = EventRow if made else PlaybackRow
+    source_column = "source" if made else "loudspeaker"
     events: list[Event] = []
     problems: list[str] = []
-    for block in read_blocks(path, PlaybackRow):
+    for block in read_blocks(path, row_model, aliases=_ALIASES):
         classes = _look_up(block, "class", session.classes, problems)
-        tracks = _look_up(block, "loudspeaker", session.rig.source_names, problems)
+        tracks = _look_up(block, source_column, session.rig.source_names, problems)
         clips = _clips(block)
         times_s = zip(block.numbers("onset_s").tolist(), block.numbers("offset_s").tolist(), strict=True)
         for row, (onset_s, offset_s) in enumerate(times_s):
@@ -42,7 +58,7 @@ def read_events(path: Path, session: Session, duration_s: float) -> list[Event]:
             problem = _timing_problem(onset_s, offset_s, duration_s)
             if problem:
                 problems.append(f"line {line}: {problem}")
-            events.append(Event(onset_s, offset_s, classes[row], tracks[row], clips[row], line))
+            events.append(Event(onset_s, offset_s, classes[row], tracks[row], clips[row], line, made))
         if len(events) > MAX_EVENTS:
             raise SixdofError(f"{path} has over {MAX_EVENTS:,} rows; divide the take.")
     if problems:
