@@ -99,30 +99,40 @@ def _carry_offsets(
     """
     hidden = np.flatnonzero(~all_in_view)
     before, after = (edge[hidden] for edge in _neighbours(all_in_view))
-    is_bracketed = (before >= 0) & (after >= 0)
+    has_both_edges = (before >= 0) & (after >= 0)
+    # (2, hidden): the last and the next time with all three in view. Where one is missing, the other serves.
     edges = np.array([np.where(before < 0, after, before), np.where(after < 0, before, after)])
     values = values.copy()
     fault = fault.copy()
     at_edges = values[:, edges]
     edge_noise = noise[:, edges].sum(axis=0)
     for one in range(3):
-        others = (at_edges.sum(axis=0) - at_edges[one]) / 2
-        is_real = fault[one, edges] / (fault[one, edges] + edge_noise)
-        in_room = (at_edges[one] - others) * is_real[..., None]
-        on_head = rotate(body_xyzw[hidden], rotate(conjugate(body_xyzw[edges]), in_room))
-        room_change, head_change = (
-            np.sum(np.diff(ends, axis=0)[0] ** 2, axis=-1) for ends in (in_room, on_head)
-        )
-        floor = edge_noise.sum(axis=0)
-        room_share = (head_change + floor) / (room_change + head_change + 2 * floor)
-        difference = in_room.mean(axis=0) - on_head.mean(axis=0)
-        offset = on_head.mean(axis=0) + room_share[:, None] * difference
-        squared_error = np.minimum(room_change, head_change)
-        squared_error += room_share * (1 - room_share) * np.sum(difference**2, axis=-1)
-        squared_error += np.where(is_bracketed, 0, np.sum(offset**2, axis=-1))
+        mean_of_others = (at_edges.sum(axis=0) - at_edges[one]) / 2
+        fault_share = fault[one, edges] / (fault[one, edges] + edge_noise)  # noise is not carried over
+        if_in_room = (at_edges[one] - mean_of_others) * fault_share[..., None]
+        in_body_axes = rotate(conjugate(body_xyzw[edges]), if_in_room)
+        if_on_head = rotate(body_xyzw[hidden], in_body_axes)
+        offset, squared_error = _blend_explanations(if_in_room, if_on_head, edge_noise.sum(axis=0))
+        # Seen on one side only, the offset may have ended at any time, so all of it is in doubt.
+        squared_error += np.where(has_both_edges, 0, np.sum(offset**2, axis=-1))
         values[one, hidden] -= np.nan_to_num(offset)
         fault[one, hidden] = np.nan_to_num(squared_error) / 3
     return values, fault
+
+
+def _blend_explanations(if_in_room: Floats, if_on_head: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """The (n, 3) offset and its (n,) squared error, from what each explanation predicts.
+
+    Each is (2, n, 3): the offset now, going by the edge before and by the edge after. The right explanation
+    predicts the same from both, so each is weighed by the other's mismatch.
+    """
+    room_mismatch = np.sum((if_in_room[1] - if_in_room[0]) ** 2, axis=-1)
+    head_mismatch = np.sum((if_on_head[1] - if_on_head[0]) ** 2, axis=-1)
+    room_share = (head_mismatch + noise) / (room_mismatch + head_mismatch + 2 * noise)
+    room_less_head = if_in_room.mean(axis=0) - if_on_head.mean(axis=0)
+    offset = if_on_head.mean(axis=0) + room_share[:, None] * room_less_head
+    variance_between = room_share * (1 - room_share) * np.sum(room_less_head**2, axis=-1)
+    return offset, np.minimum(room_mismatch, head_mismatch) + variance_between
 
 
 def _neighbours(known: Mask) -> tuple[Ints, Ints]:

@@ -12,11 +12,21 @@ from sixdof_data.tracking.resampling import with_continuous_signs
 from sixdof_data.tracking.steps import increments, length_m
 
 HOLD_S = 0.1  # a shorter run of one value comes from polling faster than the device updates
-_NOISY_M = 5e-5  # a log that is smoother than this was computed or filtered, and may repeat itself at rest
+NOISY_M = 5e-5  # a log that is smoother than this was computed or filtered, and may repeat itself at rest
 _NOISE_SAMPLE = 400  # readings of each chunk, which are enough to tell
 _GENTLE_M = 0.002  # a move of this size into or out of a hold says nothing
 _MAX_SPEED_RATIO = 3.0  # between one move of a head and the next
 _CONTEXT = 3  # readings on each side by which a hold is judged
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Hold:
+    """One long run of one value. The moves are (up to 3, 6) `increments` between the values around it."""
+
+    start_s: float
+    end_s: float
+    entering: Floats
+    leaving: Floats
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,34 +53,39 @@ def find_holds(chunks: Iterable[Readings]) -> Holds:
     A tracker with noise never repeats itself unless it has frozen. A log that is rounded or computed does
     so when the head is still, and then the run ends without a jump, or begins with a slowing down.
     """
-    holds: dict[float, tuple[float, bool]] = {}  # by start: the end, and whether it is gentle
+    holds, samples = list_holds(chunks, HOLD_S)
+    spans_s = np.array([(hold.start_s, hold.end_s) for hold in holds]).reshape(-1, 2)
+    still = np.array([_is_gentle(hold) for hold in holds], bool)
+    if still.any() and is_noisy(samples):
+        still[:] = False
+    return Holds(spans_s[still], spans_s[~still])
+
+
+def list_holds(chunks: Iterable[Readings], longer_than_s: float) -> tuple[list[Hold], list[Readings]]:
+    """The runs of identical readings in order, and from each chunk a sample of the fresh readings."""
+    holds: dict[float, Hold] = {}  # by start
     samples = []
     carried = Readings(np.empty(0), np.empty((0, 7)))  # so that a hold can span chunks
     for chunk in filter(len, chunks):
         readings = Readings.merge([carried, chunk]) if len(carried) else chunk
         fresh = np.flatnonzero(is_fresh(readings))
         until_s = readings.time_s[np.append(fresh[1:], len(readings)) - 1]
-        for run in np.flatnonzero(until_s - readings.time_s[fresh] > HOLD_S):
+        for run in np.flatnonzero(until_s - readings.time_s[fresh] > longer_than_s):
             start_s = float(readings.time_s[fresh[run]])
             has_more_context = run >= _CONTEXT or run >= len(fresh) - _CONTEXT
             if has_more_context or start_s not in holds:
                 entering = readings.pose[fresh[max(run - _CONTEXT, 0) : run + 1]]
                 leaving = readings.pose[fresh[run : run + _CONTEXT]]
-                holds[start_s] = float(until_s[run]), _is_gentle(entering, leaving)
+                holds[start_s] = Hold(start_s, float(until_s[run]), increments(entering), increments(leaving))
         samples.append(readings[fresh[:_NOISE_SAMPLE]])
         last = slice(-2 * _CONTEXT - 1, None)
         carried = readings[np.union1d(fresh[last], np.searchsorted(readings.time_s, until_s[last]))]
-    starts_s = sorted(holds)
-    spans_s = np.array([(start_s, holds[start_s][0]) for start_s in starts_s]).reshape(-1, 2)
-    still = np.array([holds[start_s][1] for start_s in starts_s], bool)
-    if still.any() and is_noisy(samples):
-        still[:] = False
-    return Holds(spans_s[still], spans_s[~still])
+    return [holds[start_s] for start_s in sorted(holds)], samples
 
 
-def _is_gentle(entering_pose: Floats, leaving_pose: Floats) -> bool:
-    entering_m = length_m(increments(entering_pose))
-    leaving_m = length_m(increments(leaving_pose))
+def _is_gentle(hold: Hold) -> bool:
+    entering_m = length_m(hold.entering)
+    leaving_m = length_m(hold.leaving)
     if len(leaving_m):
         return bool(leaving_m[0] <= _GENTLE_M + _MAX_SPEED_RATIO * leaving_m[1:2].sum())
     if not len(entering_m) or entering_m.max() < _GENTLE_M:
@@ -88,7 +103,7 @@ def is_noisy(samples: Sequence[Readings]) -> bool:
             noise_m.append(np.sqrt(residuals.typical_variance[0]))
             moves_m = np.abs(np.diff(sample.pose[:, :3], axis=0))
             resolution_m = min(resolution_m, moves_m[moves_m > 0].min(initial=np.inf))
-    return bool(noise_m) and bool(np.median(noise_m) > max(_NOISY_M, resolution_m / 2))
+    return bool(noise_m) and bool(np.median(noise_m) > max(NOISY_M, resolution_m / 2))
 
 
 def drop_repeats(
@@ -100,7 +115,8 @@ def drop_repeats(
     a turn can.
     """
     fresh = [is_fresh(readings) for readings in trackers]
-    if all(mask.all() for mask in fresh):
+    has_freezes = any(len(one.frozen_s) for one in holds or ())
+    if not has_freezes and all(mask.all() for mask in fresh):
         return list(trackers)
     fresh_s = [readings.time_s[mask] for readings, mask in zip(trackers, fresh, strict=True)]
     any_fresh_s = np.sort(np.concatenate(fresh_s))
@@ -114,6 +130,6 @@ def drop_repeats(
             still = within(time_s, holds[index].still_s)
             if oriented:
                 still &= distance_to_nearest(time_s, any_fresh_s) > HOLD_S / 3
-            keep = (fresh[index] & ~within(time_s, holds[index].frozen_s)) | still
+            keep = (fresh[index] | still) & ~within(time_s, holds[index].frozen_s)
         kept.append(readings[keep])
     return kept

@@ -14,7 +14,11 @@ from sixdof_data.tracking.tracks import Tracks
 
 _PASSES = 2  # the second judges positions by the fused rotation, which may be much better than the trackers'
 _BENT_DEVIATIONS = 3.5  # of a bare triangle's side; noise passes this in about one frame of 700
-_BENT_LEAD_S = 1.0
+_BENT_LEAD_S = 1.0  # of doubt before a bend shows: about the time between a head's turns, which reveal it
+# A corner's step takes it back to its place if the sides were bent just before it, and are not just after.
+_RECOVERY_FRAMES = 3  # on each side: 0.15 s, which holds the frame in which the step falls
+_BENT_SHARE_OF_STEP = 1 / 4  # a side shows only the part of a shift that lies along it
+_BEND_LEFT_SHARE = 1 / 3  # of the bend before the step; noise leaves some
 _MAD_TO_DEVIATION = 1.4826
 
 
@@ -87,10 +91,10 @@ def _stepped_m2(tracks: Tracks, misfit_m: Floats) -> Floats:
     offsets_m = np.zeros((3, len(tracks.time_s), 3))
     for own_m, steps in zip(offsets_m, tracks.steps, strict=True):
         for at, shift_m in zip(np.searchsorted(tracks.time_s, steps.time_s), steps.size[:, :3], strict=True):
-            was_bent_m = misfit_m[max(at - 3, 0) : at].max(initial=0)
-            is_recovery = (
-                was_bent_m > norm(shift_m) / 4 and misfit_m[at + 1 : at + 4].max(initial=0) < was_bent_m / 3
-            )
+            bent_before_m = misfit_m[max(at - _RECOVERY_FRAMES, 0) : at].max(initial=0)
+            bent_after_m = misfit_m[at + 1 : at + 1 + _RECOVERY_FRAMES].max(initial=0)
+            was_bent = bent_before_m > _BENT_SHARE_OF_STEP * norm(shift_m)
+            is_recovery = was_bent and bent_after_m < _BEND_LEFT_SHARE * bent_before_m
             own_m[at:] = 0 if is_recovery else own_m[at] + shift_m
     return np.asarray(np.sum((offsets_m - np.median(offsets_m, axis=0)) ** 2, axis=-1) / 3)
 

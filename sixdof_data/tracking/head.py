@@ -18,7 +18,7 @@ from sixdof_data.rig.readings import Readings
 from sixdof_data.rig.resolved import ResolvedRig
 from sixdof_data.takes.tracker_log import TrackerLog
 from sixdof_data.tracking.fusion import Fused, fuse
-from sixdof_data.tracking.headband import PROVEN_S, Headband, learn_headband
+from sixdof_data.tracking.headband import PROVEN_S, Headband, learn_headband, times_in_shape
 from sixdof_data.tracking.jumps import bound_jumps
 from sixdof_data.tracking.motion import HISTORY_S, estimate_motion
 from sixdof_data.tracking.pose_error import PoseError, pose_errors
@@ -168,9 +168,8 @@ def _settle_headband(
     log: TrackerLog, rig: ResolvedRig, tracks: Tracks, session_shape: Callable[[bool], SessionShape | None]
 ) -> tuple[Headband | None, Headband, Mask]:
     """The take's own headband, the one to use, and the times at which the trackers' noise can be learnt."""
-    always = np.ones(len(tracks.time_s), bool)
     if len(rig.head_trackers) == 1:
-        return None, Headband.one_body(), always
+        return None, Headband.one_body(), np.ones(len(tracks.time_s), bool)
     try:
         learnt = learn_headband(tracks)
     except SixdofError as error:
@@ -180,7 +179,7 @@ def _settle_headband(
         own, steady = learnt
         return own, reconcile(own, shape) if shape else own, steady
     if shape and shape.headband.oriented and tracks.oriented:
-        return None, shape.headband, always
+        return None, shape.headband, times_in_shape(tracks, shape.headband)
     for name, role in rig.head_roles.items():
         log.require(name, role)
     raise SixdofError(

@@ -18,8 +18,10 @@ PROVEN_S = 5.0  # a take's first state may itself be the fault, unless it lasts 
 _BLOCK_S = 0.5  # the shape is compared in means of this length
 _NOISE_LAG_S = 2.0  # by its changes over this time, which slow noise has and a rare step hardly moves
 _FIRST_S = 2.5  # the start of a take, whose shape is the one that the head was fitted with
-_MIN_STEADY_S = 1.5
-_STEADY_DEVIATIONS = 5.0
+_MIN_STEADY_S = 1.5  # a shape that is seen for less is measured too poorly to be used
+_MIN_RIVAL_S = 1.0  # two blocks; a first shape that holds for less is a tracker that was still settling
+_STEADY_DEVIATIONS = 5.0  # of a block's noise, which passes this in under one block of 100,000
+_NOTED_TURN_RAD = np.radians(1.5)  # of the head frame; slow noise alone turns it by less
 _SMALLEST_CHANGE_M = 0.002  # of the shape; it tilts the head frame by under a degree
 _MAX_KNOCK_M = 0.12  # a tracker that is further from its place has lost tracking; it was not knocked
 _MAX_SCATTER_M = 0.03  # six times the noise of a poorly tracked Vive tracker
@@ -89,7 +91,7 @@ def learn_headband(tracks: Tracks) -> tuple[Headband, Mask] | None:
     T_body_tracker = T_room_body.inverse() @ T_room_tracker
     oriented = tracks.oriented and _orientations_follow(T_room_body, T_body_tracker, lengths_m)
     shape_m = _relative_shape_m(T_room_tracker, T_body_tracker) if oriented else lengths_m
-    first, commonest = _steady_times(shape_m, tracks.spacing_s)
+    opening, first, commonest = _steady_times(shape_m, tracks.spacing_s)
     headband = _average(T_room_tracker[:, first], T_body_tracker[:, first], oriented)
     steady = first
     if first.sum() * tracks.spacing_s < PROVEN_S and commonest.sum() > 2 * first.sum():
@@ -99,17 +101,60 @@ def learn_headband(tracks: Tracks) -> tuple[Headband, Mask] | None:
             headband = later
             steady = commonest
         else:
-            turns_rad = angle_between_rad(headband.T_body_tracker.quat_xyzw, later.T_body_tracker.quat_xyzw)
-            headband = replace(headband, other_turn_rad=float(np.median(turns_rad)) if oriented else 0.0)
+            headband = replace(headband, other_turn_rad=_turn_between_rad(headband, later))
+    if not (opening & steady).any():
+        opened_as = _average(T_room_tracker[:, opening], T_body_tracker[:, opening], oriented)
+        apart_m = np.abs(shape_m[opening].mean(axis=0) - shape_m[steady].mean(axis=0)).max()
+        held_s = np.argmin(opening) * tracks.spacing_s
+        if apart_m <= _MAX_KNOCK_M:
+            headband = _doubt_after_early_change(headband, opened_as, held_s)
     if tracks.oriented and not oriented:
         note = (
             "the head trackers' quaternions do not turn with their triangle, so only positions were used; "
             "check the order qx, qy, qz, qw, and that they turn tracker axes into room axes"
         )
-        headband = replace(headband, notes=(note,))
+        headband = replace(headband, notes=(*headband.notes, note))
     is_steady = np.zeros(len(tracks.time_s), bool)
     is_steady[together[steady]] = True
     return headband, is_steady
+
+
+def times_in_shape(tracks: Tracks, headband: Headband) -> Mask:
+    """(n,): when two trackers sit as on `headband`, for a take in which the third is missing.
+
+    Their first shape or their commonest counts, whichever is nearer to it, so a knock is not learnt as noise.
+    """
+    in_shape = np.zeros(len(tracks.time_s), bool)
+    for a, b in PAIRS:
+        together = np.flatnonzero(tracks.in_view[a] & tracks.in_view[b])
+        if len(together):
+            T_room_by_a = tracks.T_room_tracker[a, together] @ headband.T_body_tracker[a].inverse()
+            T_room_by_b = tracks.T_room_tracker[b, together] @ headband.T_body_tracker[b].inverse()
+            misfit_m = _as_lengths_m(T_room_by_a.inverse() @ T_room_by_b)
+            shapes = _steady_times(misfit_m, tracks.spacing_s)[1:]
+            nearest = np.argmin([norm(misfit_m[times].mean(axis=0)) for times in shapes])
+            in_shape[together[shapes[nearest]]] = True
+    return in_shape
+
+
+def _turn_between_rad(one: Headband, other: Headband) -> float:
+    """How far the head's frame turns if one shape is taken for the other; 0 for bare positions."""
+    turns_rad = angle_between_rad(one.T_body_tracker.quat_xyzw, other.T_body_tracker.quat_xyzw)
+    return float(np.median(turns_rad)) if one.oriented else 0.0
+
+
+def _doubt_after_early_change(headband: Headband, opened_as: Headband, held_s: float) -> Headband:
+    """The take opened with another shape, too briefly to be used. After a knock, that one was right."""
+    turn_rad = _turn_between_rad(headband, opened_as)
+    if turn_rad < _NOTED_TURN_RAD:
+        return headband
+    if round(held_s / _BLOCK_S) * _BLOCK_S >= _MIN_RIVAL_S:
+        headband = replace(headband, other_turn_rad=max(headband.other_turn_rad, turn_rad))
+    note = (
+        f"the headband's shape changed about {held_s:.1f} s into the take, which turns its frame by "
+        f"{np.degrees(turn_rad):.0f} degrees; check that no tracker has slipped"
+    )
+    return replace(headband, notes=(*headband.notes, note))
 
 
 def _require_headband(lengths_m: Floats) -> None:
@@ -161,12 +206,17 @@ def _relative_shape_m(T_room_tracker: Transform, T_body_tracker: Transform) -> F
     mounting_xyzw = _mean_rotation(T_body_tracker.quat_xyzw)[:, None]
     T_room_aligned = T_room_tracker @ Transform(np.zeros(3), mounting_xyzw).inverse()
     T_top_side = T_room_aligned[0].inverse() @ T_room_aligned[1:]
-    turn_rad = 2 * T_top_side.quat_xyzw[..., :3] * np.sign(T_top_side.quat_xyzw[..., 3:])
-    return np.concatenate([*T_top_side.position_m, *(LEVER_M * turn_rad)], axis=-1)
+    return np.concatenate(list(_as_lengths_m(T_top_side)), axis=-1)
 
 
-def _steady_times(shape_m: Floats, spacing_s: float) -> tuple[Mask, Mask]:
-    """(n,) masks: when the (n, parts) shape is as it began, and when it is as it mostly is."""
+def _as_lengths_m(transform: Transform) -> Floats:
+    """(..., 6): the shift, and the small turn at `LEVER_M`."""
+    turn_rad = 2 * transform.quat_xyzw[..., :3] * np.sign(transform.quat_xyzw[..., 3:])
+    return np.concatenate([transform.position_m, LEVER_M * turn_rad], axis=-1)
+
+
+def _steady_times(shape_m: Floats, spacing_s: float) -> tuple[Mask, Mask, Mask]:
+    """(n,) masks: when the (n, parts) shape is as in its first block, as in `_FIRST_S`, and as mostly."""
     size = min(max(round(_BLOCK_S / spacing_s), 1), len(shape_m))
     count = len(shape_m) // size
     blocks_m = shape_m[: count * size].reshape(count, size, -1).mean(axis=1)
@@ -185,7 +235,7 @@ def _steady_times(shape_m: Floats, spacing_s: float) -> tuple[Mask, Mask]:
         alike: Mask = misfit <= max(misfit.min(), 1)
         return alike[block_of]
 
-    return like(blocks_m[: round(_FIRST_S / _BLOCK_S)]), like(blocks_m)
+    return like(blocks_m[:1]), like(blocks_m[: round(_FIRST_S / _BLOCK_S)]), like(blocks_m)
 
 
 def _average(T_room_tracker: Transform, T_body_tracker: Transform, oriented: bool) -> Headband:

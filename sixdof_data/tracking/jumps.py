@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats, Ints, Mask, norm, runs
+from sixdof_data.core.arrays import Floats, Ints, Mask, norm, running_max, runs
 from sixdof_data.tracking.fusion import Fused
 from sixdof_data.tracking.headband import PROVEN_S
 from sixdof_data.tracking.resampling import MAX_GAP_S
@@ -69,19 +69,27 @@ def _common_shifts(tracks: Tracks) -> Floats:
 
 
 def _since_the_start(steps: Floats, spacing_s: float) -> Floats:
-    """(n, 2) bounds from (n, 6) steps. The loudspeakers were placed in the take's first coordinates."""
-    bound = _lengths(np.cumsum(steps, axis=0))
-    bound[1:] = np.maximum(bound[1:], bound[:-1])  # trackers that are read in turn step a frame apart
-    bound[:-1] = np.maximum(bound[:-1], bound[1:])
-    lead = round(COASTING_S / spacing_s)
-    for at in np.flatnonzero(steps.any(axis=1)):  # one that is never undone may have ended a coasting
-        coasted = slice(max(at - lead, 0), at)
-        bound[coasted] = np.maximum(bound[coasted], np.minimum(_lengths(steps[at]), bound[-1]))
-    # If the first coordinates did not last, nothing says which are right.
-    proven = min(round(PROVEN_S / spacing_s), len(bound) // 2)
-    return np.asarray(
-        np.maximum(bound, np.partition(_lengths(np.cumsum(steps, axis=0)), proven, axis=0)[proven])
-    )
+    """(n, 2) bounds on the shift and the turn that (n, 6) steps of the whole head leave at each time.
+
+    The loudspeakers were placed in the take's first coordinates, so the error is the sum of the steps so far.
+    """
+    offset = _lengths(np.cumsum(steps, axis=0))
+
+    # Trackers that are read in turn step a frame apart, so each offset holds for its neighbours too.
+    bound = np.column_stack([running_max(column, 1, 1) for column in offset.T])
+
+    # A step that is never undone may be the snap that ends a coasting, which puts the time before in doubt.
+    never_undone = bound[-1].copy()
+    coasting_frames = round(COASTING_S / spacing_s)
+    for at in np.flatnonzero(steps.any(axis=1)):
+        coasted = slice(max(at - coasting_frames, 0), at)
+        bound[coasted] = np.maximum(bound[coasted], np.minimum(_lengths(steps[at]), never_undone))
+
+    # The first coordinates may be the wrong ones, unless they held for `PROVEN_S` or half the take. So no
+    # frame is surer than the best such time, whose offset is zero if they did hold.
+    proven_frames = min(round(PROVEN_S / spacing_s), len(bound) // 2)
+    least_lasting_offset = np.partition(offset, proven_frames, axis=0)[proven_frames]
+    return np.asarray(np.maximum(bound, least_lasting_offset))
 
 
 def _coasting(alone_starts: Ints, alone_stops: Ints, viewers: Ints, spacing_s: float) -> Mask:

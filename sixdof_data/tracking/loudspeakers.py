@@ -5,8 +5,10 @@
 3. `source_wander` learns the tracker's noise, and tells moves from it.
 4. A source that stands still is at the mean of its bins, and one that moves is followed from bin to bin.
 5. A sleep is bridged if the source stands at about the same place on both sides, and is unknown otherwise.
+   One that wakes elsewhere was moved, which is what wakes a tracker, so both places are believed.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,6 +18,7 @@ from sixdof_data.core.arrays import Floats, Mask, norm
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.rig.sources import FixedPlace, Source, SourcePath
 from sixdof_data.takes.tracker_log import TrackerLog
+from sixdof_data.tracking.freezes import NOISY_M
 from sixdof_data.tracking.pose_error import DEVIATIONS_95
 from sixdof_data.tracking.source_bins import MAX_DROPOUT_S, Bins, read_bins
 from sixdof_data.tracking.source_leaps import remove_leaps
@@ -25,6 +28,8 @@ _ACCELERATION_M_S2 = 2.0  # of a walker who starts, stops or turns; it bends the
 _NOISE_REACH = 4.0  # standard deviations; a bin that is further from its stay's place may have crept there
 _MIN_WAKING_S = 1.0  # a tracker that wakes for less may give stray readings
 _MIN_AVERAGED_BINS = 5  # fewer say too little of their own noise, and are followed like a move
+_NOTED_UNSEEN_S = 2.0  # a loudspeaker cannot be picked up and put down elsewhere in less
+_SAME_PLACE_M = 1e-9  # means of one repeated reading differ by less, and those of a noisy tracker by more
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,6 +41,7 @@ class _TrackedPath:
     bin_uncertainty_m: Floats
     # (n + 1,): what is added before each bin, and after the last. It is infinite where unknown.
     gap_uncertainty_m: Floats
+    seen_s: tuple[float, float]  # when its tracker first and last gave a live position
 
     def position_room_m(self, time_s: Floats) -> Floats:
         position_m = np.column_stack([np.interp(time_s, self.bin_time_s, x) for x in self.bin_position_m.T])
@@ -77,7 +83,39 @@ def estimate_path(bins: Bins) -> SourcePath:
     position_m, noise_bound_m = _average_stays(measured_m, moving, asleep, variance_m2)
     fault_bound_m = np.maximum(leap_bound_m, _bound_strays(time_s, position_m, asleep))
     gap_bound_m = _bound_gaps(time_s, position_m, moving, asleep)
-    return _TrackedPath(time_s, position_m, np.hypot(noise_bound_m, fault_bound_m), gap_bound_m)
+    return _TrackedPath(
+        time_s, position_m, np.hypot(noise_bound_m, fault_bound_m), gap_bound_m, _seen_s(bins)
+    )
+
+
+def unseen_notes(name: str, path: SourcePath, sounding_s: Floats) -> Iterator[str]:
+    """Say if a loudspeaker sounds, at these times on the tracker clock, before or after its tracker works.
+
+    It is then held at its nearest known place. Trackers that lie still often sleep, so that is usually right,
+    but no tracker can show it.
+    """
+    if not isinstance(path, _TrackedPath):
+        return
+    held_s = sounding_s[np.isfinite(path.uncertainty_m(sounding_s))]
+    first_s, last_s = path.seen_s
+    unseen_s = {
+        "before its tracker's first": first_s - held_s.min(initial=np.inf),
+        "after its tracker's last": held_s.max(initial=-np.inf) - last_s,
+    }
+    for when, seconds in unseen_s.items():
+        if seconds > _NOTED_UNSEEN_S:
+            yield (
+                f"loudspeaker {name} sounds up to {seconds:.0f} s {when} new reading, and is taken to have "
+                "stood still; if it was moved in that time, its labels are wrong"
+            )
+
+
+def _seen_s(bins: Bins) -> tuple[float, float]:
+    """The first and the last bin's time, less any repeats at the ends by an otherwise noisy tracker."""
+    changes = np.flatnonzero(norm(np.diff(bins.position_m, axis=0)) > _SAME_PLACE_M)
+    if bins.white_noise_m > NOISY_M and len(changes):
+        return float(bins.time_s[changes[0]]), float(bins.time_s[changes[-1] + 1])
+    return float(bins.time_s[0]), float(bins.time_s[-1])
 
 
 def _average_stays(

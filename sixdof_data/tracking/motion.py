@@ -21,7 +21,7 @@ from sixdof_data.tracking.steps import length_m
 
 GRAVITY_M_S2 = 9.80665
 WINDOW_S = 0.25
-HISTORY_S = 2.0
+HISTORY_S = 2.0  # the window, and before it the readings that show steps and repeats, even at a few hertz
 
 # Negligible in a full window; with few readings it lowers the degree and stops the fit from exploding.
 _RIDGE = np.diag([1e-12, 1e-6, 3e-6, 3e-6])

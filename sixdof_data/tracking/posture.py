@@ -11,7 +11,7 @@ from sixdof_data.core.geometry import Transform, rotate
 _NEARLY_ALWAYS = 0.9  # of the frames
 _MAX_TILT_DEG = 60  # nobody sits or walks so for a whole take
 _WALKING_M_S = 0.5  # a seated or turning head is slower
-_MIN_WALKING_S = 3.0
+_MIN_WALKING_S = 3.0  # in all; anyone may take a few steps backwards
 _BACKWARDS_DEG = 120  # between the way that the head faces and the way that it goes
 _MOTIONLESS = 1e-6  # in metres and in a quaternion's parts: less than any tracker's noise
 REMEDY = "check axes and [rig.head] in session.toml"

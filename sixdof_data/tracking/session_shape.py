@@ -14,8 +14,8 @@ from sixdof_data.tracking.headband import PAIRS, Headband
 ROLES = ("top", "left", "right")
 # Two takes' shapes differ if a pair of trackers does so by this much, beyond what each take's noise allows.
 _SMALLEST_KNOCK_M = 0.004  # a tilt of the head frame by one to two degrees
-_SMALLEST_TWIST_RAD = np.radians(1.5)
-_DEVIATIONS = 3.0
+_SMALLEST_TWIST_RAD = np.radians(1.5)  # the same tilt, and three times a poorly tracked tracker's slow noise
+_DEVIATIONS = 3.0  # standard deviations of the two shapes' difference, which noise seldom passes
 _BARE_KNOCK_M = 0.008  # of a side, where there are no orientations and so no measure of the noise
 
 
@@ -36,6 +36,9 @@ def reconcile(own: Headband, session: SessionShape) -> Headband:
         unmoved = [pair for pair, change_m in zip(PAIRS, moved_m, strict=True) if not change_m]
         if len(unmoved) == 1:
             return _carry_frame(own, session, unmoved[0], max(moved_m))
+        if len(unmoved) == len(PAIRS) and session.headband.other_turn_rad < own.other_turn_rad:
+            # The take showed two shapes, and the session says that this one is right.
+            return replace(own, other_turn_rad=session.headband.other_turn_rad)
     change_m = np.abs(own.sides_m - session.headband.sides_m).max()
     if change_m < _BARE_KNOCK_M + _DEVIATIONS * _deviation_m(own, session.headband):
         return own

@@ -1,12 +1,12 @@
 """Steps in one tracker's own readings: changes of pose that no motion explains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats, Ints, fill, norm
+from sixdof_data.core.arrays import Floats, Ints, Mask, fill, norm, runs
 from sixdof_data.core.geometry import conjugate, multiply, unit
 from sixdof_data.rig.readings import Readings
 from sixdof_data.tracking.resampling import MAX_GAP_S
@@ -19,6 +19,11 @@ NOISE_ALLOWANCE = 10.0  # standard deviations of one axis; noise alone passes it
 _ACCELERATION = np.array([2.0, np.radians(750)])  # times the spacing squared: a brisk start
 _ROUGHNESS = 2.0  # times the scatter of the changes around it; real jerks in Vive logs stay under this
 _MAX_JERK = np.array([0.02, np.radians(6)])  # of that allowance, or two spikes would excuse each other
+# A step that is spread over several readings is a sharp one among readings thinned to these spacings.
+_THINNED_SPACINGS_S = (0.025, 0.05, 0.1)
+# m/s² and rad/s², times that spacing squared. Thinning makes motion look abrupt too, so a spread step must
+# pass what a head or a carried loudspeaker can do from rest to rest: 4 g, or 21,000 degrees a second².
+_SPREAD_ACCELERATION = np.array([8.0, np.radians(4500)])
 _STAMP_ERROR_S = 0.02  # a coarse clock shifts readings along their path, which is no step
 _MAX_SPIKE_S = 0.4  # an excursion that is briefer is dropped; a longer one is two steps
 _BACKLOG_SHARE = 0.1  # of the usual spacing; readings that are closer were stamped in one go
@@ -68,7 +73,8 @@ def remove_spikes(readings: Readings, variance: Floats) -> tuple[Readings, Steps
 
     A step's time is that of the first reading after it. `variance` is the noise's, as in `Residuals`.
     """
-    after, size = _find_steps(readings, variance)
+    change = increments(readings.pose)
+    after, size = _find_steps(readings.time_s, change, variance)
     # The briefest go first, or the good readings between two spikes would pass for an excursion.
     for longest_s in 0, 0, MAX_GAP_S, _MAX_SPIKE_S:
         if not len(after):
@@ -81,29 +87,119 @@ def remove_spikes(readings: Readings, variance: Floats) -> tuple[Readings, Steps
         brief &= np.isin(starts, after) | np.isin(stops, after)
         if brief.any():
             readings = readings[~fill(starts[brief], stops[brief], len(readings))]
-            after, size = _find_steps(readings, variance)
-    return readings, Steps(readings.time_s[after], size)
+            change = increments(readings.pose)
+            after, size = _find_steps(readings.time_s, change, variance)
+    return _add_spread_steps(readings, change, after, size, variance)
 
 
-def _find_steps(readings: Readings, variance: Floats) -> tuple[Ints, Floats]:
-    """The readings that follow a step, and (steps, 6) sizes.
+def _find_steps(time_s: Floats, change: Floats, variance: Floats) -> tuple[Ints, Floats]:
+    """The readings that follow a step, and (steps, 6) sizes. `change` holds the readings' `increments`."""
+    rows, size, is_too_large = _judge_changes(np.diff(time_s), change, variance, np.zeros(2), _MAX_JERK)
+    stepped = np.asarray(is_too_large.any(axis=1))
+    # A spike near the limit may pass it on one edge only, and must not be taken for a lasting step.
+    net_m = length_m(size[:-1] + size[1:])
+    is_spike = (np.diff(rows) == 1) & (net_m < np.maximum(length_m(size[:-1]), length_m(size[1:])) / 2)
+    is_spike &= stepped[:-1] | stepped[1:]
+    stepped[:-1] |= is_spike
+    stepped[1:] |= is_spike
+    return rows[stepped] + 1, size[stepped]
+
+
+def _add_spread_steps(
+    readings: Readings, change: Floats, after: Ints, size: Floats, variance: Floats
+) -> tuple[Readings, Steps]:
+    """Add to the sharp steps those that took up to 0.1 s, and drop the readings on their way.
+
+    A tracker's own filter spreads a step like that. Thinned readings also give a steadier velocity, and so
+    show a smaller step across a dropout.
+    """
+    time_s = readings.time_s
+    if len(time_s) < 4:
+        return readings, Steps(time_s[after], size)
+    spacing_s = np.diff(time_s)
+    usual_spacing_s = np.median(spacing_s)
+    smallest = SMALLEST_STEP + NOISE_ALLOWANCE * np.sqrt(variance)
+    motion = change.copy()  # the changes, less the steps found so far
+    motion[after - 1] -= size
+    on_the_way = np.zeros(len(time_s), bool)
+    is_step = np.zeros(len(change), bool)
+    for thinned_s in _THINNED_SPACINGS_S:
+        if thinned_s <= usual_spacing_s:
+            continue
+        # A sharp step may be only the steepest part of a spread one, so the finest search looks at it again.
+        searched = change if thinned_s == _THINNED_SPACINGS_S[0] else motion
+        for first, last, velocity, columns in _find_spread_steps(time_s, searched, variance, thinned_s):
+            left_over = motion[first:last].sum(axis=0) - velocity * (time_s[last] - time_s[first])
+            if (norm((left_over * columns).reshape(2, 3)) <= smallest).all():
+                continue
+            motion[first:last, columns] = np.outer(spacing_s[first:last], velocity[columns])
+            on_the_way[first + 1 : last] = True
+            is_step[first:last] = True
+    if not is_step.any():
+        return readings, Steps(time_s[after], size)
+
+    kept = np.flatnonzero(~on_the_way)
+    size = np.add.reduceat(change - motion, kept[:-1])
+    lasts = (norm(size.reshape(-1, 2, 3)) > SMALLEST_STEP).any(axis=1)  # if not, it came straight back
+    return readings[kept], Steps(time_s[kept[1:][lasts]], size[lasts])
+
+
+def _find_spread_steps(
+    time_s: Floats, change: Floats, variance: Floats, thinned_s: float
+) -> Iterator[tuple[int, int, Floats, Mask]]:
+    """Each step among readings thinned to `thinned_s`.
+
+    Gives the readings before and after it, the (6,) velocity around it, and which of those columns stepped.
+    """
+    is_used = np.diff(np.floor(time_s / thinned_s), prepend=-np.inf) > 0
+    is_used[:-1] |= np.diff(time_s) > thinned_s  # the last reading before a dropout
+    is_used[-1] = True
+    used = np.flatnonzero(is_used)
+    spacing_s = np.diff(time_s[used])
+    change = np.add.reduceat(change, used[:-1])
+    # A head that shakes is rough on both sides of each swing, so here roughness excuses any size.
+    rows, _, is_too_large = _judge_changes(
+        spacing_s, change, variance, _SPREAD_ACCELERATION * thinned_s**2, np.full(2, np.inf)
+    )
+    if not is_too_large.any():
+        return
+    stepped = np.zeros((len(change), 2), bool)
+    stepped[rows] = is_too_large
+    found = np.flatnonzero(stepped.any(axis=1))
+    # A step's start and end may lie in the changes beside it, and be too small to show there.
+    covered = fill(found - 1, found + 2, len(change)) & (spacing_s < 2 * thinned_s)
+    covered[found] = True
+    for start, stop in zip(*runs(covered), strict=True):
+        beside = [row for row in (start - 1, stop) if 0 <= row < len(change)]
+        if beside:
+            velocity = np.mean(change[beside] / spacing_s[beside, None], axis=0)
+            yield used[start], used[stop], velocity, np.repeat(stepped[start:stop].any(axis=0), 3)
+
+
+def _judge_changes(
+    spacing_s: Floats, change: Floats, variance: Floats, extra_allowance: Floats, max_jerk: Floats
+) -> tuple[Ints, Floats, Mask]:
+    """The suspect rows of (n, 6) changes, their excess, and (rows, 2) whether its shift or turn is a step.
 
     Each change is compared with the median of the five velocities around it. That median equals the middle
     one while a motion speeds up or slows down, however sharply, so only a discontinuity leaves much over.
     """
-    spacing_s = np.diff(readings.time_s)
+    nothing = np.empty(0, int), np.empty((0, 6)), np.empty((0, 2), bool)
     if len(spacing_s) < 3:
-        return np.empty(0, int), np.empty((0, 6))
-    velocity = increments(readings.pose) / spacing_s[:, None]
+        return nothing
+    velocity = change / spacing_s[:, None]
     usual_spacing_s = np.median(spacing_s)
     carried_noise = np.maximum(spacing_s / usual_spacing_s / 2, 1)  # across a gap, by the velocity
-    limit = SMALLEST_STEP + np.outer(carried_noise, NOISE_ALLOWANCE * np.sqrt(variance))
+    limit = SMALLEST_STEP + extra_allowance + np.outer(carried_noise, NOISE_ALLOWANCE * np.sqrt(variance))
     limit += np.outer(spacing_s**2, _ACCELERATION)
 
     # The median is the costly part, so take it only where the velocity changes sharply.
-    change = norm(np.diff(velocity, axis=0).reshape(-1, 2, 3))
-    larger_change = np.maximum(np.pad(change, ((0, 1), (0, 0))), np.pad(change, ((1, 0), (0, 0))))
-    rows = np.flatnonzero((larger_change * spacing_s[:, None] > limit / 2).any(axis=1))
+    kick = np.zeros((len(velocity) + 1, 2))
+    kick[1:-1] = norm(np.diff(velocity, axis=0).reshape(-1, 2, 3))
+    larger_kick = np.maximum(kick[:-1], kick[1:])
+    rows = np.flatnonzero((larger_kick * spacing_s[:, None] > limit / 2).any(axis=1))
+    if not len(rows):
+        return nothing
     around = np.pad(np.arange(len(velocity)), 2, mode="reflect")[rows[:, None] + np.arange(5)]
     usual = np.median(velocity[around], axis=1)
     size = (velocity[rows] - usual) * spacing_s[rows, None]
@@ -115,13 +211,5 @@ def _find_steps(readings: Readings, variance: Floats) -> tuple[Ints, Floats]:
     unexplained = size - along_m[:, None] * heading / scale
     deviations = velocity[np.delete(around, 2, axis=1)] - usual[:, None]
     roughness = np.median(norm(deviations.reshape(len(rows), 4, 2, 3)), axis=1) * usual_spacing_s
-    stepped = (
-        norm(unexplained.reshape(-1, 2, 3)) > limit[rows] + np.minimum(_ROUGHNESS * roughness, _MAX_JERK)
-    ).any(axis=1)
-    # A spike near the limit may pass it on one edge only, and must not be taken for a lasting step.
-    net_m = length_m(size[:-1] + size[1:])
-    is_spike = (np.diff(rows) == 1) & (net_m < np.maximum(length_m(size[:-1]), length_m(size[1:])) / 2)
-    is_spike &= stepped[:-1] | stepped[1:]
-    stepped[:-1] |= is_spike
-    stepped[1:] |= is_spike
-    return rows[stepped] + 1, size[stepped]
+    allowed = limit[rows] + np.minimum(_ROUGHNESS * roughness, max_jerk)
+    return rows, size, norm(unexplained.reshape(-1, 2, 3)) > allowed

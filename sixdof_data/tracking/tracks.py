@@ -1,7 +1,8 @@
 """Each head tracker on its own: cleaned, smoothed and read at common times, with its white noise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from sixdof_data.core.arrays import Floats, Mask, distance_to_nearest, norm, running_max, within
 from sixdof_data.core.geometry import Transform
 from sixdof_data.rig.readings import Readings
-from sixdof_data.tracking.freezes import drop_repeats, find_holds
+from sixdof_data.tracking.freezes import Holds, drop_repeats, find_holds
 from sixdof_data.tracking.noise import Residuals, measure_residuals
 from sixdof_data.tracking.resampling import CUTOFF_HZ, MAX_GAP_S, OVERHANG_S, smooth, with_continuous_signs
 from sixdof_data.tracking.steps import Steps, drop_backlog, remove_spikes
+from sixdof_data.tracking.stuck_parts import find_stuck_parts
 
 _MARGIN_S = 3.0  # read on each side of a chunk, which is far more than the smoothing reaches
 _LOCAL_S = 0.25  # on each side of a moment, the readings that show whether it is noisier than the rest
@@ -21,7 +23,7 @@ _END_GAIN = 2.0  # of the noise's variance where the spline has readings on one 
 # A position counts as stuck before a step if it stayed within this share of the step, ...
 _STUCK_RADIUS = 0.15
 _STUCK_SPEED = 0.25  # ... at under this share of the speed just after the step, or just before its gap
-_STUCK_CONTEXT_S = 0.5
+_STUCK_CONTEXT_S = 0.5  # over which speeds are measured: one stride, so that bobbing cancels
 
 ReadTrackers = Callable[[float, float], list[Readings]]  # the readings of each between two times
 
@@ -53,8 +55,9 @@ class Tracks:
 def follow_trackers(read: ReadTrackers, time_s: Floats, chunks: Sequence[slice], oriented: bool) -> Tracks:
     """`chunks` divide `time_s`, so that only a bounded number of readings is in memory at once."""
     edges_s = [time_s[0] - _MARGIN_S, *(time_s[rows.start] for rows in chunks[1:]), time_s[-1] + _MARGIN_S]
-    count = len(read(time_s[0], time_s[0]))
-    holds = [find_holds(read(*span_s)[one] for span_s in pairwise(edges_s)) for one in range(count)]
+    read = lru_cache(maxsize=1)(read)  # most takes are one chunk, which is then read once
+    count = len(read(edges_s[0], edges_s[1]))
+    holds = [_find_all_holds(read, edges_s, one, oriented) for one in range(count)]
     pose = np.empty((count, len(time_s), 7))
     white_variance = np.empty((count, len(time_s), 2))
     found: list[list[Steps]] = [[] for _ in range(count)]
@@ -73,6 +76,18 @@ def follow_trackers(read: ReadTrackers, time_s: Floats, chunks: Sequence[slice],
         pose[one, stuck] = np.nan
         steps_of[one] = steps_of[one][distance_to_nearest(steps_of[one].time_s, time_s[stuck]) > MAX_GAP_S]
     return Tracks(time_s, pose, white_variance, frozen, steps_of, oriented)
+
+
+def _find_all_holds(read: ReadTrackers, edges_s: Sequence[float], tracker: int, oriented: bool) -> Holds:
+    """One tracker's holds. It counts as frozen where either its position or its orientation is stuck."""
+
+    def read_chunks() -> Iterator[Readings]:
+        return (read(*span_s)[tracker] for span_s in pairwise(edges_s))
+
+    holds = find_holds(read_chunks())
+    if not oriented:
+        return holds
+    return Holds(holds.still_s, np.concatenate([holds.frozen_s, find_stuck_parts(read_chunks)]))
 
 
 def _clean_and_smooth(readings: Readings, at_s: Floats) -> tuple[Floats, Floats, Steps]:
