@@ -96,6 +96,8 @@ def _find_steps(time_s: Floats, change: Floats, variance: Floats) -> tuple[Ints,
     """The readings that follow a step, and (steps, 6) sizes. `change` holds the readings' `increments`."""
     rows, size, is_too_large = _judge_changes(np.diff(time_s), change, variance, np.zeros(2), _MAX_JERK)
     stepped = np.asarray(is_too_large.any(axis=1))
+    if not stepped.any():
+        return rows[stepped], size[stepped]
     # A spike near the limit may pass it on one edge only, and must not be taken for a lasting step.
     net_m = length_m(size[:-1] + size[1:])
     is_spike = (np.diff(rows) == 1) & (net_m < np.maximum(length_m(size[:-1]), length_m(size[1:])) / 2)
@@ -200,8 +202,9 @@ def _judge_changes(
     rows = np.flatnonzero((larger_kick * spacing_s[:, None] > limit / 2).any(axis=1))
     if not len(rows):
         return nothing
-    around = np.pad(np.arange(len(velocity)), 2, mode="reflect")[rows[:, None] + np.arange(5)]
-    usual = np.median(velocity[around], axis=1)
+    last = len(velocity) - 1
+    around = last - np.abs(last - np.abs(rows[:, None] + np.arange(-2, 3)))  # mirrored at both ends
+    usual = _median_of_five(*velocity[around.T])
     size = (velocity[rows] - usual) * spacing_s[rows, None]
 
     scale = np.repeat([1, LEVER_M], 3)
@@ -209,7 +212,18 @@ def _judge_changes(
     slack_m = length_m(usual) * _STAMP_ERROR_S
     along_m = np.einsum("ni,ni->n", size * scale, heading).clip(-slack_m, slack_m)
     unexplained = size - along_m[:, None] * heading / scale
+    unexplained_size = norm(unexplained.reshape(-1, 2, 3))
+    if (unexplained_size <= limit[rows]).all():
+        return nothing
     deviations = velocity[np.delete(around, 2, axis=1)] - usual[:, None]
     roughness = np.median(norm(deviations.reshape(len(rows), 4, 2, 3)), axis=1) * usual_spacing_s
     allowed = limit[rows] + np.minimum(_ROUGHNESS * roughness, max_jerk)
-    return rows, size, norm(unexplained.reshape(-1, 2, 3)) > allowed
+    return rows, size, unexplained_size > allowed
+
+
+def _median_of_five(a: Floats, b: Floats, c: Floats, d: Floats, e: Floats) -> Floats:
+    """Element by element, and several times quicker than sorting so many short rows."""
+    # The least and the greatest of the first four cannot be the median, which leaves three.
+    one = np.maximum(np.minimum(a, b), np.minimum(c, d))
+    other = np.minimum(np.maximum(a, b), np.maximum(c, d))
+    return np.asarray(np.clip(e, np.minimum(one, other), np.maximum(one, other)))
