@@ -26,8 +26,11 @@ _EVIDENCE_BELOW_HZ = 4000  # few clips are strong above this
 _MIN_BAND_EVIDENCE = 4.0  # in the median direction; the response is not measured above the last such band
 
 _WIDTHS_DEG = (1.0, 1.5, 2.5, 4.0)  # of the Gaussian that weighs the frames; the first with enough is used
+# Low bands change slowly with direction, and reflections spoil them most, so they are pooled more widely.
+_LOW_BAND_WIDTHS_DEG = ((slice(0, 3), 12.0), (slice(3, 6), 6.0), (slice(6, 10), 3.0))  # to 0.6, 1.2, 2 kHz
 _REACH_WIDTHS = 2.5
 _AZIMUTH_STEP_DEG = 3
+_LEVEL_AZIMUTH_STEP_DEG = 1  # at ear height, where most sound is
 _ELEVATION_STEP_DEG = 6
 _LEAD_S = 0.002  # ahead of the earliest arrival, so that each response is causal
 _TAIL_S = 0.003  # after the latest
@@ -50,14 +53,11 @@ def measure_response(frames: TransferFrames) -> CoveredResponse | None:
     remainders = []
     evidences = []
     for toward in _rings():
-        for width_rad in np.radians(_WIDTHS_DEG):
-            near = np.array(tree.query_ball_point(toward, _REACH_WIDTHS * width_rad, return_sorted=True), int)
-            found = _local_remainder(frames, near, toward, width_rad) if len(near) else None
-            if found:
-                directions.append(toward)
-                remainders.append(found[0])
-                evidences.append(found[1])
-                break
+        found = _local_remainder(frames, tree, toward)
+        if found:
+            directions.append(toward)
+            remainders.append(found[0])
+            evidences.append(found[1])
     if not directions:
         return None
     bands = np.flatnonzero(np.median(evidences, axis=0) > _MIN_BAND_EVIDENCE).max(initial=0) + 1
@@ -67,33 +67,65 @@ def measure_response(frames: TransferFrames) -> CoveredResponse | None:
 def _rings() -> Floats:
     rings = []
     for elevation_deg in range(-90, 91, _ELEVATION_STEP_DEG):
-        count = max(round(360 / _AZIMUTH_STEP_DEG * np.cos(np.radians(elevation_deg))), 1)
+        step_deg = _AZIMUTH_STEP_DEG if elevation_deg else _LEVEL_AZIMUTH_STEP_DEG
+        count = max(round(360 / step_deg * np.cos(np.radians(elevation_deg))), 1)
         rings.append(direction(np.arange(count) * 360 / count, np.full(count, float(elevation_deg))))
     return np.concatenate(rings)
 
 
-def _local_remainder(
-    frames: TransferFrames, near: Ints, toward: Floats, width_rad: float
-) -> tuple[Spectra, Floats] | None:
-    """The (bands, microphones) remainder and each band's evidence; None if the `near` frames are too few."""
-    weight = np.exp(-0.5 * (norm(frames.directions[near] - toward) / width_rad) ** 2).astype(np.float32)
-    mean_direction = unit(weight @ frames.directions[near])
-    if norm(mean_direction - toward) > np.radians(MAX_OFF_CENTRE_DEG):
+def _local_remainder(frames: TransferFrames, tree: KDTree, toward: Floats) -> tuple[Spectra, Floats] | None:
+    """The (bands, microphones) remainder and each band's evidence; None if too little was heard there."""
+    for width_deg in _WIDTHS_DEG:
+        near, weight = _frames_near(frames, tree, toward, width_deg)
+        if not len(near):
+            continue
+        off_centre_deg = np.degrees(norm(unit(weight @ frames.directions[near]) - toward))
+        blocks = _sum_by_block(frames, near, weight, slice(None))
+        evidence = np.sum(_power(blocks) - 1, axis=0)
+        is_telling = (FINE_BANDS_HZ <= _EVIDENCE_BELOW_HZ) & blocks.any(axis=(0, 2))
+        is_enough = is_telling.any() and np.median(evidence[is_telling]) >= MIN_EVIDENCE
+        if is_enough and off_centre_deg <= MAX_OFF_CENTRE_DEG:
+            break
+    else:
         return None
 
+    remainder = _main_vector(blocks)
+    for bands, low_width_deg in _LOW_BAND_WIDTHS_DEG:
+        near, weight = _frames_near(frames, tree, toward, max(width_deg, low_width_deg))
+        remainder[bands] = _main_vector(_sum_by_block(frames, near, weight, bands))
+    return remainder, evidence
+
+
+def _frames_near(
+    frames: TransferFrames, tree: KDTree, toward: Floats, width_deg: float
+) -> tuple[Ints, Floats]:
+    """Their rows, in order, and their Gaussian weights."""
+    width_rad = np.radians(width_deg)
+    near = np.array(tree.query_ball_point(toward, _REACH_WIDTHS * width_rad, return_sorted=True), int)
+    weight = np.exp(-0.5 * (norm(frames.directions[near] - toward) / width_rad) ** 2)
+    return near, weight.astype(np.float32)
+
+
+def _sum_by_block(frames: TransferFrames, near: Ints, weight: Floats, bands: slice) -> Spectra:
+    """(blocks, bands, microphones), scaled so that noise has a power of about 1."""
     first_of_block = np.flatnonzero(np.diff(frames.block[near], prepend=-1))
-    cross = np.add.reduceat(frames.cross[near] * weight[:, None, None], first_of_block)
-    noise_power = np.add.reduceat(frames.information[near] * weight[:, None] ** 2, first_of_block)
-    whitened = cross / np.sqrt(noise_power + 1e-20)[..., None]  # noise now has a power of at most 1
-    power = np.mean(np.abs(whitened) ** 2, axis=2)
-    evidence = np.sum(power - 1, axis=0)
-    is_telling = (FINE_BANDS_HZ <= _EVIDENCE_BELOW_HZ) & noise_power.any(axis=0)
-    if not is_telling.any() or np.median(evidence[is_telling]) < MIN_EVIDENCE:
-        return None
+    cross = np.add.reduceat(frames.cross[near, bands] * weight[:, None, None], first_of_block)
+    noise_power = np.add.reduceat(frames.information[near, bands] * weight[:, None] ** 2, first_of_block)
+    result: Spectra = cross / np.sqrt(noise_power + 1e-20)[..., None]
+    return result
 
-    # A block that is little above its noise counts for less, as in a Wiener filter.
-    by_band = (whitened * np.sqrt(power / (power + _MIN_BAND_EVIDENCE))[..., None]).transpose(1, 2, 0)
-    return np.linalg.svd(by_band, full_matrices=False)[0][..., 0], evidence
+
+def _power(blocks: Spectra) -> Floats:
+    result: Floats = np.mean(np.abs(blocks) ** 2, axis=2)
+    return result
+
+
+def _main_vector(blocks: Spectra) -> Spectra:
+    """(bands, microphones). A block that is little above its noise counts for less, as in a Wiener filter."""
+    power = _power(blocks)
+    weighted = blocks * np.sqrt(power / (power + _MIN_BAND_EVIDENCE))[..., None]
+    result: Spectra = np.linalg.svd(weighted.transpose(1, 2, 0), full_matrices=False)[0][..., 0]
+    return result
 
 
 def impulse_responses(covered: CoveredResponse, prior: ArrayResponse, distance_m: float, rate: int) -> Floats:
