@@ -179,8 +179,10 @@ def sweeps(gain):
 def test_only_the_directions_in_which_enough_was_heard_are_covered():
     covered = measure_response(sweeps(gain=3)).directions
     azimuth_deg = np.degrees(np.arctan2(covered[:, 1], covered[:, 0]))
-    assert (azimuth_deg.min(), azimuth_deg.max()) == pytest.approx((0, 90), abs=0.01)
-    assert np.diff(np.sort(azimuth_deg)).max() < 3.01
+    assert (azimuth_deg.min(), azimuth_deg.max()) == pytest.approx(
+        (-1, 91), abs=0.01
+    )  # within 2 of the sound
+    assert np.diff(np.sort(azimuth_deg)).max() < 1.01
     assert covered[:, 2] == pytest.approx(0)
     assert measure_response(sweeps(gain=0.2)) is None
 
