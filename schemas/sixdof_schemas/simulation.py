@@ -11,6 +11,7 @@ from sixdof_schemas.settings import Settings
 MAX_T60_S = 3
 TRUE_LABELS_FILE = "truth.csv"
 TRUE_POSES_FILE = "truth_pose.csv"
+TRUE_WALKS_FILE = "truth_sources.csv"
 TRUE_SCENE_FILE = "truth.toml"
 
 
@@ -46,6 +47,10 @@ class Simulation(Settings):
     reflections: Annotated[int, Field(ge=0, le=4)] = 1
     """The order up to which reflections are traced."""
     imperfections: Imperfections
+    walking: Annotated[float, Field(ge=0, le=1)] = Field(0, repr=False)
+    """The share of the tracked loudspeakers that are carried about."""
+    imu: bool = Field(False, repr=False)
+    """Whether each take has an imu.csv."""
 
 
 class PoseRow(BaseModel):
@@ -61,8 +66,35 @@ class PoseRow(BaseModel):
     qw: float
 
 
+class WalkRow(BaseModel):
+    """A row of truth_sources.csv: a moving source's mouth in the room, x front, y left, z up."""
+
+    time_s: float
+    track: int
+    x: float
+    y: float
+    z: float
+
+
+class TrueImu(Settings):
+    """The simulated IMU, which is at the head's origin."""
+
+    rate_hz: float
+    mounting_xyzw: tuple[float, float, float, float]
+    """Turns the sensor's axes into head axes."""
+    delay_s: float
+    """A reading stamped t shows the motion at t minus this."""
+    accelerometer_bias_m_s2: Vector
+    """In the sensor's axes; likewise the next."""
+    gyroscope_bias_rad_s: Vector
+    accelerometer_noise_m_s2: float
+    """The standard deviation of one reading; likewise the next."""
+    gyroscope_noise_rad_s: float
+
+
 class TrueScene(Settings):
     """truth.toml. Metres in x front, y left, z up."""
 
     loudspeakers_m: list[Vector]
     imperfections: Imperfections
+    imu: TrueImu | None = None

@@ -29,7 +29,9 @@ _PAPER_MINUTES = 1206
 @click.option("--channels", type=Numbers(), help="Render only these microphones.")
 @click.option("--subjects", type=int, help="[default: 3]")
 @click.option("--seconds", type=float, help="The longest take.  [default: 60]")
-@click.option("--loudspeakers", type=int, help="Placed anew in each take.  [default: the rig's]")
+@click.option("--loudspeakers", type=int, help="Replace the rig's with this many tracked ones.")
+@click.option("--walking", type=float, metavar="SHARE", help="Of the tracked loudspeakers.  [default: 0]")
+@click.option("--imu", is_flag=True, help="Write imu.csv, with a mounting, a delay, bias and noise.")
 @click.option("--head-radius", "head_radius_m", type=float, metavar="METRES", help="0 is an open array.")
 @click.option("--reflections", type=int, metavar="ORDER", help="Traced before the tail begins.  [default: 1]")
 @click.option(

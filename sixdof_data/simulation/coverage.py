@@ -1,11 +1,13 @@
 """Keep a scene's direct sound within the directions that a measured response covers.
 
-The loudspeakers are moved first. If no places will do, the head is kept level with the loudspeakers at its
-height, and then its turns are narrowed. The true poses and labels are those of the scene that results.
+The loudspeakers are moved first, and the walkers take other ways. If that will not do, the head is kept
+level with the sources at its height, and then its turns are narrowed. The true poses and labels are those
+of the scene that results.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,12 +17,13 @@ from sixdof_data.core.geometry import Transform, unit
 from sixdof_data.rig.direction_mesh import even_directions
 from sixdof_data.rig.response import ArrayResponse
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
-from sixdof_data.simulation.scene import STAND_CLEARANCE_M, Scene, draw_stands_m
+from sixdof_data.simulation.scene import STAND_CLEARANCE_M, Scene, draw_stands_m, is_clear_of
 
 # These are our choices.
 _RATE_HZ = 50  # at which a head's path is followed
 _SCREENED_POSES = 100  # every place is tried at this many poses, and only a promising one at all of them
 _CANDIDATE_STANDS = 400
+_WALK_TRIES = 3  # with each head
 _SPHERE_DIRECTIONS = 2000
 _RING_SHARE = 0.1  # a response that covers less of the sphere than this always gets a level head
 _YAW_RANGES_DEG = (np.inf, 120, 80, 40, 0)  # from the head's leftmost turn to its rightmost; tried in turn
@@ -47,17 +50,23 @@ def within_coverage(scene: Scene, rng: np.random.Generator, seconds: float, *, i
     for head, height_m in _heads_to_try(scene, seconds, is_replay):
         stands_m = draw_stands_m(rng, _CANDIDATE_STANDS, head, seconds)
         cones_m = _place_loudspeakers(scene, head(time_s), stands_m, height_m)
-        if cones_m is not None:
-            return replace(scene, head=head, loudspeakers_m=cones_m)
+        if cones_m is None:
+            continue
+        placed = replace(scene, head=head, loudspeakers_m=cones_m)
+        for _ in range(_WALK_TRIES):
+            walked = placed.with_walks(rng, seconds, partial(_suits_a_walker, placed), height_m)
+            moving = walked.source_paths[len(cones_m) :]
+            if all(_is_heard(walked, time_s, path.position_room_m(time_s)).all() for path in moving):
+                return walked
     remedies = ["give a response that covers more"]
     if is_replay:
         remedies.append("leave out --trajectory")
-    if len(scene.resolved.source_trackers) < len(scene.resolved.sources):
+    if len(scene.rig.loudspeaker_trackers) < len(scene.rig.loudspeakers):
         remedies.append("let --loudspeakers place them freely")
     if not is_replay:
         remedies.append("try --subset stat")
     raise SixdofError(
-        f"{scene.resolved.response_path} does not cover the directions from which the loudspeakers would be "
+        f"{scene.resolved.response_path} does not cover the directions from which the sources would be "
         f"heard; {', or '.join(remedies)}."
     )
 
@@ -92,12 +101,13 @@ def _place_loudspeakers(
     rig = scene.resolved
     poses = T_room_head.as_array()
     screened = Transform.from_array(poses[:: 1 + len(poses) // _SCREENED_POSES])
-    carriers = np.array([source.tracker or "" for source in rig.sources])
+    carriers = np.array([one.tracker or "" for one in scene.rig.loudspeakers.values()], str)
+    trackers = scene.rig.loudspeaker_trackers
     cones_m = scene.loudspeakers_m.copy()
     if not _is_covered(rig.response, T_room_head, cones_m[carriers == ""]).all():
         return None
-    shares_m = np.array_split(stands_m, len(rig.source_trackers) or 1)  # so that no two get the same stand
-    for tracker, own_stands_m in zip(rig.source_trackers, shares_m, strict=False):
+    shares_m = np.array_split(stands_m, len(trackers) or 1)  # so that no two get the same stand
+    for tracker, own_stands_m in zip(trackers, shares_m, strict=False):
         carried_m = cones_m[carriers == tracker]
         first_cones_m = np.vstack([carried_m[0], own_stands_m])
         if height_m is not None:
@@ -111,6 +121,17 @@ def _place_loudspeakers(
             return None
         cones_m[carriers == tracker] = chosen_m
     return cones_m
+
+
+def _suits_a_walker(scene: Scene, time_s: Floats, places_m: Floats) -> Mask:
+    return is_clear_of(scene.head, time_s, places_m) & _is_heard(scene, time_s, places_m)
+
+
+def _is_heard(scene: Scene, time_s: Floats, places_m: Floats) -> Mask:
+    """Which of (n, 3) places in the room lie in a covered direction at their own (n,) times."""
+    response = scene.resolved.response
+    from_centre_m = scene.head(time_s).inverse().apply(places_m) - response.centre_head_m
+    return np.asarray(response.covers(unit(from_centre_m)))
 
 
 def _is_covered(response: ArrayResponse, T_room_head: Transform, places_m: Floats) -> Mask:

@@ -49,11 +49,11 @@ class Trajectory:
     def __init__(self, time_s: Floats, pose: Floats) -> None:
         """A quintic spline through (n, 7) positions and xyzw quaternions."""
         self._spline = make_interp_spline(time_s, np.hstack([pose[:, :3], continuous(pose[:, 3:])]), k=5)
-        self._first_s = time_s[0]
-        self._last_s = time_s[-1]
+        self.first_s = time_s[0]
+        self.last_s = time_s[-1]
 
     def __call__(self, time_s: Floats) -> Transform:
-        return Transform.from_array(self._spline(np.clip(time_s, self._first_s, self._last_s)))
+        return Transform.from_array(self._spline(np.clip(time_s, self.first_s, self.last_s)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,13 +110,19 @@ def _walk(rng: Random, person: _Person, time_s: Floats) -> tuple[Floats, Floats,
     """The neck's (n, 3) displacement in metres, the body's heading in degrees, and its bend from 0 to 1."""
     x_m, y_m, heading_deg, bend = _minimum_jerk(time_s, _strolls(rng, person)).T
     pace_m_s = np.hypot(np.gradient(x_m), np.gradient(y_m)) * _RATE_HZ
-    bob_m = _BOB_M_PER_M_S * pace_m_s * np.sin(2 * np.pi * _STEP_HZ * person.speed_scale * time_s)
+    lift_m = bob_m(pace_m_s, time_s, person.speed_scale)
     lean_m = _BEND_FORWARD_M * bend
     heading = np.radians(heading_deg)
     walked_m = np.column_stack(
-        [x_m + lean_m * np.cos(heading), y_m + lean_m * np.sin(heading), bob_m - _BEND_DOWN_M * bend]
+        [x_m + lean_m * np.cos(heading), y_m + lean_m * np.sin(heading), lift_m - _BEND_DOWN_M * bend]
     )
     return walked_m, heading_deg, bend
+
+
+def bob_m(pace_m_s: Floats, time_s: Floats, speed_scale: float) -> Floats:
+    """How far each step lifts and drops the head of someone who walks."""
+    lift_m: Floats = _BOB_M_PER_M_S * pace_m_s * np.sin(2 * np.pi * _STEP_HZ * speed_scale * time_s)
+    return lift_m
 
 
 def _fenced(place_m: Floats) -> Floats:
@@ -149,13 +155,20 @@ def _minimum_jerk(time_s: Floats, moves: Iterator[_Move]) -> Floats:
         starts_s.append(starts_s[-1] + upcoming.duration_s + upcoming.pause_s)
     current = np.searchsorted(starts_s, time_s, side="right") - 1
     elapsed_s = time_s - np.array(starts_s)[current]
-    share = np.minimum(elapsed_s / np.array(durations_s)[current], 1)[:, None]
+    share = minimum_jerk_share(elapsed_s / np.array(durations_s)[current])
     change = np.diff(targets, axis=0)[current]
-    result: Floats = np.array(targets)[current] + change * share**3 * (10 - 15 * share + 6 * share**2)
+    result: Floats = np.array(targets)[current] + change * share[:, None]
     return result
 
 
-def _seconds_for(distance: float, peak_speed: float) -> float:
+def minimum_jerk_share(share_of_time: Floats) -> Floats:
+    """The share of a move that is done after this share of its duration."""
+    share = np.minimum(share_of_time, 1)
+    done: Floats = share**3 * (10 - 15 * share + 6 * share**2)
+    return done
+
+
+def move_duration_s(distance: float, peak_speed: float) -> float:
     return max(_PEAK_OVER_MEAN * abs(distance) / peak_speed, _SHORTEST_MOVE_S)
 
 
@@ -166,7 +179,7 @@ def _glances(rng: Random, person: _Person, scale: float) -> Iterator[_Move]:
         target_deg = rng.uniform(*_GLANCE_RANGE_DEG) * scale
         speed_deg_s = rng.uniform(70, 200) * person.speed_scale * scale
         pause_s = rng.uniform(0.1, 1.2) * person.pause_scale
-        yield _Move(target_deg, _seconds_for(target_deg[0] - yaw_deg, speed_deg_s), pause_s)
+        yield _Move(target_deg, move_duration_s(target_deg[0] - yaw_deg, speed_deg_s), pause_s)
         yaw_deg = target_deg[0]
 
 
@@ -184,7 +197,7 @@ def _body_turns(rng: Random, person: _Person) -> Iterator[_Move]:
             speed_deg_s = rng.uniform(60, 140) * person.speed_scale
         heading_deg = heading_deg + turn_deg
         pause_s = rng.uniform(0.4, 2.2) * person.pause_scale
-        yield _Move(heading_deg, _seconds_for(turn_deg, speed_deg_s), pause_s)
+        yield _Move(heading_deg, move_duration_s(turn_deg, speed_deg_s), pause_s)
 
 
 _STROLLS_RADIUS_M = (0.35, 0.65)
@@ -203,7 +216,7 @@ def _strolls(rng: Random, person: _Person) -> Iterator[_Move]:
         bearing_deg = np.degrees(np.arctan2(way_m[1], way_m[0]))
         turn_deg = (bearing_deg - heading_deg + 180) % 360 - 180
         heading_deg += turn_deg
-        turning_s = _seconds_for(turn_deg, rng.uniform(*_STROLLS_TURN_DEG_S) * person.speed_scale)
+        turning_s = move_duration_s(turn_deg, rng.uniform(*_STROLLS_TURN_DEG_S) * person.speed_scale)
         turned_at_m = place_m + _WALKED_WHILE_TURNING * way_m
         yield _Move(np.array([*turned_at_m, heading_deg, 0]), turning_s, pause_s=0)
 
@@ -211,7 +224,7 @@ def _strolls(rng: Random, person: _Person) -> Iterator[_Move]:
         speed_m_s = rng.uniform(*_STROLLS_SPEED_M_S) * person.speed_scale
         pause_s = rng.uniform(0, 0.5) * person.pause_scale
         yield _Move(
-            np.array([*place_m, heading_deg, 0]), _seconds_for(float(norm(way_m)), speed_m_s), pause_s
+            np.array([*place_m, heading_deg, 0]), move_duration_s(float(norm(way_m)), speed_m_s), pause_s
         )
 
         if rng.random() < _BEND_CHANCE:

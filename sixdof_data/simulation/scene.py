@@ -1,24 +1,33 @@
-"""One take's wearer and loudspeakers, and what the trackers say of them."""
+"""One take's wearer and sources, and what the trackers say of them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from sixdof_data.core.arrays import Floats, norm, within
+from sixdof_data.core.arrays import Floats, Mask, norm, within
 from sixdof_data.core.geometry import NOMINAL_CORNERS_M, Transform, unit
 from sixdof_data.rig.resolved import ResolvedRig, resolve_rig
 from sixdof_data.rig.sources import FixedPlace, Source, SourcePath
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
 from sixdof_data.simulation.truth import write_truth
+from sixdof_data.simulation.walking import (
+    FARTHEST_M,
+    MOUTH_HEIGHTS_M,
+    NEAREST_M,
+    CarriedPoint,
+    Ring,
+    Suits,
+    draw_walk,
+    walk_times_s,
+)
 from sixdof_data.takes.take_writer import POLLED, Polled
 from sixdof_schemas.raw import Rig
-from sixdof_schemas.simulation import Imperfections
+from sixdof_schemas.simulation import Imperfections, TrueImu, TrueScene
 
 # Where loudspeakers stand; our choice, which keeps them outside the walk and inside the room.
-_NEAREST_STAND_M = 1.3  # from the room's centre
-_FARTHEST_STAND_M = 2.2
 _LOWEST_STAND_M = 0.4
 _HIGHEST_STAND_M = 2.4
 STAND_CLEARANCE_M = 0.5  # from the wearer's path, which matters for a replayed walk
@@ -44,9 +53,11 @@ class Scene:
     head: Trajectory
     loudspeakers_m: Floats  # (loudspeakers, 3): the cones, in the room frame
     imperfections: Imperfections
-    screws_xyzw: Floats  # how each tracker is turned on its mount: the head's, then the loudspeakers'
+    screws_xyzw: Floats  # how each tracker is turned on its mount: the head's, then by track
     hidden_s: Floats  # (head trackers, occlusions, 2): when each begins and ends
     session: Path = Path()  # where the rig's response is
+    walks: dict[str, Trajectory] = field(default_factory=dict)  # T_room_tracker, of each tracker that walks
+    imu: TrueImu | None = None
 
     @cached_property
     def resolved(self) -> ResolvedRig:
@@ -55,20 +66,49 @@ class Scene:
     @cached_property
     def source_paths(self) -> list[SourcePath]:
         """By DCASE track, in seconds into the take."""
-        return [FixedPlace(place_m) for place_m in self.loudspeakers_m]
+        standing: list[SourcePath] = [FixedPlace(place_m) for place_m in self.loudspeakers_m]
+        carried = [
+            CarriedPoint(self._tracker_path(source.tracker), source.offset_tracker_m)
+            for source in self.resolved.sources
+            if source.moves and source.tracker
+        ]
+        return [*standing, *carried]
 
     @staticmethod
     def draw(
         rng: np.random.Generator, rig: Rig, head: Trajectory, seconds: float, flaws: Imperfections
     ) -> "Scene":
-        """Tracked loudspeakers go anywhere around the wearer; fixed ones stay where the rig has them."""
+        """Tracked loudspeakers go anywhere around the wearer, and the rig's moving sources walk.
+
+        Fixed loudspeakers stay where the rig has them.
+        """
         resolved = resolve_rig(rig)
         worn = len(resolved.head_trackers)
-        stands_m = draw_stands_m(rng, len(resolved.sources), head, seconds)
+        loudspeakers = resolved.sources[: len(rig.loudspeakers)]
+        stands_m = draw_stands_m(rng, len(loudspeakers), head, seconds)
         screws_xyzw = unit(rng.standard_normal((worn + len(resolved.sources), 4)))
-        cones_m = _place_cones_m(resolved.sources, stands_m, screws_xyzw[worn:])
+        cones_m = _place_cones_m(loudspeakers, stands_m, screws_xyzw[worn:])
         hidden_s = _draw_occlusions_s(rng, worn, seconds, flaws.occlusions)
-        return Scene(rig, head, cones_m, flaws, screws_xyzw, hidden_s)
+        scene = Scene(rig, head, cones_m, flaws, screws_xyzw, hidden_s)
+        return scene.with_walks(rng, seconds, partial(is_clear_of, head))
+
+    def with_walks(
+        self, rng: np.random.Generator, seconds: float, suits: Suits, level_m: float | None = None
+    ) -> "Scene":
+        """The scene with a new walk for each tracker that carries only moving sources.
+
+        With `level_m`, their mouths stay at exactly that height.
+        """
+        walks = {}
+        for tracker in self.resolved.source_trackers:
+            if tracker in self.rig.loudspeaker_trackers:
+                continue
+            height_m = rng.uniform(*MOUTH_HEIGHTS_M) if level_m is None else level_m
+            ring = Ring(np.full(2, FARTHEST_M), height_m)
+            T_room_mouth = draw_walk(rng, seconds, ring, suits, bobs=level_m is None)
+            T_room_tracker = T_room_mouth @ self._mount_of(tracker)
+            walks[tracker] = Trajectory(walk_times_s(seconds), T_room_tracker.as_array())
+        return replace(self, walks=walks)
 
     def track(self, rng: np.random.Generator, time_s: Floats) -> Polled:
         """Every tracker's reading at each of the sorted times, stamped with seconds into the take."""
@@ -97,7 +137,12 @@ class Scene:
 
     def write_truth(self, session: Path, folder: Path, start_s: float = 0) -> None:
         """Beside a written take, whose audio begins `start_s` into this scene."""
-        write_truth(session, folder, self.head, self.source_paths, self.imperfections, start_s)
+        stated = TrueScene(
+            loudspeakers_m=self.loudspeakers_m.tolist(),
+            imperfections=self.imperfections.model_dump(),
+            imu=self.imu,
+        )
+        write_truth(session, folder, self.head, self.source_paths, stated, start_s)
 
     def _head_tracker_poses(self, time_s: Floats) -> list[Floats]:
         """(times, 7) for each, with the latency and the headband's tilt that the rig does not state."""
@@ -112,17 +157,27 @@ class Scene:
         ]
 
     def _source_tracker_poses(self, time_s: Floats) -> list[Floats]:
-        """(times, 7) for each, from the first loudspeaker that it carries."""
-        rig = self.resolved
-        carriers = [source.tracker for source in rig.sources]
-        poses = []
-        for tracker in rig.source_trackers:
-            track = carriers.index(tracker)
-            screw_xyzw = self.screws_xyzw[len(rig.head_trackers) + track]
-            to_cone_room_m = Transform(np.zeros(3), screw_xyzw).apply(rig.sources[track].offset_tracker_m)
-            position_m = self.source_paths[track].position_room_m(time_s) - to_cone_room_m
-            poses.append(np.hstack([position_m, np.tile(screw_xyzw, (len(time_s), 1))]))
-        return poses
+        """(times, 7) for each, with the same latency."""
+        shown_s = time_s - self.imperfections.latency_s
+        return [self._tracker_path(tracker)(shown_s).as_array() for tracker in self.resolved.source_trackers]
+
+    def _tracker_path(self, tracker: str) -> Callable[[Floats], Transform]:
+        """T_room_tracker at any times. One that carries a loudspeaker stands still."""
+        if tracker in self.walks:
+            return self.walks[tracker]
+        mount = self._mount_of(tracker)
+        cone_m = self.loudspeakers_m[self._first_track_on(tracker)]
+        pose = Transform(cone_m + mount.position_m, mount.quat_xyzw).as_array()
+        return lambda time_s: Transform.from_array(np.tile(pose, (len(time_s), 1)))
+
+    def _mount_of(self, tracker: str) -> Transform:
+        """T_source_tracker, for the first source that the tracker carries."""
+        track = self._first_track_on(tracker)
+        screw = Transform(np.zeros(3), self.screws_xyzw[len(self.resolved.head_trackers) + track])
+        return Transform(-screw.apply(self.resolved.sources[track].offset_tracker_m), screw.quat_xyzw)
+
+    def _first_track_on(self, tracker: str) -> int:
+        return [source.tracker for source in self.resolved.sources].index(tracker)
 
     def _as_measured(self, rng: np.random.Generator, true_pose: Floats) -> Floats:
         """(..., 7) poses, pushed outwards by the cube of their distance from the centre, and with noise."""
@@ -133,10 +188,15 @@ class Scene:
         return Transform.from_array(pose).as_array()  # with unit quaternions again
 
 
+def is_clear_of(head: Trajectory, time_s: Floats, places_m: Floats) -> Mask:
+    """Whether someone at each of (n, 3) places is out of the wearer's way at (n,) times."""
+    return norm((places_m - head(time_s).position_m)[:, :2]) >= STAND_CLEARANCE_M
+
+
 def draw_stands_m(rng: np.random.Generator, count: int, head: Trajectory, seconds: float) -> Floats:
     """(count, 3) places around the room's centre, clear of the wearer's path if there are enough such."""
-    lowest = [0, _NEAREST_STAND_M, _LOWEST_STAND_M]
-    highest = [2 * np.pi, _FARTHEST_STAND_M, _HIGHEST_STAND_M]
+    lowest = [0, NEAREST_M, _LOWEST_STAND_M]
+    highest = [2 * np.pi, FARTHEST_M, _HIGHEST_STAND_M]
     azimuth, radius_m, height_m = rng.uniform(lowest, highest, (count + _SPARE_STANDS, 3)).T
     places_m = np.column_stack([radius_m * np.cos(azimuth), radius_m * np.sin(azimuth), height_m])
     path_m = head(np.linspace(0, seconds, _PATH_POINTS)).position_m

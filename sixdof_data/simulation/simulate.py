@@ -69,6 +69,8 @@ def simulate(
     loudspeakers: int | None = None,
     head_radius_m: float | None = None,
     reflections: int | None = None,
+    walking: float | None = None,
+    imu: bool | None = None,
     rate_hz: float | None = None,
     jitter: float | None = None,
     noise: float | None = None,
@@ -85,7 +87,7 @@ def simulate(
 ) -> SimulationReport:
     """Write simulated sessions into `raw`; a rerun finishes what is missing.
 
-    `subset`, `snr_db` and `t60_s` replace the conditions in the rig's plan. `subjects` to `reflections` are
+    `subset`, `snr_db` and `t60_s` replace the conditions in the rig's plan. `subjects` to `imu` are
     the fields of `Simulation`, and `rate_hz` to `distortion_m` those of `Imperfections`; None is the
     default there. `announce` gets the report before anything is written. `response` is a SOFA file
     of the array; without `rig`, it gives the microphones too.
@@ -113,6 +115,8 @@ def simulate(
         loudspeakers=loudspeakers,
         head_radius_m=head_radius_m,
         reflections=reflections,
+        walking=walking,
+        imu=imu,
         imperfections=imperfections,
     )
     try:

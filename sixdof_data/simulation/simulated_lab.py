@@ -10,7 +10,7 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.simulation.sphere_filters import MAX_ARRAY_RADIUS_M
 from sixdof_schemas.lab import Lab, Plan
-from sixdof_schemas.raw import Loudspeaker, Rig
+from sixdof_schemas.raw import Loudspeaker, MovingSource, Rig
 from sixdof_schemas.simulation import MAX_T60_S, Simulation
 
 _CENTRE_DECIMALS = 6  # session.toml has the head's centre to a micrometre
@@ -38,11 +38,31 @@ def adapt_lab(lab: Lab, plan: Plan, settings: Simulation, path: Path) -> Lab:
         names = ascii_uppercase[: settings.loudspeakers]
         tracked = {name: Loudspeaker(tracker=f"LHR-{name}") for name in names}
         rig = rig.model_copy(update={"loudspeakers": tracked})
+    if settings.walking:
+        rig = _with_walkers(rig, settings.walking, path)
     if settings.head_radius_m is not None:
         rig = rig.model_copy(update={"head_radius_m": settings.head_radius_m})
     if not rig.response:
         _require_microphones_outside(rig, path)
     return lab.model_copy(update={"plan": plan, "rig": rig, "audio": audio})
+
+
+def _with_walkers(rig: Rig, share: float, path: Path) -> Rig:
+    """The last of the tracked loudspeakers become moving sources: the nearest whole number, or one."""
+    trackers = rig.loudspeaker_trackers
+    if not trackers and not rig.sources:
+        raise SixdofError(
+            f"{path}: every loudspeaker has a fixed position, so none can walk. Add a table "
+            "[rig.sources.NAME], or replace them with --loudspeakers."
+        )
+    count = max(int(share * len(trackers) + 0.5), 1)
+    walkers = {
+        name: MovingSource(tracker=loudspeaker.tracker, offset=loudspeaker.offset)
+        for name, loudspeaker in rig.loudspeakers.items()
+        if loudspeaker.tracker in trackers[-count:]
+    }
+    standing = {name: loudspeaker for name, loudspeaker in rig.loudspeakers.items() if name not in walkers}
+    return rig.model_copy(update={"loudspeakers": standing, "sources": walkers | rig.sources})
 
 
 def _require_microphones_outside(rig: Rig, path: Path) -> None:

@@ -1,6 +1,7 @@
 """One simulated take: its scene, its logs, its sound and its truth."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from sixdof_data.programme.clips import Clip
 from sixdof_data.programme.plan import Step
 from sixdof_data.programme.schedule import Feeds, draw_schedule
 from sixdof_data.simulation.coverage import within_coverage
+from sixdof_data.simulation.imu import draw_imu, write_imu_log
 from sixdof_data.simulation.movement import move
 from sixdof_data.simulation.render import render
 from sixdof_data.simulation.replay import Replay
@@ -20,7 +22,7 @@ from sixdof_data.simulation.room import Room
 from sixdof_data.simulation.scene import Scene
 from sixdof_data.takes.take_writer import TakeWriter, start_take
 from sixdof_schemas.lab import Lab
-from sixdof_schemas.raw import TAKE_FILE
+from sixdof_schemas.raw import IMU_FILE, TAKE_FILE
 from sixdof_schemas.simulation import Imperfections, Simulation
 
 _HOST_START_S = 1000.0  # not 0, so that a reader that confuses the two clocks is found out
@@ -54,11 +56,14 @@ def simulate_take(job: TakeJob) -> None:
         return
     audio = job.lab.audio
     samples = round(job.seconds * audio.sample_rate)
-    _, _, schedule_rng, device_rng, sound_rng = _streams(job)
+    _, _, schedule_rng, device_rng, sound_rng, imu_rng = _streams(job)
 
     scene = draw_scene(job)
-    path_m = scene.head(np.arange(0, job.seconds, _PATH_STEP_S)).position_m
-    room = Room.around(np.vstack([path_m, scene.loudspeakers_m]), job.step.t60_s, job.settings.reflections)
+    time_s = np.arange(0, job.seconds, _PATH_STEP_S)
+    paths_m = [path.position_room_m(time_s) for path in scene.source_paths]
+    room = Room.around(
+        np.vstack([scene.head(time_s).position_m, *paths_m]), job.step.t60_s, job.settings.reflections
+    )
     names = scene.resolved.source_names
     cues = draw_schedule(
         schedule_rng, job.pool, job.session, job.lab.playback, len(names), audio.sample_rate, samples
@@ -75,6 +80,9 @@ def simulate_take(job: TakeJob) -> None:
             for cue in cues:
                 writer.add_event(cue.start, cue.stop, names[cue.track], cue.class_name, cue.clip)
             snr_db = render(scene, room, feeds, job.step.snr_db, samples, sound_seed, writer, folder)
+        if scene.imu:
+            to_host_s = partial(_host_s, imperfections=scene.imperfections)
+            write_imu_log(folder / IMU_FILE, imu_rng, scene.imu, scene.head, job.seconds, to_host_s)
         finished = take.model_copy(update={"measured_snr_db": snr_db, "events": writer.events})
         write_toml(finished, folder / TAKE_FILE)
         scene.write_truth(job.session, folder)
@@ -82,7 +90,7 @@ def simulate_take(job: TakeJob) -> None:
 
 def _streams(job: TakeJob) -> list[np.random.Generator]:
     """One for each part, so that an option changes only its own part of a take."""
-    return seeded(job.settings.seed, job.step, job.folder.name).spawn(5)
+    return seeded(job.settings.seed, job.step, job.folder.name).spawn(6)
 
 
 def draw_scene(job: TakeJob) -> Scene:
@@ -92,6 +100,8 @@ def draw_scene(job: TakeJob) -> Scene:
     else:
         head = move(motion_rng, job.step.subject, job.step.subset, job.seconds)
     scene = Scene.draw(placing_rng, job.lab.rig, head, job.seconds, job.settings.imperfections)
+    if job.settings.imu:  # one sensor, worn all through a session
+        scene = replace(scene, imu=draw_imu(seeded(job.settings.seed, job.step.subject, "imu")))
     if not job.lab.rig.response:
         return scene
     scene = replace(scene, session=job.session)

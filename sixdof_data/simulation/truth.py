@@ -20,9 +20,10 @@ from sixdof_schemas.simulation import (
     TRUE_LABELS_FILE,
     TRUE_POSES_FILE,
     TRUE_SCENE_FILE,
-    Imperfections,
+    TRUE_WALKS_FILE,
     PoseRow,
     TrueScene,
+    WalkRow,
 )
 
 TRUTH_FPS = 20
@@ -34,7 +35,7 @@ def write_truth(
     folder: Path,
     head: Trajectory,
     sources: Sequence[SourcePath],
-    imperfections: Imperfections,
+    scene: TrueScene,
     start_s: float,
 ) -> None:
     """The true labels, poses and scene of the take in `folder`, whose audio begins at `start_s`."""
@@ -46,8 +47,16 @@ def write_truth(
     poses = np.column_stack([time_s, head(start_s + time_s).as_array()])
     _write_table(folder / TRUE_POSES_FILE, poses, column_names(PoseRow), "%.6f")
 
-    places_m = [source.position_room_m(np.array([start_s]))[0].tolist() for source in sources]
-    scene = TrueScene(loudspeakers_m=places_m, imperfections=imperfections.model_dump())
+    walks = [
+        np.column_stack(
+            [time_s, np.full(len(time_s), track), sources[track].position_room_m(start_s + time_s)]
+        )
+        for track in range(len(scene.loudspeakers_m), len(sources))
+    ]
+    if walks:
+        _write_table(
+            folder / TRUE_WALKS_FILE, np.vstack(walks), column_names(WalkRow), "%.6f,%d,%.6f,%.6f,%.6f"
+        )
     write_toml(scene, folder / TRUE_SCENE_FILE)
 
 
@@ -56,7 +65,8 @@ def _active_rows(take: RawTake, session: Path) -> NDArray[np.int64]:
     frames = int(take.audio.duration_s * TRUTH_FPS)
     rows = [np.empty((0, 3), np.int64)]
     for event in take.events:
-        spans_s = sounding_s(event, read_activity(session / str(event.clip)), take.clock)
+        activity = read_activity(session / event.clip) if event.clip else None
+        spans_s = sounding_s(event, activity, take.clock)
         frame = active_frames(spans_s, TRUTH_FPS, frames)
         rows.append(np.column_stack(np.broadcast_arrays(frame, event.class_index, event.track)))
     return np.unique(np.concatenate(rows), axis=0)
