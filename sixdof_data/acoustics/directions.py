@@ -26,8 +26,8 @@ _FULL_APERTURE = 2 / 3  # an axis along which the array has this share of its wi
 WIDE_PEAKS_BELOW_HZ = 1500  # here every head is much like a sphere, and there are no false peaks
 _MAX_ALLOWANCE_DEG = 180.0
 _MAX_NOISE_DEG = 20.0  # along two ears' axis the peak is flat, yet noise does not move it to the other side
-_SHADOW_COSINE = np.cos(np.radians(100))  # a microphone this far round the head hears only creeping waves
-_MIN_SHADOWED_SHARE = 0.6  # an array that surrounds the head has about half of its microphones in the shadow
+_BEHIND_COSINE = np.cos(np.radians(55))  # from straight back
+_MIN_DEPTH_M = 0.05  # from front to back; a shallower array hears only left and right, even from behind
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -121,13 +121,12 @@ def hides_model_error(array: RigidSphere) -> bool:
 
 
 def is_behind_head(array: RigidSphere, toward: Floats) -> Mask:
-    """For which (n, 3) directions the head hides most microphones, as it hides glasses from behind.
+    """From which (n, 3) directions sound reaches an array such as glasses only round the back of the head.
 
-    Sound then creeps round the head, whose true shape matters more than anywhere else.
+    The head's true shape then matters more than anywhere else.
     """
-    offsets_m = np.array(array.offsets_m)
-    shadowed = toward @ offsets_m.T < _SHADOW_COSINE * norm(offsets_m)
-    return np.asarray((shadowed.mean(axis=1) > _MIN_SHADOWED_SHARE) & _is_around_head(array))
+    is_deep = np.ptp(array.offsets_m, axis=0)[0] > _MIN_DEPTH_M
+    return np.asarray((-toward[:, 0] > _BEHIND_COSINE) & is_deep & _is_around_head(array))
 
 
 def _is_around_head(array: RigidSphere) -> bool:

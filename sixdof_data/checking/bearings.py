@@ -24,7 +24,7 @@ from sixdof_data.acoustics.fitting import (
 from sixdof_data.checking.evidence import MAX_MEDIAN_MISS_DEG, MIN_STANDARD_ERRORS, Evidence
 from sixdof_data.checking.judgement import Aspect, Judgement
 from sixdof_data.checking.mixed_up import judge_mix_ups
-from sixdof_data.checking.stored_fit import is_sphere_fit, moves_head, undoing
+from sixdof_data.checking.stored_fit import HARMLESS_FIT_DEG, is_sphere_fit, moves_head, undoing
 from sixdof_data.checking.stray_stretches import stray_cuts
 from sixdof_data.checking.wording import bearings as wording
 from sixdof_data.core.arrays import Floats, Mask, norm
@@ -52,11 +52,11 @@ MAX_TILT_DEG = 2.0  # about the median miss of a clean take
 MAX_OFFSET_M = 0.05  # 2 degrees for a source at 1.5 m
 
 # A stored fit that took the head for a sphere stands if it is harmless, or if the model really is that good.
-HARMLESS_FIT_DEG = 0.5
 MAX_CONFIRMING_ALLOWANCE_DEG = 3.5  # exact spheres in rooms stay under this, and measured heads over 15
 
 # What has been shown?
 MIN_MIRROR_EXCESS = 0.1  # left and right are confirmed if the labels' mirror image fits this much worse
+MAX_SIDES_DEG = 60.0  # a wider angle would say next to nothing
 MAX_VERIFIED_DEG = 15.0
 
 
@@ -209,8 +209,10 @@ def _verified(evidence: Evidence) -> dict[Aspect, float | None]:
     verified: dict[Aspect, float | None] = {}
     error_deg = evidence.error_deg()
     toward = evidence.toward()
-    if evidence.misfit(toward * [1, -1, 1]) > evidence.misfit(toward) + MIN_MIRROR_EXCESS:
-        verified[Aspect.SIDES] = error_deg + evidence.found.allowance_deg
+    sides_deg = error_deg + evidence.found.allowance_deg
+    mirror_excess = evidence.misfit(toward * [1, -1, 1]) - evidence.misfit(toward)
+    if mirror_excess > MIN_MIRROR_EXCESS and sides_deg < MAX_SIDES_DEG:
+        verified[Aspect.SIDES] = sides_deg
     if error_deg + evidence.found.worst_allowance_deg < MAX_VERIFIED_DEG:
         verified[Aspect.DIRECTION] = error_deg + evidence.found.worst_allowance_deg
     return verified

@@ -11,8 +11,10 @@ from sixdof_data.checking.bearings import Bearings, judge_directions
 from sixdof_data.checking.channels import judge_channels
 from sixdof_data.checking.judgement import Judgement
 from sixdof_data.checking.steadiness import judge_steadiness
+from sixdof_data.checking.stored_fit import HARMLESS_FIT_DEG, is_sphere_fit, largest_move_deg
 from sixdof_data.checking.swing import judge_swing
 from sixdof_data.checking.timing import judge_timing
+from sixdof_data.checking.wording.bearings import unconfirmed_calibration
 from sixdof_data.core.arrays import Floats
 from sixdof_data.labels.cutting import cut_out
 from sixdof_data.labels.labelling import LabelledTake
@@ -81,7 +83,7 @@ def _diagnose(take: RawTake, labelled: LabelledTake, thorough: bool) -> Diagnosi
         rest = with_cuts(labelled, timing.judgement.cuts)
         has_events = rest.kept[rest.active[:, 0]].any()
         swing = judge_swing(take, rest) if has_events and not timing.judgement.refuses else Judgement()
-        return _join([timing.judgement, swing])
+        return _join([timing.judgement, swing, _judge_stored_fit(take, labelled)])
 
     channels = judge_channels(take, direct)
     steadiness = judge_steadiness(take, labelled, channels.direct, thorough)
@@ -103,6 +105,17 @@ def _diagnose(take: RawTake, labelled: LabelledTake, thorough: bool) -> Diagnosi
         acoustic=bearings.acoustic,
         late_s=timing.late_s,
     )
+
+
+def _judge_stored_fit(take: RawTake, labelled: LabelledTake) -> Judgement:
+    """With no direct sound, nothing can confirm a fit that took the head for a sphere."""
+    calibration = take.session.calibration
+    if not is_sphere_fit(calibration) or not len(labelled.active):
+        return Judgement()
+    moved_deg = largest_move_deg(calibration)
+    if moved_deg <= HARMLESS_FIT_DEG:
+        return Judgement()
+    return Judgement([unconfirmed_calibration(moved_deg)], refuses=True)
 
 
 def _join(judgements: Sequence[Judgement]) -> Diagnosis:

@@ -25,6 +25,7 @@ from sixdof_data.takes.folders import RawTake
 # These are our choices.
 MAX_FITTED_WINDOWS = 1500  # bounds the work on a long take, whose every window is still located
 MIN_STANDARD_ERRORS = 4  # a smaller miss may be noise, and counts as none
+EXACT_ALLOWANCE_DEG = 2.5  # a head that the sphere fits this well is one, from behind too
 MAX_LOCAL_ERROR_DEG = 60.0  # measured glasses place some sounds from behind 50 degrees to the side
 
 # The median miss of the take, and of each loudspeaker, may be as large as the largest of these.
@@ -79,6 +80,7 @@ class Evidence:
         )
         is_measured = self.found.steered.table.measured[nearest_node(toward)]
         is_rough = is_behind_head(self.rig.array, toward) & ~is_measured
+        is_rough &= self.has_small_array or self.found.allowance_deg > EXACT_ALLOWANCE_DEG
         doubt_deg = np.maximum(MIN_STANDARD_ERRORS * self.found.noise_deg, is_rough * MAX_LOCAL_ERROR_DEG)
         return np.where(miss_deg > doubt_deg, miss_deg, 0)
 

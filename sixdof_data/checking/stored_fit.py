@@ -16,6 +16,8 @@ from sixdof_data.core.geometry import Transform
 from sixdof_schemas.raw import Calibration
 
 MODEL_ERROR_KEY = "head model"  # in `standard_errors`, in degrees
+HARMLESS_FIT_DEG = 0.5  # our choice: about the error of labels from real trackers
+_USUAL_DISTANCE_M = 1.5
 
 # The fields of calibration.toml that a model of the head had a part in, as they are without a fit.
 NO_FIT: dict[str, Any] = {
@@ -33,6 +35,12 @@ def is_sphere_fit(calibration: Calibration) -> bool:
 
 def moves_head(calibration: Calibration) -> bool:
     return any(calibration.rotation_deg) or any(calibration.offset_m)
+
+
+def largest_move_deg(calibration: Calibration) -> float:
+    """By how much its rotation and offset can move the label of a source at the usual distance."""
+    turn_rad = Rotation.from_euler("ZYX", calibration.rotation_deg, degrees=True).magnitude()
+    return float(np.degrees(turn_rad + np.linalg.norm(calibration.offset_m) / _USUAL_DISTANCE_M))
 
 
 def undoing(calibration: Calibration) -> Floats:
