@@ -14,6 +14,7 @@ NAMES = [
     "accuracy",
     "noise",
     "calibrate",
+    "heads",
     "faults",
 ]
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # some run on the tests' rigs
