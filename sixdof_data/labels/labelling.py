@@ -21,7 +21,7 @@ from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake, find_file
 from sixdof_data.takes.tracker_log import TrackerLog, open_tracker_log
 from sixdof_data.tracking.head import HeadTrack, track_head
-from sixdof_data.tracking.loudspeakers import follow_loudspeaker
+from sixdof_data.tracking.loudspeakers import follow_loudspeaker, unseen_notes
 from sixdof_schemas.raw import TRACKERS_FILE
 
 MAX_DISTANCE_M = 100  # no room is larger, so more means centimetres or millimetres
@@ -99,7 +99,9 @@ def label_take(
         frame, _, track = active.T
         centre_s, end_s = frame_times_s(take, log.clock, fps)
         head = track_head(log, rig, centre_s, end_s, partial(find_session_shape, take.session, take.folder))
-        source_room_m, source_uncertainty_m = _locate_sources(log, rig.sources, track, centre_s[frame])
+        source_room_m, source_uncertainty_m, source_notes = _locate_sources(
+            log, rig.sources, track, centre_s[frame]
+        )
     if np.any(np.abs(source_room_m - head.T_room_head.position_m[frame]) > MAX_DISTANCE_M):
         raise SixdofError(
             f"{path}: a loudspeaker is over {MAX_DISTANCE_M} m from the head; "
@@ -122,26 +124,28 @@ def label_take(
         clips,
         kept,
         cuts,
-        [*head.notes, *notes],
+        [*head.notes, *source_notes, *notes],
     )
 
 
 def _locate_sources(
     log: TrackerLog, sources: Iterable[Source], track: Ints, time_s: Floats
-) -> tuple[Floats, Floats]:
-    """(labels, 3) positions in the room and their (labels,) uncertainties, which are infinite where unknown.
+) -> tuple[Floats, Floats, list[str]]:
+    """(labels, 3) positions in the room, their (labels,) uncertainties (infinite where unknown), and notes.
 
     A source that never sounds needs no tracker.
     """
     source_room_m = np.empty((len(track), 3))
     uncertainty_m = np.empty(len(track))
+    notes: list[str] = []
     for number, source in enumerate(sources):
         own = track == number
         if own.any():
             path = follow_loudspeaker(log, source)
             source_room_m[own] = path.position_room_m(time_s[own])
             uncertainty_m[own] = path.uncertainty_m(time_s[own])
-    return source_room_m, np.where(np.isnan(source_room_m[:, 0]), np.inf, uncertainty_m)
+            notes += unseen_notes(source.name, path, time_s[own])
+    return source_room_m, np.where(np.isnan(source_room_m[:, 0]), np.inf, uncertainty_m), notes
 
 
 def _activity(take: RawTake, clock: Clock, fps: int, frames: int) -> tuple[Ints, list[ClipUse], list[str]]:
