@@ -112,6 +112,7 @@ def test_a_still_head_shows_no_lag():
 def test_a_steady_take_has_no_slip_though_it_is_tilted(array, motion):
     steady = find_steady_start(heard(array, motion=motion, tilt_deg=12), sphere(array))
     assert steady.slip is None
+    assert not steady.may_have_slipped
     assert steady.shown_deg < 15
 
 
@@ -130,6 +131,14 @@ def test_a_slip_is_found_and_cut_from_before_it_began(array, motion, at_s, turn_
     assert slip.time_s == pytest.approx(at_s + 0.5, abs=2)
     assert slip.turn.angle_deg == pytest.approx(np.linalg.norm(turn_deg), rel=0.3)
     assert at_s - 3 < cut_start_s(slip) < at_s + 0.2
+
+
+def test_a_slip_that_few_windows_only_hint_at_is_suspected():
+    direct = heard("ears", slips=[(15, (0, 0, 8))])
+    outcomes = [find_steady_start(direct[::step], sphere("ears")) for step in (1, 9)]
+    assert outcomes[0].slip
+    assert outcomes[1].may_have_slipped
+    assert not outcomes[1].slip
 
 
 def test_the_first_of_two_slips_ends_the_take():

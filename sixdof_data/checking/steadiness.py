@@ -14,6 +14,7 @@ from sixdof_data.checking.reference_take import judge_against_reference
 from sixdof_data.checking.steady_start import (
     MAX_VERIFIED_DEG,
     MIN_STANDARD_ERRORS,
+    MIN_SUSPICIOUS_STANDARD_ERRORS,
     SteadyStart,
     cut_start_s,
     find_steady_start,
@@ -28,7 +29,6 @@ from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.findings import UnverifiedReason
 
 MAX_LAG_S = 0.008  # 2 degrees in a brisk turn of 250 degrees a second
-MIN_SUSPICIOUS_STANDARD_ERRORS = 2.5  # noise gives this in about one take in a hundred
 MAX_LAGGED_LABELS_DEG = 5.0  # a build refuses a take if a tenth of its labels are further off
 _LAGGED_QUANTILE = 0.9
 
@@ -58,7 +58,7 @@ def judge_steadiness(take: RawTake, labelled: LabelledTake, direct: DirectSound,
         lagged_deg = _lagged_labels_deg(steady, rig.array)
         faults.append(wording.lag(steady.lag_s, lagged_deg))
     judgement = Judgement(faults, cuts, refuses=lagged_deg > MAX_LAGGED_LABELS_DEG)
-    if may_be_lagged and not is_lagged:
+    if steady.may_have_slipped or (may_be_lagged and not is_lagged):
         judgement = replace(judgement, suspicious=True, unverified=UnverifiedReason.CONTRADICTED)
     if steady.shown_deg is None:
         return judgement

@@ -27,6 +27,7 @@ from sixdof_data.rig.response import ArrayResponse
 
 MIN_WINDOWS = 16
 MIN_STANDARD_ERRORS = 4  # a smaller lag or turn may be noise
+MIN_SUSPICIOUS_STANDARD_ERRORS = 2.5  # worth a closer hearing; noise gives it about once in a hundred
 # Of the misfit of unrelated sound. With more, the sound is no function of the labelled direction at all.
 MAX_MISFIT_SHARE = 0.4
 
@@ -47,6 +48,7 @@ class SteadyStart:
     lag_error_s: float
     slip: Slip | None
     shown_deg: float | None  # a larger slip in `direct` would have been found; None if the sound cannot tell
+    may_have_slipped: bool = False  # `direct` hints at a slip that is not sure
 
 
 def find_steady_start(direct: DirectSound, response: ArrayResponse) -> SteadyStart:
@@ -59,7 +61,7 @@ def find_steady_start(direct: DirectSound, response: ArrayResponse) -> SteadySta
         lag_s, lag_error_s = fit_lag(direct, response, direct.track)
         likely_lag_s = lag_s if abs(lag_s) > lag_error_s else 0.0
         earlier, error_deg = _find_slip(direct, response, likely_lag_s)
-        if earlier:
+        if earlier and _is_sure(earlier.turn, direct):
             slip = earlier
             direct = direct[direct.time_s < cut_start_s(slip)]
             continue
@@ -67,18 +69,24 @@ def find_steady_start(direct: DirectSound, response: ArrayResponse) -> SteadySta
         if not _is_consistent(mean_misfit(Observations.of(direct, response), directions), direct):
             break
         shown_deg = max(MAX_TURN_DEG, MIN_STANDARD_ERRORS * error_deg)
-        return SteadyStart(direct, lag_s, lag_error_s, slip, shown_deg)
+        return SteadyStart(direct, lag_s, lag_error_s, slip, shown_deg, may_have_slipped=earlier is not None)
     return SteadyStart(direct, 0.0, float("inf"), slip, None)
 
 
 def _find_slip(direct: DirectSound, response: ArrayResponse, lag_s: float) -> tuple[Slip | None, float]:
-    """A slip that is sure, if there is one, and the standard error in degrees to which it was looked for."""
+    """A sure slip, or else a suspected one, and the standard error in degrees to which it was looked for."""
     proposals, scan = _proposals(direct, response, lag_s, slip_moments(len(direct)))
-    slips = (fit_slip(direct, response, lag_s, proposal) for proposal in proposals)
-    slip = next((slip for slip in slips if _is_sure(slip.turn, direct)), None)
-    if slip is None and scan.put_back_at and scan.put_back_at >= MIN_WINDOWS:
-        slip, _ = _find_slip(direct[: scan.put_back_at], response, lag_s)
-    return slip, scan.error_deg
+    suspected = None
+    for proposal in proposals:
+        slip = fit_slip(direct, response, lag_s, proposal)
+        if _is_sure(slip.turn, direct):
+            return slip, scan.error_deg
+        if _is_sure(slip.turn, direct, MIN_SUSPICIOUS_STANDARD_ERRORS):
+            suspected = slip
+    if scan.put_back_at and scan.put_back_at >= MIN_WINDOWS:
+        earlier, _ = _find_slip(direct[: scan.put_back_at], response, lag_s)
+        return earlier or suspected, scan.error_deg
+    return suspected, scan.error_deg
 
 
 def turn_between(reference: SteadyStart, other: SteadyStart, response: ArrayResponse) -> Turn | None:
@@ -108,11 +116,11 @@ def _proposals(
     return proposals, scan
 
 
-def _is_sure(turn: Turn, direct: DirectSound) -> bool:
+def _is_sure(turn: Turn, direct: DirectSound, standard_errors: float = MIN_STANDARD_ERRORS) -> bool:
     """Whether a turn is large enough to matter, beyond noise, and explains the sound."""
     return (
         turn.angle_deg > MAX_TURN_DEG
-        and turn.standard_errors > MIN_STANDARD_ERRORS
+        and turn.standard_errors > standard_errors
         and turn.misfit < turn.unturned_misfit
         and _is_consistent(turn.misfit, direct)
     )
