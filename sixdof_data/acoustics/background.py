@@ -12,17 +12,19 @@ _DROP_DB = 20  # under the background. Our choice: a room's own noise varies far
 _MIN_PROBES = 2  # in a row
 _RECENT_PROBES = 15  # in pauses, from which the background is taken
 _LEVEL_PROBES = 100  # over a take; they give a channel's level, against the others', to about 1 dB
+_MAX_LEVEL_RATIO = 1.4  # to the median channel: 3 dB, which the head's shadow alone can give
 
 
 def channel_balance(audio: AudioFile) -> Floats:
-    """(channels,) factors that bring all channels to one level, so that a loud one cannot drown the rest."""
+    """(channels,) factors that bring channels near one level, so that a loud one cannot drown the rest."""
     size = min(round(_PROBE_S * audio.sample_rate), audio.samples)
     starts = np.linspace(0, audio.samples - size, _LEVEL_PROBES).astype(int)
     level = np.mean([audio.read(start, start + size).astype("f").std(axis=1) for start in starts], axis=0)
     balance = np.ones(audio.channels, np.float32)
     sounding = level > 0
     if sounding.any():
-        balance[sounding] = np.median(level[sounding]) / level[sounding]
+        ratio = level[sounding] / np.exp(np.median(np.log(level[sounding])))
+        balance[sounding] = ratio.clip(1 / _MAX_LEVEL_RATIO, _MAX_LEVEL_RATIO) / ratio
     return balance
 
 

@@ -10,18 +10,29 @@ import numpy as np
 from sixdof_data.acoustics.gate import Gated
 from sixdof_data.core.arrays import Mask
 
-# These are means of ln(1 + contrast). In trials on measured heads, noise gave 0.7 to 0.9, and a shadowed ear
-# at an SNR of 6 dB gave 1.3 or more.
-MAX_DEAF_CONTRAST = 1.0
-MIN_BEST_CONTRAST = 1.5  # if even the best channel has less, the clips are too faint to accuse any
+# These are of ln(1 + contrast). In trials on measured heads, the mean of noise was 0.6 to 0.86, and that of a
+# shadowed ear at an SNR of 6 dB was 1.0 or more.
+MAX_DEAF_CONTRAST = 0.9
+MIN_BEST_CONTRAST = 1.3  # if even the best channel has less, the clips are too faint to accuse any
+MIN_TELLING_CONTRAST = 1.0  # of the other channels, in a band that counts
 MIN_WINDOWS = 5
 
 
 def deaf_channels(gated: Gated, heard: Mask) -> Mask:
-    """(channels,), going by the windows in which a clip is `heard`."""
-    weight = gated.weight[heard]
-    if np.count_nonzero(weight.any(axis=1)) < MIN_WINDOWS:
-        return np.zeros(gated.contrast.shape[2], bool)
-    contrast = np.tensordot(weight, np.log1p(gated.contrast[heard]), 2) / weight.sum()
-    deaf: Mask = (contrast < MAX_DEAF_CONTRAST) & (contrast.max() > MIN_BEST_CONTRAST)
+    """(channels,), going by the windows in which a clip is `heard`.
+
+    A channel's bands are weighted by the other channels alone, or its own chance peaks would count most.
+    """
+    contrast = np.log1p(gated.contrast[heard])
+    count = contrast.shape[2]
+    if len(contrast) < MIN_WINDOWS or count < 2:
+        return np.zeros(count, bool)
+    of_others = (contrast.sum(axis=2, keepdims=True) - contrast) / (count - 1)
+    weight = np.maximum(of_others - MIN_TELLING_CONTRAST, 0)
+    is_judged = np.count_nonzero(weight.any(axis=1), axis=0) >= MIN_WINDOWS
+    mean = np.sum(weight * contrast, axis=(0, 1)) / np.where(is_judged, weight.sum(axis=(0, 1)), np.inf)
+
+    array_weight = gated.weight[heard]
+    is_clear = np.tensordot(array_weight, contrast, 2).max() > MIN_BEST_CONTRAST * array_weight.sum()
+    deaf: Mask = is_clear & is_judged & (mean < MAX_DEAF_CONTRAST)
     return deaf

@@ -26,6 +26,8 @@ _STEP_S = 0.002  # between the delays that are tried
 _KNOWN_S = 0.012  # a delay this near to one that is ruled out is the same one
 _LEVEL_S = 0.02
 _BLOCK_S = 2  # of the recording, read at a time
+_BLOCK_SAMPLES = _BLOCK_S * _RATE_HZ
+_FFT_SIZE = 24_000  # a block and an excerpt
 _CACHED_BLOCKS = 32
 
 
@@ -33,7 +35,7 @@ class DelaySearch:
     """Reads only what it searches, and each part once if events are taken in order."""
 
     def __init__(self, audio: AudioFile) -> None:
-        self._block: Callable[[int], Floats] = lru_cache(_CACHED_BLOCKS)(partial(_read_block, audio))
+        self._phases: Callable[[int], Spectra] = lru_cache(_CACHED_BLOCKS)(partial(_block_phases, audio))
 
     def best_delay_s(self, listener: Listener, ruled_out_s: Floats) -> float:
         """The delay at which the listener's windows, all of one event, match the recording best.
@@ -46,11 +48,11 @@ class DelaySearch:
         earliest_s = listener.arrival_s(0.0) - _EXCERPT_S / 2 - MAX_DELAY_S
         first_block = int(earliest_s.min() // _BLOCK_S)
         last_block = int((earliest_s.max() + 2 * MAX_DELAY_S + _EXCERPT_S) // _BLOCK_S)
-        recording = np.hstack([self._block(number) for number in range(first_block, last_block + 1)])
+        numbers = range(first_block, last_block + 1)
+        spectra = np.stack([self._phases(number) for number in numbers], axis=1)  # (channels, blocks, bins)
 
-        size = scipy.fft.next_fast_len(recording.shape[1], real=True)
-        hertz = scipy.fft.rfftfreq(size, 1 / _RATE_HZ)
-        heard = _phases(recording, size) * ((hertz > _BAND_HZ[0]) & (hertz < _BAND_HZ[1]))
+        hertz = scipy.fft.rfftfreq(_FFT_SIZE, 1 / _RATE_HZ)
+        heard = spectra * ((hertz > _BAND_HZ[0]) & (hertz < _BAND_HZ[1]))
         excerpts = listener.excerpts(round(_EXCERPT_S * _RATE_HZ), _RATE_HZ)
         excerpts *= np.hanning(excerpts.shape[1]) ** 0.5
 
@@ -58,9 +60,9 @@ class DelaySearch:
         step = round(_STEP_S * _RATE_HZ)
         votes = np.zeros(len(delays_s))
         for excerpt, start_s in zip(excerpts, earliest_s - first_block * _BLOCK_S, strict=True):
-            correlation = scipy.fft.irfft(heard * _flattened(excerpt, size).conj(), size)
+            correlation = scipy.fft.irfft(heard * _flattened(excerpt).conj())[..., :_BLOCK_SAMPLES]
             start = round(start_s * _RATE_HZ)
-            match = np.sum(correlation[:, start : start + len(votes) * step] ** 2, axis=0)
+            match = np.sum(correlation**2, axis=0).ravel()[start : start + len(votes) * step]
             pooled = np.max([match[offset::step] for offset in range(step)], axis=0)
             votes += np.log1p(pooled / (pooled.mean() + 1e-30))  # so that no one excerpt decides
         votes = np.convolve(votes, [0.7, 1, 0.7], "same")  # a delay may lie on the edge of a step
@@ -69,15 +71,16 @@ class DelaySearch:
         return float(delays_s[votes.argmax()])
 
 
-def _phases(sound: Floats, size: int) -> Spectra:
-    spectrum = scipy.fft.rfft(sound, size)
+def _block_phases(audio: AudioFile, number: int) -> Spectra:
+    """(channels, bins) of one block, and enough of the next for an excerpt: the overlap-save method."""
+    spectrum = scipy.fft.rfft(_read_block(audio, number))
     result: Spectra = spectrum * (1 / (np.abs(spectrum) + 1e-12))
     return result
 
 
-def _flattened(excerpt: Floats, size: int) -> Spectra:
+def _flattened(excerpt: Floats) -> Spectra:
     """Its spectrum with the strong bins brought down to one level. The weak ones hold only other sound."""
-    spectrum = scipy.fft.rfft(excerpt, size)
+    spectrum = scipy.fft.rfft(excerpt, _FFT_SIZE)
     magnitude = np.abs(spectrum)
     result: Spectra = spectrum * (1 / (magnitude + magnitude.mean() + 1e-12))
     return result
@@ -86,10 +89,11 @@ def _flattened(excerpt: Floats, size: int) -> Spectra:
 def _read_block(audio: AudioFile, number: int) -> Floats:
     """(channels, samples) of two channels, in case one is dead or in the head's shadow. Silent outside."""
     channels = sorted({0, audio.channels // 2})
-    block = np.zeros((len(channels), _BLOCK_S * _RATE_HZ), np.float32)
+    block = np.zeros((len(channels), _FFT_SIZE), np.float32)
     start = number * _BLOCK_S * audio.sample_rate
     if 0 <= start < audio.samples:
-        sound = audio.read(start, min(start + _BLOCK_S * audio.sample_rate, audio.samples))
+        stop = start + _FFT_SIZE * audio.sample_rate // _RATE_HZ
+        sound = audio.read(start, min(stop, audio.samples))
         for row, channel in enumerate(channels):
             low = soxr.resample(sound[channel].astype(np.float32), audio.sample_rate, _RATE_HZ, "MQ")
             block[row, : len(low)] = low
