@@ -1,7 +1,7 @@
 """Labelling one take: every frame's labels, and which frames can be trusted."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -14,14 +14,13 @@ from sixdof_data.labels.activity import read_activity, sounding_s
 from sixdof_data.labels.cutting import cut_out, cuts_of
 from sixdof_data.labels.label_array import Labels, active_frames, make_labels
 from sixdof_data.labels.session_headband import find_session_shape
+from sixdof_data.labels.source_places import locate_sources
 from sixdof_data.labels.uncertainty import DEFAULT_LIMIT_DEG, Sightings, assess
-from sixdof_data.rig.sources import Source
 from sixdof_data.takes.clock import Clock
 from sixdof_data.takes.cuts import Cut
 from sixdof_data.takes.folders import RawTake, find_file
-from sixdof_data.takes.tracker_log import TrackerLog, open_tracker_log
+from sixdof_data.takes.tracker_log import open_tracker_log
 from sixdof_data.tracking.head import HeadTrack, track_head
-from sixdof_data.tracking.loudspeakers import follow_loudspeaker, unseen_notes
 from sixdof_schemas.raw import TRACKERS_FILE
 
 MAX_DISTANCE_M = 100  # no room is larger, so more means centimetres or millimetres
@@ -50,9 +49,17 @@ class LabelledTake:
     kept: Mask
     cuts: list[Cut]  # each begins and ends between two frames
     notes: list[str]
+    # By track, each moving source that sounds: (frames, 3), sounding or not; NaN where it is not tracked.
+    moving_room_m: Mapping[int, Floats] = field(default_factory=dict)
 
     def loudspeaker_m(self, track: int, time_s: Floats) -> Floats:
-        """Where it stands when it next sounds, or last did."""
+        """(n, 3) in the room, at seconds into the audio; NaN where it is unknown.
+
+        A moving source is where it is then. A loudspeaker is where it next sounds, or last did.
+        """
+        if track in self.moving_room_m:
+            centre_s = (np.arange(len(self.kept)) + 0.5) / self.fps
+            return np.column_stack([np.interp(time_s, centre_s, x) for x in self.moving_room_m[track].T])
         rows = np.flatnonzero(self.active[:, 2] == track)
         if not len(rows):
             return np.full((len(time_s), 3), np.nan)
@@ -99,19 +106,18 @@ def label_take(
         frame, _, track = active.T
         centre_s, end_s = frame_times_s(take, log.clock, fps)
         head = track_head(log, rig, centre_s, end_s, partial(find_session_shape, take.session, take.folder))
-        source_room_m, source_uncertainty_m, source_notes = _locate_sources(
-            log, rig.sources, track, centre_s[frame]
-        )
+        clock_uncertainty_s = log.clock.uncertainty_s((np.arange(frames) + 0.5) / fps)
+        places = locate_sources(log, rig, head, active, centre_s, clock_uncertainty_s)
+    source_room_m = places.room_m
     if np.any(np.abs(source_room_m - head.T_room_head.position_m[frame]) > MAX_DISTANCE_M):
         raise SixdofError(
-            f"{path}: a loudspeaker is over {MAX_DISTANCE_M} m from the head; "
+            f"{path}: a loudspeaker or source is over {MAX_DISTANCE_M} m from the head; "
             "give positions in metres, here and in session.toml."
         )
     source_head_m = head.T_room_head[frame].inverse().apply(source_room_m)
-    sightings = Sightings(frame, track, source_head_m, source_uncertainty_m)
-    clock_uncertainty_s = log.clock.uncertainty_s((np.arange(frames) + 0.5) / fps)
+    sightings = Sightings(frame, track, source_head_m, places.uncertainty_m)
     uncertainty_deg, uncertain = assess(
-        head, clock_uncertainty_s, sightings, rig.source_names, fps, max_uncertainty_deg
+        head, clock_uncertainty_s, sightings, rig.sources, fps, max_uncertainty_deg
     )
     kept, cuts = cut_out(take.excluded + log.clock.cuts + cuts_of(head.unknown, fps) + uncertain, frames, fps)
     return LabelledTake(
@@ -124,28 +130,9 @@ def label_take(
         clips,
         kept,
         cuts,
-        [*head.notes, *source_notes, *notes],
+        [*head.notes, *places.notes, *notes],
+        places.moving_room_m,
     )
-
-
-def _locate_sources(
-    log: TrackerLog, sources: Iterable[Source], track: Ints, time_s: Floats
-) -> tuple[Floats, Floats, list[str]]:
-    """(labels, 3) positions in the room, their (labels,) uncertainties (infinite where unknown), and notes.
-
-    A source that never sounds needs no tracker.
-    """
-    source_room_m = np.empty((len(track), 3))
-    uncertainty_m = np.empty(len(track))
-    notes: list[str] = []
-    for number, source in enumerate(sources):
-        own = track == number
-        if own.any():
-            path = follow_loudspeaker(log, source)
-            source_room_m[own] = path.position_room_m(time_s[own])
-            uncertainty_m[own] = path.uncertainty_m(time_s[own])
-            notes += unseen_notes(source.name, path, time_s[own])
-    return source_room_m, np.where(np.isnan(source_room_m[:, 0]), np.inf, uncertainty_m), notes
 
 
 def _activity(take: RawTake, clock: Clock, fps: int, frames: int) -> tuple[Ints, list[ClipUse], list[str]]:

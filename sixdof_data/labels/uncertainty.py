@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sixdof_data.core.arrays import Floats, Ints, norm, running_max, runs
+from sixdof_data.rig.sources import Source
 from sixdof_data.takes.cuts import Cut
 from sixdof_data.tracking.head import HeadTrack
 from sixdof_data.tracking.pose_error import PoseError
@@ -36,7 +37,7 @@ def assess(
     head: HeadTrack,
     clock_uncertainty_s: Floats,
     sightings: Sightings,
-    source_names: Sequence[str],
+    sources: Sequence[Source],
     fps: int,
     limit_deg: float,
 ) -> tuple[Floats, list[Cut]]:
@@ -59,7 +60,9 @@ def assess(
     total_deg = np.minimum(norm(parts_deg.T), _UNKNOWN_DEG)
 
     blames = [Cut(0, 0, cause) for cause in errors]
-    blames += [Cut(0, 0, CutCause.LOUDSPEAKER_MOVED, name) for name in source_names]
+    for source in sources:
+        cause = CutCause.SOURCE_LOST if source.moves else CutCause.LOUDSPEAKER_MOVED
+        blames.append(Cut(0, 0, cause, source.name))
     blame = parts_deg.argmax(axis=0)
     blame[: len(sightings.track)] += np.where(
         blame[: len(sightings.track)] == len(errors), sightings.track, 0

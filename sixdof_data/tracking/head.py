@@ -63,7 +63,7 @@ def track_head(
     read = partial(read_head_trackers, log, rig.head_trackers, oriented)
     readings = max(log.count[name] for name in rig.head_trackers)
     time_s, frames = _subdivide(shown_s, end_s - centre_s)
-    tracks = follow_trackers(read, time_s, _chunks(len(time_s), readings), oriented)
+    tracks = follow_trackers(read, time_s, divide_into_chunks(len(time_s), readings), oriented)
     if tracks.in_view.mean() < 0.5:
         _require_metres(log, read(shown_s[0], shown_s[0] + PROVEN_S))
     own_headband, headband, steady = _settle_headband(log, rig, tracks, session_shape)
@@ -72,7 +72,7 @@ def track_head(
 
     motion = np.empty((len(shown_s), 6))
     imu = np.empty((len(shown_s), 6))
-    for rows in _chunks(len(shown_s), readings):
+    for rows in divide_into_chunks(len(shown_s), readings):
         arrived_s = end_s[rows]
         recent = read(arrived_s[0] - HISTORY_S, arrived_s[-1] + 1)
         estimate = estimate_motion(
@@ -159,7 +159,8 @@ def _subdivide(shown_s: Floats, half_frame_s: Floats) -> tuple[Floats, slice]:
     return time_s, slice(parts // 2, None, parts)
 
 
-def _chunks(times: int, readings: int) -> list[slice]:
+def divide_into_chunks(times: int, readings: int) -> list[slice]:
+    """Slices of so many times, over each of which one tracker has a bounded share of its readings."""
     count = min(1 + readings // _READINGS_A_CHUNK, times)
     return [slice(start, stop) for start, stop in pairwise(np.linspace(0, times, count + 1, dtype=int))]
 

@@ -122,6 +122,7 @@ def make_take(
     source_room_m = np.where(active[:, 2:] == 0, *(place_m(one, frame_s[active[:, 0]]) for one in (0, 1)))
     fields = dict.fromkeys(LabelledTake.__dataclass_fields__)
     fields.update(fps=FPS, active=active, source_room_m=source_room_m, kept=np.ones(len(frame_s), bool))
+    fields["moving_room_m"] = {one: place_m(one, frame_s) for one in (0, 1) if walks}
     labelled = with_head_of(LabelledTake(**fields), seed, turn=turn)
     return with_microphones(SimpleNamespace(audio=Sound(audio, rate)), microphones_m), labelled
 
