@@ -7,6 +7,7 @@ from .core.errors import SixdofError as SixdofError
 from .dataset.loader import load as load
 from .exchange.dcase_export import export_dcase as export_dcase
 from .exchange.dcase_import import import_dcase as import_dcase
+from .exchange.events_import import import_events as import_events
 from .exchange.published_export import export_6dof as export_6dof
 from .exchange.published_import import import_6dof as import_6dof
 from .exchange.release import export_release as export_release

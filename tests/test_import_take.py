@@ -113,7 +113,7 @@ def test_a_file_a_channel_and_a_table_of_events(tmp_path):
     rig = {"head_front": [1, 0, 0], "head_up": [0, 0, 1], "loudspeakers": {"A": [1, 0, 0]}}
     sixdof_data.import_take(tmp_path / "mics", tmp_path / "s/one", **given, **rig)
     (tmp_path / "events.csv").write_text("onset_s,offset_s,class\n0,1,cat\n")
-    with pytest.raises(sixdof_data.SixdofError, match=r"events\.csv, event 1: class 'cat'"):
+    with pytest.raises(sixdof_data.SixdofError, match=r"events\.csv, line 2: class 'cat'"):
         sixdof_data.import_take(tmp_path / "mics", tmp_path / "s/two", **given)
     sixdof_data.build_labels(tmp_path / "s", tmp_path / "out")
     assert np.array_equal(sixdof_data.load(tmp_path / "out")[0]["audio"], sound.T / 2**31)
@@ -192,6 +192,6 @@ def test_a_vive_tracker_that_gave_only_zeros_is_refused(bring):
 def test_an_event_table_of_several_recordings(tmp_path):
     table = tmp_path / "events.csv"
     table.write_text("filename,onset,offset,event_label\naudio/M.wav,1,2,dog\nother.wav,3,4,cat\n")
-    assert [event.class_name for event in read_events(table, {}, Path("m.flac"))] == ["dog"]
+    assert [event.label for event in read_events(table, {}, Path("m.flac"))] == ["dog"]
     with pytest.raises(sixdof_data.SixdofError, match="is not one of them"):
         read_events(table, {}, Path("third.wav"))

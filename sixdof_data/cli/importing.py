@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from sixdof_data.cli.building import prune_option, run_build
+from sixdof_data.cli.events_import import import_events
 from sixdof_data.cli.options import (
     LENGTHS,
     PATH,
@@ -18,7 +19,7 @@ from sixdof_data.cli.options import (
 from sixdof_data.cli.take_import import import_take
 
 
-@click.group("import", commands=[import_take])
+@click.group("import", commands=[import_take, import_events])
 def import_() -> None:
     """Bring in other people's datasets and recordings."""
 

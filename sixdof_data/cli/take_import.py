@@ -1,5 +1,6 @@
 """import take."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +25,48 @@ def _pairs(_context: Any, _option: Any, texts: tuple[str, ...]) -> dict[str, str
     return pairs or None
 
 
+def annotation_options(command: Callable[..., None]) -> Callable[..., None]:
+    """How to read an annotation file."""
+    options = [
+        click.option(
+            "--class", "class_name", metavar="NAME", help="The class of every annotation, as of a transcript."
+        ),
+        click.option(
+            "--tier",
+            "tiers",
+            multiple=True,
+            metavar="NAME",
+            help="Read only this Praat or ELAN tier. Repeat it for each.",
+        ),
+        click.option(
+            "--ignore",
+            multiple=True,
+            metavar="LABEL",
+            help="Pass over this label, which is no sound. Repeat it for each.",
+        ),
+        click.option(
+            "--event-column",
+            "event_columns",
+            multiple=True,
+            callback=_pairs,
+            metavar="OURS=THEIRS",
+            help="The event table's title for onset_s, offset_s, class, source or clip.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 @click.command("take")
 @click.argument("audio", type=EXISTING_PATH)
 @click.argument("take", type=PATH)
 @click.option("--trackers", type=PATH, required=True, metavar="FILE", help="The tracker log.")
 @click.option(
-    "--events", type=PATH, required=True, metavar="FILE", help="A table of events, or Audacity labels."
+    "--events",
+    type=PATH,
+    metavar="FILE",
+    help="A table of events, or an Audacity, Raven, Praat or ELAN file.",
 )
 @click.option(
     "--offset",
@@ -41,10 +78,10 @@ def _pairs(_context: Any, _option: Any, texts: tuple[str, ...]) -> dict[str, str
 )
 @click.option("--subset", type=Subset(), required=True, help="How the wearer moved.")
 @click.option(
-    "--snr", "snr_db", type=float, required=True, metavar="DB", help="The nominal signal-to-noise ratio."
+    "--snr", "snr_db", type=float, metavar="DB", help="The nominal signal-to-noise ratio, if known."
 )
 @click.option(
-    "--t60", "t60_s", type=float, required=True, metavar="SECONDS", help="The room's reverberation time."
+    "--t60", "t60_s", type=float, metavar="SECONDS", help="The room's reverberation time, if known."
 )
 @click.option("--subject", metavar="NAME", help="The wearer.  [default: the session folder's name]")
 @click.option(
@@ -77,17 +114,18 @@ def _pairs(_context: Any, _option: Any, texts: tuple[str, ...]) -> dict[str, str
     multiple=True,
     callback=_pairs,
     metavar="NAME=PLACE",
-    help="A source, and its tracker or its X,Y,Z in metres in the log's axes. Repeat it for each.",
+    help="A still source, and its tracker or its X,Y,Z in metres in the log's axes. Repeat it for each.",
 )
-@classes_option
 @click.option(
-    "--event-column",
-    "event_columns",
+    "--source",
+    "sources",
     multiple=True,
     callback=_pairs,
-    metavar="OURS=THEIRS",
-    help="The event table's title for onset_s, offset_s, class, loudspeaker or clip.",
+    metavar="NAME=TRACKER",
+    help="A source that may move while it sounds, such as a person, and its tracker. Repeat it for each.",
 )
+@classes_option
+@annotation_options
 @click.option(
     "--format",
     "kind",
@@ -130,8 +168,8 @@ def _pairs(_context: Any, _option: Any, texts: tuple[str, ...]) -> dict[str, str
 def import_take(audio: Path, take: Path, loudspeaker: dict[str, str] | None, **options: Any) -> None:
     """A recording from other gear, as a raw take. AUDIO is one file, or a folder of one file a channel.
 
-    --subject, --classes, --loudspeaker and the --head options describe a session, so only its first take
-    needs them.
+    --subject, --classes, --loudspeaker, --source and the --head options describe a session, so only its
+    first take needs them.
 
     \b
     sixdof import take mics.wav raw/s04/take-001 --trackers motive.csv \\

@@ -19,10 +19,10 @@ def ambisonic_recordings(folder: Path, index: pd.DataFrame) -> set[str]:
     An import has already settled the question, unless its shard is older than the `ambisonic` column.
     """
     found = set(index.loc[index["ambisonic"], "recording"])
-    imported = index["snr_db"].isna()
-    settled = (
-        index["ambisonic"] | index["simulated"] | (imported & (index["shard_format"] >= _MARKED_SINCE_FORMAT))
-    )
+    is_marked = index["shard_format"] >= _MARKED_SINCE_FORMAT
+    # A DCASE import has no SNR and no motion. A raw take may lack an SNR too, but not in an older shard.
+    imported = index["snr_db"].isna() & ((index["imu_source"] == "none") | ~is_marked)
+    settled = index["ambisonic"] | index["simulated"] | (imported & is_marked)
     possible = index["channels"].map(has_ambisonic_channel_count).astype(bool)
     for session, rows in index[possible & ~settled].groupby("session"):
         named = imported[rows.index].all() and named_ambisonic([str(session)])

@@ -105,8 +105,8 @@ def _four_channels(index: pd.DataFrame, stated: Sequence[int] | None) -> list[in
 
 
 def _file_names(index: pd.DataFrame, folds: dict[str, int]) -> list[str]:
-    """Such as fold3_room1_mix001. Rooms are numbered in the order of their T60."""
-    rooms = index["t60_s"].rank(method="dense").fillna(1).astype(int)
+    """Such as fold3_room1_mix001. Rooms are numbered in the order of their T60, an unknown one last."""
+    rooms = index["t60_s"].astype(float).rank(method="dense", na_option="bottom").astype(int)
     return [
         f"fold{folds[split]}_room{room}_mix{number:03d}"
         for number, (split, room) in enumerate(zip(index["split"], rooms, strict=True), 1)

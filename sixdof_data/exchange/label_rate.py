@@ -17,8 +17,8 @@ _EDGE_FRAMES = 0.001
 def at_rate(labels: Labels, pose: Floats, fps: int, new_fps: int) -> Labels:
     """Head-relative labels at `new_fps`, from those at `fps` and the head's (frames, 7) poses.
 
-    Each source is placed in the room, where it moves slowly or not at all. That place is interpolated, and
-    seen from the head at the new frames' centres.
+    Each source is placed in the room, where it moves more smoothly than round the head. That place is
+    interpolated, and seen from the head at the new frames' centres.
     """
     if fps == new_fps or not len(labels):
         return labels
@@ -38,12 +38,7 @@ def at_rate(labels: Labels, pose: Floats, fps: int, new_fps: int) -> Labels:
         old_frames = labels["frame"][rows]
         span_s = np.array([[old_frames[0], old_frames[-1] + 1 + _EDGE_FRAMES]]) / fps
         frames = active_frames(span_s, new_fps, new_frame_count)
-        place_room_m = np.column_stack(
-            [
-                np.interp(new_centre_s[frames], old_centre_s[old_frames], axis)
-                for axis in source_room_m[rows].T
-            ]
-        )
+        place_room_m = _along_path(old_centre_s[old_frames], source_room_m[rows], new_centre_s[frames])
         azimuth_deg, elevation_deg, distance_m = spherical(T_head_room[frames].apply(place_room_m)).T
         if np.isnan(first["distance_m"]):
             distance_m[:] = np.nan  # an unknown distance stays unknown
@@ -51,6 +46,16 @@ def at_rate(labels: Labels, pose: Floats, fps: int, new_fps: int) -> Labels:
             make_labels(frames, first["class"], first["track"], azimuth_deg, elevation_deg, distance_m)
         )
     return _without_repeats(in_order(np.concatenate(parts)))
+
+
+def _along_path(time_s: Floats, place_m: Floats, new_time_s: Floats) -> Floats:
+    """(new times, 3) places between the (times, 3) given ones. Past an end, a source walks straight on."""
+    if len(time_s) == 1:
+        return np.repeat(place_m, len(new_time_s), axis=0)
+    before = (np.searchsorted(time_s, new_time_s) - 1).clip(0, len(time_s) - 2)
+    share = (new_time_s - time_s[before]) / (time_s[before + 1] - time_s[before])
+    result: Floats = place_m[before] + share[:, None] * (place_m[before + 1] - place_m[before])
+    return result
 
 
 def _rows_of_each_event(labels: Labels) -> list[Ints]:

@@ -41,10 +41,14 @@ def export_6dof(
 ) -> ExportReport:
     """Write each recording's audio, both kinds of labels and three trackers, in a folder for each split."""
     data, notes = choose(Path(dataset), scheme, filters)
-    index = data.index
-    if index[["snr_db", "t60_s"]].isna().any(axis=None) or index["snr_db"].min() < 0:
+    index = data.index.astype({"snr_db": float, "t60_s": float})
+    if (index["snr_db"] < 0).any():
         raise SixdofError(
-            f"{dataset} has an unknown condition or a negative SNR, which this layout's names cannot say."
+            f"{dataset} has a negative SNR, which this layout's names cannot say; choose others with --snr."
+        )
+    if index[["snr_db", "t60_s"]].isna().any(axis=None):
+        notes.append(
+            f"Names have snrnan where no SNR is stated, and room{layout.UNKNOWN_ROOM} where no T60 is"
         )
     rows = index.assign(name=_file_names(index))
     with atomic_folder(Path(destination)) as folder:
@@ -60,14 +64,15 @@ def export_6dof(
 
 def _file_names(index: pd.DataFrame) -> list[str]:
     """Such as room1_action1_snr-6_s2_sbja_recid0001."""
-    rooms = _room_numbers(set(index["t60_s"]))
+    rooms = _room_numbers(set(index["t60_s"].dropna()))
     subjects = _subject_names(list(index["subject"]))
     names = []
     for number, row in enumerate(index.to_dict("records"), 1):
         action = SUBSETS.index(row["subset"]) + 1
         noise_db = -row["snr_db"]  # the published names give the noise's level against the events'
+        room = rooms.get(row["t60_s"], layout.UNKNOWN_ROOM)
         names.append(
-            f"room{rooms[row['t60_s']]}_action{action}_snr{noise_db:zg}"
+            f"room{room}_action{action}_snr{noise_db:zg}"
             f"_s{row['polyphony']}_sbj{subjects[row['subject']]}_recid{number:04d}"
         )
     return names

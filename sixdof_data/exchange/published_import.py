@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import isfinite, isnan
 from pathlib import Path
 from typing import Any
 
@@ -136,11 +137,12 @@ def _item(
     match = layout.NAME.fullmatch(stem)
     if not match:
         return Imported(split, stem, [files.audio], partial(_misnamed, files.audio))
+    snr_db = float(match["snr_db"])
     facts = {
         "subject": match["subject"],
         "subset": layout.ACTIONS[int(match["action"])],
         # Its README has -6, -10 and -20 where its paper has 6, 10 and 20.
-        "snr_db": abs(float(match["snr_db"])),
+        "snr_db": None if isnan(snr_db) else abs(snr_db),
         "t60_s": stated_t60_s.get(stem, layout.ROOM_T60_S.get(int(match["room"]))),
         "planned_split": split,
         "classes": classes,
@@ -164,8 +166,9 @@ def _stated_t60_s(folder: Path) -> dict[str, float]:
     t60_s = {}
     for block in find_columns(path, _INFO_COLUMNS).blocks():
         names, name_index = block.words("name")
-        for at, value in zip(name_index, block.numbers("t60_s").tolist(), strict=True):
-            t60_s[names[at]] = value
+        for at, value in zip(name_index, block.numbers("t60_s", required=False).tolist(), strict=True):
+            if isfinite(value):
+                t60_s[names[at]] = value
     return t60_s
 
 

@@ -1,6 +1,6 @@
 """A recording made with other gear, as a raw take. The parts of this job are in `gear`."""
 
-import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,13 @@ from sixdof_data.core.toml_files import explain, write_toml
 from sixdof_data.core.wav import open_audio
 from sixdof_data.exchange.gear import log_checks
 from sixdof_data.exchange.gear.channels import ChannelSource, write_audio
-from sixdof_data.exchange.gear.event_tables import read_events, write_playback
+from sixdof_data.exchange.gear.event_files import (
+    EventList,
+    EventOptions,
+    read_event_list,
+    require_times_to_fit,
+)
+from sixdof_data.exchange.gear.event_writing import write_take_events
 from sixdof_data.exchange.gear.formats import LogReader, choose_format
 from sixdof_data.exchange.gear.head_axes import facing, parse_axes
 from sixdof_data.exchange.gear.log_format import TIME_UNITS_S, LogFormat
@@ -25,6 +31,7 @@ from sixdof_data.exchange.gear.log_scale import check_scale
 from sixdof_data.exchange.gear.log_writing import WrittenTracker, write_trackers
 from sixdof_data.exchange.gear.session_settings import (
     SessionOptions,
+    describe_rig,
     existing_session,
     log_place_m,
     new_session,
@@ -70,18 +77,22 @@ def import_take(
     take: PathLike,
     *,
     trackers: PathLike,
-    events: PathLike,
+    events: PathLike | None = None,
     offset_s: float,
     subset: str,
-    snr_db: float,
-    t60_s: float,
+    snr_db: float | None = None,
+    t60_s: float | None = None,
     subject: str | None = None,
     head: Sequence[str] = (),
     head_front: Sequence[float] | None = None,
     head_up: Sequence[float] | None = None,
     head_position_m: Sequence[float] | None = None,
     loudspeakers: Mapping[str, str | Sequence[float]] | None = None,
+    sources: Mapping[str, str] | None = None,
     classes: Sequence[str] = (),
+    class_name: str | None = None,
+    tiers: Sequence[str] = (),
+    ignore: Sequence[str] = (),
     event_columns: Mapping[str, str] | None = None,
     kind: str | None = None,
     partial_log: bool = False,
@@ -93,22 +104,23 @@ def import_take(
     The audio begins `offset_s` after the log's first reading. A loudspeaker is a tracker's name, or metres
     in the log's axes. `kind` names the log's format, and `log_format` has any of `columns`, `units`,
     `time_unit`, `rate_hz`, `axes`, `rotation` and `angle_unit`, as `LogFormat` describes them.
-    `partial_log` accepts a log that misses much of the audio.
+    `sources` gives the tracker of each source that moves. `events` is read as `import_events` reads it, and
+    may be left out for a take that is not annotated yet. `partial_log` accepts a log that misses much of
+    the audio.
     """
     folder = Path(take)
-    events_path = Path(events)
     session_path = folder.parent / raw.SESSION_FILE
     log = _open_log(Path(trackers), kind, offset_s, log_format)
-    event_rows = read_events(events_path, event_columns or {}, Path(audio))
-    options = SessionOptions(subject, classes, head, head_front, head_up, head_position_m, loudspeakers or {})
+    options = SessionOptions(
+        subject, classes, head, head_front, head_up, head_position_m, loudspeakers or {}, sources or {}
+    )
+    event_options = EventOptions(event_columns or {}, tiers, class_name=class_name, ignore=ignore)
+    events_path = None if events is None else Path(events)
     try:
-        settings = raw.Take(subset=subset, snr_db=snr_db, t60_s=t60_s)
-        if session_path.exists():
-            session = existing_session(session_path, log.form, options)
-        elif event_rows or classes:
-            session = new_session(session_path, log.form, options, [row.class_name for row in event_rows])
-        else:
-            raise SixdofError(f"{events} has no events; export it again, or name the classes with --classes.")
+        session, found = _session_and_events(
+            session_path, log.form, options, events_path, Path(audio), event_options
+        )
+        settings = raw.Take(subset=subset, snr_db=snr_db, t60_s=t60_s, exclude=found.exclude)
     except ValidationError as error:
         raise SixdofError(f"Cannot import {audio}: {explain(error)}.") from None
     rig = session.rig
@@ -125,8 +137,10 @@ def import_take(
         duration_s = open_audio(partial / raw.AUDIO_FILE).duration_s
         timing = _check_log(log, written, rig, duration_s, partial_log)
         check_scale(log.path, log.form, written, rig, head_is_fixed=fixed_head_m is not None)
-        write_playback(event_rows, events_path, partial / raw.PLAYBACK_FILE, folder.parent, rig)
-        _read_back(RawSession(folder.parent, session, raw.Calibration()), partial, events_path)
+        if events_path is not None:
+            require_times_to_fit(events_path, found.events, duration_s)
+            write_take_events(found.events, events_path, partial, folder.parent, rig)
+        _read_back(RawSession(folder.parent, session, raw.Calibration()), partial, folder)
         if not session_path.exists():
             write_toml(session, session_path)
 
@@ -135,13 +149,42 @@ def import_take(
     return ImportedTake(
         folder=folder,
         duration_s=duration_s,
-        events=len(event_rows),
+        events=len(found.events),
         valid_share={name: float(tracker.valid.mean()) for name, tracker in written.items()},
         channel_sources=channel_sources,
         timing=timing,
         facing=facing(rig.head, parse_axes(log.form.axes)),
         fixed_head_m=fixed_head_m,
     )
+
+
+def _session_and_events(
+    session_path: Path,
+    form: LogFormat,
+    options: SessionOptions,
+    events_path: Path | None,
+    audio: Path,
+    event_options: EventOptions,
+) -> tuple[raw.Session, EventList]:
+    """The events are read by the session's names, and a new session may take its classes from them."""
+
+    def read_events(rig: raw.Rig, classes: Sequence[str]) -> EventList:
+        if events_path is None:
+            return EventList([], [], Counter())
+        return read_event_list(events_path, audio, rig.source_names, classes, event_options)
+
+    if session_path.exists():
+        session = existing_session(session_path, form, options)
+        return session, read_events(session.rig, session.classes)
+    rig = describe_rig(form, options)
+    found = read_events(rig, options.classes)
+    if not found.events and not options.classes:
+        if events_path is None:
+            raise SixdofError("A new session needs its classes; give --events, or name them with --classes.")
+        raise SixdofError(
+            f"{events_path} has no events; export it again, or name the classes with --classes."
+        )
+    return new_session(session_path, rig, options, [event.class_name for event in found.events]), found
 
 
 def _open_log(path: Path, kind: str | None, offset_s: float, stated: Mapping[str, Any]) -> _Log:
@@ -178,10 +221,10 @@ def _fixed_head_m(
         )
     if stated_m is not None:
         return raw_place_m(stated_m, rig.axes, log.form)
-    if rig.loudspeaker_trackers and not any(rig.room_centre):
+    if rig.source_trackers and not any(rig.room_centre):
         raise SixdofError(
             f"{log.path} has no position for the head, which is needed to place it among the tracked "
-            "loudspeakers; give --head-position X,Y,Z."
+            "sources; give --head-position X,Y,Z."
         )
     return list(rig.room_centre)
 
@@ -205,11 +248,9 @@ def _check_log(
     return timing
 
 
-def _read_back(session: RawSession, folder: Path, events_path: Path) -> None:
-    """Open the take as a build would. A fault in playback.csv is told as one in the user's own file."""
+def _read_back(session: RawSession, partial: Path, folder: Path) -> None:
+    """Open the take as a build would. A fault is told under the name that the take was to have."""
     try:
-        read_take(session, folder)
+        read_take(session, partial, allow_unannotated=True)
     except SixdofError as error:
-        message = str(error).replace(str(folder / raw.PLAYBACK_FILE), str(events_path))
-        message = re.sub(r"line (\d+)", lambda line: f"event {int(line[1]) - 1}", message)
-        raise SixdofError(message) from None
+        raise SixdofError(str(error).replace(str(partial), str(folder))) from None

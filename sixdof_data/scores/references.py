@@ -77,9 +77,9 @@ def read_dataset(folder: Path, split: str, scheme: str | None, filters: dict[str
     else:
         notes = [f"{folder} has no splits, so all of it is scored"]
     conditions = {
-        name: data.index[column].tolist()
+        name: _condition_values(data.index[column])
         for name, column in CONDITIONS.items()
-        if data.index[column].notna().all()
+        if data.index[column].notna().any()
     }
     return Reference(
         names=data.index["recording"].tolist(),
@@ -92,6 +92,13 @@ def read_dataset(folder: Path, split: str, scheme: str | None, filters: dict[str
         notes=tuple(notes),
         splits=_recordings_by_split(folder, whole_index, split, scheme),
     )
+
+
+def _condition_values(column: "pd.Series[Any]") -> list[Any]:
+    """Each recording's value. Those that state no SNR or T60 form a group of their own."""
+    if column.notna().all():
+        return column.tolist()
+    return ["unknown" if np.isnan(value) else f"{value:g}" for value in column.astype(float)]
 
 
 def _recordings_by_split(folder: Path, index: "pd.DataFrame", split: str, scheme: str) -> dict[str, set[str]]:

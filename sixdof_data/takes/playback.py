@@ -55,21 +55,27 @@ def read_events(path: Path, session: Session, duration_s: float, *, made: bool =
         times_s = zip(block.numbers("onset_s").tolist(), block.numbers("offset_s").tolist(), strict=True)
         for row, (onset_s, offset_s) in enumerate(times_s):
             line = int(block.line[row])
-            problem = _timing_problem(onset_s, offset_s, duration_s)
+            problem = timing_problem(onset_s, offset_s, duration_s)
             if problem:
                 problems.append(f"line {line}: {problem}")
             events.append(Event(onset_s, offset_s, classes[row], tracks[row], clips[row], line, made))
         if len(events) > MAX_EVENTS:
             raise SixdofError(f"{path} has over {MAX_EVENTS:,} rows; divide the take.")
-    if problems:
-        shown = problems[:_MAX_PROBLEMS_SHOWN]
-        if len(problems) > len(shown):
-            shown.append(f"And {len(problems) - len(shown)} more.")
-        raise SixdofError(f"{path}, {' '.join(shown)}")
+    refuse_problems(path, problems)
     return events
 
 
-def _timing_problem(onset_s: float, offset_s: float, duration_s: float) -> str | None:
+def refuse_problems(path: Path, problems: Sequence[str]) -> None:
+    """Report the first few together, if there are any. Each begins with its place in the file."""
+    if problems:
+        shown = list(problems[:_MAX_PROBLEMS_SHOWN])
+        if len(problems) > len(shown):
+            shown.append(f"And {len(problems) - len(shown)} more.")
+        raise SixdofError(f"{path}, {' '.join(shown)}")
+
+
+def timing_problem(onset_s: float, offset_s: float, duration_s: float) -> str | None:
+    """What is wrong with an event's times in audio of this length, and the remedy."""
     if offset_s <= onset_s:
         return f"offset_s {offset_s:g} is not after onset_s {onset_s:g}; correct it."
     if onset_s > duration_s + _MAX_OVERHANG_S or offset_s < -_MAX_OVERHANG_S:

@@ -1,22 +1,16 @@
-"""Other gear's list of events, as a take's playback.csv."""
+"""Lists of events that are tables: Audacity's labels, Raven's selections, and any with a header."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
-from sixdof_data.core.atomic import atomic_output, write_bytes
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.core.paths import plain_name
-from sixdof_data.core.sound_containers import require_whole
 from sixdof_data.core.table_cells import count_numbers, is_number
 from sixdof_data.core.tables import Block, Layout, Top, column_key, read_top
-from sixdof_data.core.text import csv_bytes
-from sixdof_data.dataset.shards import checksum
+from sixdof_data.exchange.gear.annotations import Annotation
 from sixdof_data.exchange.gear.log_values import standard_unit
 from sixdof_data.exchange.gear.titles import find_their_columns
-from sixdof_schemas import raw
-from sixdof_schemas.columns import Column, column_names
+from sixdof_schemas.columns import Column
 from sixdof_schemas.names import folded
 
 _TIMES = ("onset_s", "offset_s")
@@ -25,82 +19,59 @@ _USUAL_TITLES = {
     "onset_s": ["begin time (s)", "begin time - ss.msec", "onset", "start_s", "start_time", "start"],
     "offset_s": ["end time (s)", "end time - ss.msec", "offset", "end_s", "end_time", "end"],
     "class": ["event_label", "label", "annotation"],
-    "loudspeaker": [],
+    "loudspeaker": ["source"],
     "clip": [],
     "recording": ["filename", "file", "audio_file", "begin file"],
 }
-_RAVEN_COLUMNS = ("selection", "view")
+_RAVEN_FILE_OFFSET = "file offset (s)"  # a selection's start in its own file, where Raven opened several
+_RAVEN_COLUMNS = ("selection", "view", _RAVEN_FILE_OFFSET)
+_RAVEN_DECIMALS = 9  # of its times
 _AUDACITY_FREQUENCY_LINE = "\\"  # starts the line under a label that gives its range of frequencies
 
 
-@dataclass(frozen=True, slots=True)
-class EventRow:
-    onset_s: float
-    offset_s: float
-    loudspeaker: str  # empty where the file names none
-    class_name: str
-    clip: str  # a path from the file's folder, or empty
-
-
-def read_events(path: Path, titles: Mapping[str, str], audio: Path) -> list[EventRow]:
+def read_events(
+    path: Path, titles: Mapping[str, str], audio: Path, *, needs_class: bool = True
+) -> list[Annotation]:
     """A table with a header, or Audacity's labels. `titles` maps our columns to the table's.
 
-    Unless the table is in playback.csv's own terms, a class may be written `class@loudspeaker`.
+    Unless the table is in playback.csv's own terms, a class may be written `class@source`.
     Of a table that covers several recordings, only the rows that name `audio` are read.
     """
     top = read_top(path)
     if not any(any(cells) for cells in top.rows):
         return []
-    layout = _audacity_layout(top) or _table_layout(path, titles)
-    has_our_class = "class" in map(column_key, layout.titles)
+    layout = _audacity_layout(top) or _table_layout(path, titles, needs_class)
+    may_name_source = needs_class and "class" not in map(column_key, layout.titles)
     events = []
     recordings = []
     selections_seen = set()
     for block in layout.blocks():
         if not layout.titles:
             block = _without_frequency_lines(block)
-        selections = _texts(block, "selection")
-        rows = zip(_events_in(block), selections, _texts(block, "recording"), block.line, strict=True)
-        for event, selection, recording, line in rows:
+        rows = zip(_events_in(block), _texts(block, "selection"), _texts(block, "recording"), strict=True)
+        for event, selection, recording in rows:
             if "view" in block and selection:  # Raven lists a selection once for each view of it
                 if (selection, event) in selections_seen:
                     continue
                 selections_seen.add((selection, event))
-            if not has_our_class and not event.loudspeaker:
-                class_name, _, loudspeaker = event.class_name.partition("@")
-                event = replace(event, class_name=class_name.strip(), loudspeaker=loudspeaker.strip())
-            if not event.class_name or "\0" in event.class_name:
-                raise SixdofError(
-                    f"{path}, line {line}: the class is {event.class_name!r}; write a name there."
-                )
+            if may_name_source and not event.source:
+                label, _, source = event.label.partition("@")
+                event = replace(event, label=label.strip(), source=source.strip())
             events.append(event)
             recordings.append(folded(PureWindowsPath(recording).stem))
     if len(set(recordings)) < 2:
         return events
+    if "view" in layout.positions and _RAVEN_FILE_OFFSET not in layout.positions:
+        raise SixdofError(
+            f"{path} covers several files, and Raven counts its times from the first; "
+            "add the measurement File Offset (s) in Raven, and save the table again."
+        )
     if folded(audio.stem) not in recordings:
         raise SixdofError(
             f"{path} lists the events of {len(set(recordings))} files, and {audio.name} is not one of them; "
             "keep only its rows, or if the column names the clips, give --event-column clip=TITLE."
         )
     return [event for event, name in zip(events, recordings, strict=True) if name == folded(audio.stem)]
-
-
-def write_playback(
-    events: Sequence[EventRow], source: Path, destination: Path, session: Path, rig: raw.Rig
-) -> None:
-    """Write playback.csv, and copy its clips into the session. A rig's only loudspeaker need not be named."""
-    only_loudspeaker = next(iter(rig.loudspeakers)) if len(rig.loudspeakers) == 1 else ""
-    clips = {event.clip for event in events if event.clip}
-    kept_clips = {
-        clip: _keep_clip(source.parent / clip.replace("\\", "/"), session) for clip in sorted(clips)
-    }
-    rows: list[Sequence[object]] = [column_names(raw.PlaybackRow)]
-    for event in events:
-        loudspeaker = event.loudspeaker or only_loudspeaker
-        rows.append(
-            [event.onset_s, event.offset_s, loudspeaker, event.class_name, kept_clips.get(event.clip)]
-        )
-    write_bytes(destination, csv_bytes(rows))
 
 
 def _audacity_layout(top: Top) -> Layout | None:
@@ -130,7 +101,9 @@ def _without_frequency_lines(block: Block) -> Block:
     return block.select(word_of_row != words.index(_AUDACITY_FREQUENCY_LINE))
 
 
-def _table_layout(path: Path, titles: Mapping[str, str]) -> Layout:
+def _table_layout(path: Path, titles: Mapping[str, str], needs_class: bool) -> Layout:
+    titles = {"loudspeaker" if name == "source" else name: title for name, title in titles.items()}
+    required = {*_TIMES, "class"} if needs_class else set(_TIMES)
     unknown = titles.keys() - _USUAL_TITLES.keys()
     if unknown:
         raise SixdofError(f"--event-column maps {', '.join(_USUAL_TITLES)}; it has no {min(unknown)}.")
@@ -139,8 +112,8 @@ def _table_layout(path: Path, titles: Mapping[str, str]) -> Layout:
     for name in (*_USUAL_TITLES, *_RAVEN_COLUMNS):
         title = titles.get(name, name)
         our_names.setdefault(title, name)
-        is_required = name in (*_TIMES, "class", *titles)
-        columns.append(Column(title, float if name in _TIMES else str, is_required))
+        is_required = name in required or name in titles
+        columns.append(Column(title, float if name in (*_TIMES, _RAVEN_FILE_OFFSET) else str, is_required))
     claimed = set(map(column_key, titles.values()))
     aliases = {
         name: [title for title in usual if column_key(title) not in claimed]
@@ -156,18 +129,25 @@ def _table_layout(path: Path, titles: Mapping[str, str]) -> Layout:
         if our_names[title] in _TIMES and standard_unit(unit) != "s":
             raise SixdofError(f"{path} gives {title} in {unit}; export the events' times in seconds.")
     positions = {our_names[title]: position for title, position in layout.positions.items()}
-    if not positions.keys() >= {*_TIMES, "class"}:
+    if not positions.keys() >= required:
         raise SixdofError("--event-column gives two columns the same title; give each its own.")
     return replace(layout, positions=positions)
 
 
-def _events_in(block: Block) -> Iterator[EventRow]:
+def _events_in(block: Block) -> Iterator[Annotation]:
+    onset_s = block.numbers("onset_s")
+    offset_s = block.numbers("offset_s")
+    if "view" in block and _RAVEN_FILE_OFFSET in block:
+        length_s = offset_s - onset_s
+        onset_s = block.numbers(_RAVEN_FILE_OFFSET)
+        offset_s = (onset_s + length_s).round(_RAVEN_DECIMALS)
     return map(
-        EventRow,
-        block.numbers("onset_s").tolist(),
-        block.numbers("offset_s").tolist(),
-        _texts(block, "loudspeaker"),
+        Annotation,
+        onset_s.tolist(),
+        offset_s.tolist(),
         _texts(block, "class"),
+        [f"line {line}" for line in block.line],
+        _texts(block, "loudspeaker"),
         _texts(block, "clip"),
     )
 
@@ -178,13 +158,3 @@ def _texts(block: Block, name: str) -> list[str]:
         return [""] * len(block)
     words, word_of_row = block.words(name)
     return [words[word] for word in word_of_row]
-
-
-def _keep_clip(clip: Path, session: Path) -> str:
-    """Copy a clip into the session, under a name that its contents decide."""
-    name = f"clips/{plain_name(clip.stem)}-{checksum(clip)[:12]}{clip.suffix}"
-    if not (session / name).exists():
-        require_whole(clip)
-        with atomic_output(session / name) as partial:
-            shutil.copyfile(clip, partial)
-    return name

@@ -52,7 +52,7 @@ def check_scale(
     fits_a_room_otherwise = any(nearest_source_m(scale) < ROOM_SIZE_M for scale in scales.values())
     if distance_m > MAX_NEAREST_SOURCE_M and fits_a_room_otherwise:
         raise SixdofError(
-            f"{path}: read in {form.units}, the head is {distance_m:,.0f} m from the nearest loudspeaker. "
+            f"{path}: read in {form.units}, the head is {distance_m:,.0f} m from the nearest source. "
             f"{remedy}. If the unit is right, give the loudspeakers' places from the log's own origin."
         )
 
@@ -78,6 +78,7 @@ def _source_places_m(written: Mapping[str, WrittenTracker], rig: raw.Rig, scale:
     for loudspeaker in rig.loudspeakers.values():
         if loudspeaker.position is not None:
             places_m.append(np.array(loudspeaker.position))
-        elif loudspeaker.tracker and written[loudspeaker.tracker].valid.any():
-            places_m.append(scale * _median_place_m(written[loudspeaker.tracker].thinned))
+    for tracker in rig.source_trackers:
+        if written[tracker].valid.any():
+            places_m.append(scale * _median_place_m(written[tracker].thinned))
     return places_m

@@ -87,7 +87,7 @@ def write_trackers(
 
     `fixed_head_m`, in the session's axes, stands in for the positions of a head that has only rotations.
     """
-    written = {name: WrittenTracker() for name in [*rig.head.trackers, *rig.loudspeaker_trackers]}
+    written = {name: WrittenTracker() for name in [*rig.head.trackers, *rig.source_trackers]}
     our_names = {folded(name): name for name in written}
     names_seen: set[str] = set()
     session_axes = AXES[rig.axes]
@@ -137,5 +137,5 @@ def _require_trackers(log: Path, written: dict[str, WrittenTracker], names_seen:
         if not tracker.time_parts_s:
             raise SixdofError(
                 f"{log} has no tracker {name!r}. Its bodies are {', '.join(names_seen[:20])}; name them "
-                f"with --head and --loudspeaker, such as --head {names_seen[0]!r}."
+                f"with --head, --loudspeaker and --source, such as --head {names_seen[0]!r}."
             )

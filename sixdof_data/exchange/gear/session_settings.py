@@ -26,14 +26,16 @@ class SessionOptions:
     head_up: Sequence[float] | None
     head_position_m: Sequence[float] | None
     loudspeakers: Mapping[str, str | Sequence[float]]  # a tracker's name, or metres
+    sources: Mapping[str, str]  # the tracker of each moving source
 
     @property
     def describe_a_rig(self) -> bool:
-        return bool(self.head or self.loudspeakers) or self.head_front is not None or self.head_up is not None
+        has_head_axes = self.head_front is not None or self.head_up is not None
+        return bool(self.head or self.loudspeakers or self.sources) or has_head_axes
 
 
 def new_session(
-    path: Path, form: LogFormat, options: SessionOptions, event_classes: Sequence[str]
+    path: Path, rig: raw.Rig, options: SessionOptions, event_classes: Sequence[str]
 ) -> raw.Session:
     """Unless the classes are given, they are those of the events, in alphabetical order."""
     distinct_classes = {folded(name): name for name in event_classes}
@@ -41,7 +43,7 @@ def new_session(
         format=raw.RAW_FORMAT,
         subject=options.subject or path.absolute().parent.name,
         classes=list(options.classes) or sorted(distinct_classes.values()),
-        rig=_describe_rig(form, options),
+        rig=rig,
     )
 
 
@@ -53,9 +55,10 @@ def existing_session(path: Path, form: LogFormat, options: SessionOptions) -> ra
         "classes": list(options.classes) in ([], session.classes),
     }
     if options.describe_a_rig:
-        rig = _describe_rig(form, options)
+        rig = describe_rig(form, options)
         agrees["head"] = rig.head.model_dump() == session.rig.head.model_dump()
         agrees["loudspeakers"] = _loudspeakers_in_order(rig) == _loudspeakers_in_order(session.rig)
+        agrees["sources"] = _source_trackers_in_order(rig) == _source_trackers_in_order(session.rig)
     for part, is_same in agrees.items():
         if not is_same:
             raise SixdofError(
@@ -83,14 +86,23 @@ def _loudspeakers_in_order(rig: raw.Rig) -> list[tuple[str, object]]:
     return [(name, loudspeaker.model_dump()) for name, loudspeaker in rig.loudspeakers.items()]
 
 
-def _describe_rig(form: LogFormat, options: SessionOptions) -> raw.Rig:
+def _source_trackers_in_order(rig: raw.Rig) -> list[tuple[str, str]]:
+    """Without the offsets to their mouths, which only session.toml can give."""
+    return [(name, source.tracker) for name, source in rig.sources.items()]
+
+
+def describe_rig(form: LogFormat, options: SessionOptions) -> raw.Rig:
     """In the log's own axes where they have a name, and otherwise in z-up."""
     axes: raw.AxesName = "z-up"
     for name, known in AXES.items():
         if np.array_equal(known.built_from_raw, parse_axes(form.axes).built_from_raw):
             axes = name
-    if not options.loudspeakers:
-        raise SixdofError("Name each source with --loudspeaker, such as A=Stand or A=2,1,1.6.")
+    if not options.loudspeakers and not options.sources:
+        raise SixdofError(
+            "Name each source with --loudspeaker, such as A=Stand or A=2,1,1.6, "
+            "or if it moves, with --source, such as anna=Cap."
+        )
+    sources = {name: raw.MovingSource(tracker=tracker) for name, tracker in options.sources.items()}
     loudspeakers = {}
     for label, place in options.loudspeakers.items():
         if isinstance(place, str):
@@ -99,7 +111,7 @@ def _describe_rig(form: LogFormat, options: SessionOptions) -> raw.Rig:
             loudspeakers[label] = raw.Loudspeaker(position=raw_place_m(place, axes, form))
     head = describe_head(form, options.head or [ONE_BODY], options.head_front, options.head_up)
     if options.head_position_m is None:
-        return raw.Rig(axes=axes, head=head, loudspeakers=loudspeakers)
+        return raw.Rig(axes=axes, head=head, loudspeakers=loudspeakers, sources=sources)
     # The session's later takes find the head's place there.
     centre_m = raw_place_m(options.head_position_m, axes, form)
-    return raw.Rig(axes=axes, head=head, loudspeakers=loudspeakers, room_centre=centre_m)
+    return raw.Rig(axes=axes, head=head, loudspeakers=loudspeakers, sources=sources, room_centre=centre_m)
