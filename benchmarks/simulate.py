@@ -4,7 +4,8 @@ The peer traces every reflection to an open array, and its time covers the respo
 noise or files. sixdof traces first-order reflections around a rigid sphere, adds a diffuse tail and noise,
 and writes whole takes. Both use every core.
 
-The last rows compare a measured response of 2,000 directions and 256 taps with the sphere, on one worker.
+The last rows compare a measured response of 2,000 directions and 256 taps with the sphere, and sources
+that all walk with ones that stand still, on one worker.
 """
 
 import numpy as np
@@ -55,6 +56,24 @@ def beside_the_sphere(folder, lengths_minutes=(5, 20)):
         show(f"{minutes} min, measured response", **figures, speed_ratio=sphere_s / response_s)
 
 
+def beside_still_sources(folder, lengths_minutes=(5, 20)):
+    """Each run is one take, so that the memory shows whether it grows with a walk's length."""
+    raw = folder / "raw"
+    for minutes in lengths_minutes:
+        options = ["--minutes", minutes, "--seconds", 60 * minutes, "--t60", 0.3, "--workers", 1]
+        still_s, still_mib = command("simulate", raw, *options)
+        remove(raw)
+        walking_s, walking_mib = command("simulate", raw, *options, "--walking", 1)
+        remove(raw)
+        figures = {
+            "still_s": still_s,
+            "walking_s": walking_s,
+            "still_mib": still_mib,
+            "walking_mib": walking_mib,
+        }
+        show(f"{minutes} min, walking sources", **figures, speed_ratio=still_s / walking_s)
+
+
 def run(folder):
     response_s = seconds(one_response, repeats=5)
     raw = folder / "raw"
@@ -80,3 +99,4 @@ def run(folder):
             **figures,
         )
     beside_the_sphere(folder)
+    beside_still_sources(folder)

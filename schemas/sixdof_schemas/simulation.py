@@ -1,14 +1,17 @@
 """What a simulation was asked for, and the truth that it leaves beside each take."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from sixdof_schemas.lab import MAX_TAKE_S
 from sixdof_schemas.raw import Vector
 from sixdof_schemas.settings import Settings
 
 MAX_T60_S = 3
+SMALLEST_ROOM_M = (2, 2, 2.2)  # holds a standing wearer, and sources beside them
+LARGEST_ROOM_M = (100, 100, 30)
 TRUE_LABELS_FILE = "truth.csv"
 TRUE_POSES_FILE = "truth_pose.csv"
 TRUE_WALKS_FILE = "truth_sources.csv"
@@ -51,6 +54,46 @@ class Simulation(Settings):
     """The share of the tracked loudspeakers that are carried about."""
     imu: bool = Field(False, repr=False)
     """Whether each take has an imu.csv."""
+    room: tuple[Vector, Vector] | None = Field(None, repr=False)
+    """The smallest and the largest length, width and height in metres; each take draws between them."""
+    t60_ratio: Annotated[float, Field(ge=0.25, le=4)] = Field(1, repr=False)
+    """The T60 at 4 kHz over that at 500 Hz, which is the take's."""
+
+    @field_validator("room", mode="before")
+    @classmethod
+    def _two_sizes(cls, given: Any) -> Any:
+        """From text, one size, or two."""
+        if given is None:
+            return None
+        try:
+            if isinstance(given, str):
+                ends = re.split(r"[-\N{EN DASH}]", given.lower())
+                sizes = [
+                    re.split(r"[x*\N{MULTIPLICATION SIGN}]", end.strip().removesuffix("m")) for end in ends
+                ]
+            else:
+                sizes = [given] if len(given) == 3 else given
+            sizes_m = [(float(length), float(width), float(height)) for length, width, height in sizes]
+        except (TypeError, ValueError):
+            sizes_m = []
+        if len(sizes_m) not in (1, 2):
+            raise ValueError(f"{given!r} is not a size; give metres, as in 6x5x3 or 4x3x2.5-9x7x3.5")
+        return sizes_m[0], sizes_m[-1]
+
+    @field_validator("room")
+    @classmethod
+    def _sizes_in_order(cls, sizes_m: tuple[Vector, Vector] | None) -> tuple[Vector, Vector] | None:
+        if sizes_m is None:
+            return None
+        sides = zip(("length", "width", "height"), SMALLEST_ROOM_M, *sizes_m, LARGEST_ROOM_M, strict=True)
+        for side, least_m, first_m, second_m, most_m in sides:
+            if first_m > second_m:
+                raise ValueError(
+                    f"the {side} runs from {first_m:g} down to {second_m:g}; give the smaller first"
+                )
+            if first_m < least_m or second_m > most_m:
+                raise ValueError(f"the {side} is out of range; give metres, from {least_m:g} to {most_m:g}")
+        return sizes_m
 
 
 class PoseRow(BaseModel):
@@ -92,9 +135,20 @@ class TrueImu(Settings):
     gyroscope_noise_rad_s: float
 
 
+class TrueRoom(Settings):
+    """The simulated room, where its size or its absorption was asked for."""
+
+    lowest_corner_m: Vector
+    highest_corner_m: Vector
+    octaves_hz: list[int]
+    t60_s: list[float]
+    """At the centre of each of those octaves."""
+
+
 class TrueScene(Settings):
     """truth.toml. Metres in x front, y left, z up."""
 
     loudspeakers_m: list[Vector]
     imperfections: Imperfections
     imu: TrueImu | None = None
+    room: TrueRoom | None = None

@@ -23,6 +23,10 @@ _PAPER_MINUTES = 1206
 @click.option(
     "--t60", "t60_s", type=float, multiple=True, metavar="SECONDS", help="[default: 0.12, 0.3, 0.41]"
 )
+@click.option(
+    "--t60-ratio", type=float, metavar="RATIO", help="The T60 at 4 kHz over that at 500 Hz.  [default: 1]"
+)
+@click.option("--room", metavar="LxWxH", help="In metres, or a range: 4x3x2.5-9x7x3.5.  [default: 6x5x3]")
 @click.option("--clips", type=PATH, metavar="DIR", help="One folder a class.  [default: 12 built-in classes]")
 @click.option("--rig", type=PATH, metavar="FILE", help="A rig file.  [default: the paper's rig]")
 @click.option("--response", type=PATH, metavar="FILE", help="The array's measured response, as SOFA.")
@@ -59,6 +63,7 @@ def simulate(raw: Path, minutes: float | None, preset: str | None, dry_run: bool
     sixdof simulate raw/ --minutes 10 --seed 0
     sixdof simulate raw/ --subset 6DoF --snr 20 --clips my-clips/
     sixdof simulate raw/ --response my-glasses.sofa
+    sixdof simulate raw/ --room 4x3x2.5-9x7x3.5 --walking 0.5 --imu
     sixdof simulate raw/ --preset paper --channels 0,4,8,12
     """
     from sixdof_data.simulation import simulate as simulation

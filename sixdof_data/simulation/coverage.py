@@ -18,6 +18,7 @@ from sixdof_data.rig.direction_mesh import even_directions
 from sixdof_data.rig.response import ArrayResponse
 from sixdof_data.simulation.movement import MARGIN_S, Trajectory
 from sixdof_data.simulation.scene import STAND_CLEARANCE_M, Scene, draw_stands_m, is_clear_of
+from sixdof_data.simulation.walls import moved_inside_m
 
 # These are our choices.
 _RATE_HZ = 50  # at which a head's path is followed
@@ -48,7 +49,7 @@ def within_coverage(scene: Scene, rng: np.random.Generator, seconds: float, *, i
     """The scene, changed as little as will do. A replayed motion and fixed loudspeakers never change."""
     time_s = np.linspace(0, seconds, int(seconds * _RATE_HZ) + 2)
     for head, height_m in _heads_to_try(scene, seconds, is_replay):
-        stands_m = draw_stands_m(rng, _CANDIDATE_STANDS, head, seconds)
+        stands_m = draw_stands_m(rng, _CANDIDATE_STANDS, head, seconds, scene.corners_m)
         cones_m = _place_loudspeakers(scene, head(time_s), stands_m, height_m)
         if cones_m is None:
             continue
@@ -113,7 +114,8 @@ def _place_loudspeakers(
         if height_m is not None:
             first_cones_m[:, 2] = height_m
         choices_m = first_cones_m[:, None] + (carried_m - carried_m[0])  # (stands, carried, 3)
-        clear = norm(first_cones_m[:, None] - screened.position_m).min(axis=1) >= STAND_CLEARANCE_M
+        choices_m = moved_inside_m(choices_m, scene.corners_m)
+        clear = norm(choices_m[:, :1] - screened.position_m).min(axis=1) >= STAND_CLEARANCE_M
         promising = clear & _is_covered(rig.response, screened, choices_m).all(axis=1)
         covered = (one for one in choices_m[promising] if _is_covered(rig.response, T_room_head, one).all())
         chosen_m = next(covered, None)

@@ -18,10 +18,11 @@ import soxr
 from sixdof_data.core.arrays import Floats, Spectra, norm
 from sixdof_data.core.geometry import SOUND_M_S
 from sixdof_data.rig.measured import MeasuredResponse
-from sixdof_data.rig.sources import SourcePath
+from sixdof_data.rig.sources import FixedPlace, SourcePath
 from sixdof_data.rig.sphere import RigidSphere
 from sixdof_data.simulation.measured_filters import MeasuredFilters
 from sixdof_data.simulation.movement import Trajectory
+from sixdof_data.simulation.retarded_time import emitting_places_m
 from sixdof_data.simulation.room import ImageSources
 from sixdof_data.simulation.sphere_filters import SphereFilters
 
@@ -64,22 +65,35 @@ class Emitter:
     path: SourcePath
     images: ImageSources
 
+    def heard_from_m(self, heard_s: Floats, listener_room_m: Floats) -> Floats:
+        """(images, n, 3): where each image was when it sent what the listener hears at (n,) times."""
+        if isinstance(self.path, FixedPlace):
+            return self._images_m(heard_s)
+        return emitting_places_m(self._images_m, heard_s, listener_room_m)
+
+    def _images_m(self, time_s: Floats) -> Floats:
+        """(images, n, 3), at (n,) times or at each image's own (images, n)."""
+        source_m = self.path.position_room_m(time_s.ravel()).reshape(*time_s.shape, 3)
+        return self.images.positions_m(source_m)
+
 
 def hear_early(
     filters: ArrayFilters, head: Trajectory, emitters: Sequence[Emitter], start: int, stop: int, rate: int
 ) -> Floats:
-    """(microphones, stop - start). A source is placed where it is when it is heard, not when it sounded."""
+    """(microphones, stop - start). The head is where it hears a sound, and the source where it sent it."""
     hop = filters.hop
     middle = filters.lead + hop  # where a window peaks in its frame
     # The geometry is computed at knots a hop apart. A frame is centred on each but the first and last.
     knots = np.arange((start + middle - filters.size) // hop, (stop + middle) // hop + 2) * hop
     knots_s = knots / rate
-    T_head_room = head(knots_s).inverse()
+    T_room_head = head(knots_s)
+    T_head_room = T_room_head.inverse()
+    centre_room_m = T_room_head.apply(filters.centre_head_m)
     frames = []
     directions = []
     distances_m = []
     for emitter in emitters:
-        images_room_m = emitter.images.positions_m(emitter.path.position_room_m(knots_s))
+        images_room_m = emitter.heard_from_m(knots_s, centre_room_m)
         from_centre_m = T_head_room.apply(images_room_m) - filters.centre_head_m  # (paths, knots, 3)
         distance_m = np.maximum(norm(from_centre_m), _MIN_DISTANCE_M)
         at_centre = _frames_at_centre(filters, emitter, knots - distance_m * (rate / SOUND_M_S), distance_m)

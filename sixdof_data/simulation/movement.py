@@ -80,7 +80,9 @@ class _Move:
     pause_s: float  # at the target
 
 
-def move(rng: Random, subject: str, subset: SubsetName, seconds: float) -> Trajectory:
+def move(
+    rng: Random, subject: str, subset: SubsetName, seconds: float, radius_m: float = WALK_RADIUS_M
+) -> Trajectory:
     """Everyone sways. `stat` sits, `3DoF` turns the head and the body, and `6DoF` walks and looks about."""
     person = _Person.named(subject)
     time_s = np.arange(-MARGIN_S, seconds + MARGIN_S, 1 / _RATE_HZ)
@@ -102,7 +104,7 @@ def move(rng: Random, subject: str, subset: SubsetName, seconds: float) -> Traje
     T_room_neck = Transform.from_euler(neck_m, angles_deg)
     T_neck_head = Transform.from_euler(_HEAD_FROM_NECK_M, [0, 0, 0])
     pose = (T_room_neck @ T_neck_head).as_array()
-    pose[:, :2] = _fenced(pose[:, :2])
+    pose[:, :2] = _fenced(pose[:, :2], radius_m)
     return Trajectory(time_s, pose)
 
 
@@ -125,9 +127,9 @@ def bob_m(pace_m_s: Floats, time_s: Floats, speed_scale: float) -> Floats:
     return lift_m
 
 
-def _fenced(place_m: Floats) -> Floats:
-    """(n, 2) places, softly limited to `WALK_RADIUS_M`; those well inside it hardly move."""
-    share_of_radius = norm(place_m)[:, None] / (WALK_RADIUS_M - _FENCE_MARGIN_M)
+def _fenced(place_m: Floats, radius_m: float) -> Floats:
+    """(n, 2) places, softly limited to `radius_m`; those well inside it hardly move."""
+    share_of_radius = norm(place_m)[:, None] / (radius_m - _FENCE_MARGIN_M)
     shrink: Floats = (1 + share_of_radius**_FENCE_SHARPNESS) ** (1 / _FENCE_SHARPNESS)
     return place_m / shrink
 

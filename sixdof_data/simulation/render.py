@@ -1,4 +1,4 @@
-"""A take's sound: every path from the loudspeakers, the tail, and noise at the take's SNR."""
+"""A take's sound: every path from the sources, the tail, and noise at the take's SNR."""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -11,11 +11,12 @@ from typing import cast
 import numpy as np
 import scipy.fft
 
-from sixdof_data.core.arrays import Floats, Mask, Spectra
+from sixdof_data.core.arrays import Floats, Mask, Spectra, norm
 from sixdof_data.core.audibility import block_size
 from sixdof_data.core.seeds import seeded
 from sixdof_data.programme.schedule import Feeds
 from sixdof_data.rig.response import ArrayResponse
+from sixdof_data.rig.sources import FixedPlace, SourcePath
 from sixdof_data.simulation.diffuse import STEP, DiffuseNoise
 from sixdof_data.simulation.early import Emitter, filters_for, hear_early
 from sixdof_data.simulation.room import Room
@@ -33,14 +34,17 @@ _CHANNELS_AT_ONCE = 4
 _CACHED_TAILS = 8
 _MEAN_PLACE_POINTS = 50
 
-ReadFeeds = Callable[[int, int], Floats]  # (loudspeakers, stop - start), from start and stop
+ReadFeeds = Callable[[int, int], Floats]  # (sources, stop - start), from start and stop
 
 
 class _Tail:
     """Late reverberation: each feed convolved, by overlap-save, with diffuse noise under its envelope."""
 
-    def __init__(self, array: ArrayResponse, envelopes: list[Floats], rate: int, seed: int) -> None:
+    def __init__(
+        self, array: ArrayResponse, room: Room, envelopes: list[Floats], rate: int, seed: int
+    ) -> None:
         self._array = array
+        self._room = room
         self._envelopes = envelopes  # by track
         self._rate = rate
         self._seed = seed
@@ -65,33 +69,60 @@ class _Tail:
 
     def _draw_response(self, track: int) -> Spectra:
         envelope = self._envelopes[track].astype(np.float32)
-        noise = DiffuseNoise(seeded(self._seed, track), self._array, self._rate, pink=False)
-        return scipy.fft.rfft(noise.read(len(envelope)) * envelope, self._fft_size)
+        noise = DiffuseNoise(seeded(self._seed, track), self._array, self._rate, pink=False).read(
+            len(envelope)
+        )
+        if self._room.t60_ratio != 1:
+            from sixdof_data.simulation.absorption import decaying_by_frequency  # slow to import
+
+            noise = decaying_by_frequency(noise, self._room, self._rate)
+        return scipy.fft.rfft(noise * envelope, self._fft_size)
 
 
 def _tail_of(scene: Scene, room: Room, samples: int, rate: int, seed: int) -> _Tail:
-    """It stays the same all through a take: that between the mean places of each source and the head."""
+    """It stays the same all through a take: that from one place of each source to the head's mean place."""
     time_s = np.linspace(0, samples / rate, _MEAN_PLACE_POINTS)
     # The point that the microphones were measured from, which a head's `offset` does not move.
     measured_mean_m = np.mean(scene.rig.microphones or [(0, 0, 0)], axis=0)
     listener_head_m = scene.resolved.microphones_mean_m - measured_mean_m
     listener_m = scene.head(time_s).apply(listener_head_m).mean(axis=0)
     envelopes = [
-        room.tail_envelope(path.position_room_m(time_s).mean(axis=0), listener_m, rate)
+        room.tail_envelope(_tail_source_m(path, time_s, listener_m), listener_m, rate)
         for path in scene.source_paths
     ]
-    return _Tail(scene.resolved.response, envelopes, rate, seed)
+    return _Tail(scene.resolved.response, room, envelopes, rate, seed)
+
+
+def _tail_source_m(path: SourcePath, time_s: Floats, listener_m: Floats) -> Floats:
+    """A walker's tail is that of its farthest place, so that it never comes before the direct sound."""
+    places_m = path.position_room_m(time_s)
+    if isinstance(path, FixedPlace):
+        return np.asarray(places_m.mean(axis=0))
+    return np.asarray(places_m[norm(places_m - listener_m).argmax()])
+
+
+def _emitters_of(
+    read: Callable[[int, int], Floats], path: SourcePath, room: Room, rate: int
+) -> list[Emitter]:
+    """One source's paths. Where the walls colour the sound, each count of reflections has its own signal."""
+    images = room.images(room.order)
+    if room.t60_ratio == 1:
+        return [Emitter(read, path, images)]
+    from sixdof_data.simulation.absorption import reflected  # slow to import
+
+    signals = [read, *(reflected(read, room, bounces, rate) for bounces in range(1, room.order + 1))]
+    return [Emitter(signal, path, images.without_loss(bounces)) for bounces, signal in enumerate(signals)]
 
 
 def hear_room(
     scene: Scene, room: Room, read: ReadFeeds, samples: int, rate: int, seed: int, *, tail: bool = True
 ) -> Iterator[Floats]:
-    """(microphones, n) blocks of what the loudspeakers' signals sound like, without noise."""
+    """(microphones, n) blocks of what the sources' signals sound like, without noise."""
     filters = filters_for(cast(Hashable, scene.resolved.response), rate)
-    images = room.images(room.order)
     emitters = [
-        Emitter(partial(_read_track, read, track), path, images)
+        emitter
         for track, path in enumerate(scene.source_paths)
+        for emitter in _emitters_of(partial(_read_track, read, track), path, room, rate)
     ]
     late = _tail_of(scene, room, samples, rate, seed) if tail and room.t60_s > 0 else None
     block = late.block if late else _FEWEST_EARLY_BLOCKS * _EARLY_BLOCK

@@ -23,9 +23,10 @@ from sixdof_data.simulation.walking import (
     draw_walk,
     walk_times_s,
 )
+from sixdof_data.simulation.walls import floor_reach_m, free_space_m, moved_inside_m
 from sixdof_data.takes.take_writer import POLLED, Polled
 from sixdof_schemas.raw import Rig
-from sixdof_schemas.simulation import Imperfections, TrueImu, TrueScene
+from sixdof_schemas.simulation import Imperfections, TrueImu, TrueRoom, TrueScene
 
 # Where loudspeakers stand; our choice, which keeps them outside the walk and inside the room.
 _LOWEST_STAND_M = 0.4
@@ -58,6 +59,7 @@ class Scene:
     session: Path = Path()  # where the rig's response is
     walks: dict[str, Trajectory] = field(default_factory=dict)  # T_room_tracker, of each tracker that walks
     imu: TrueImu | None = None
+    corners_m: Floats | None = None  # of the room; without them, it is fitted around the scene
 
     @cached_property
     def resolved(self) -> ResolvedRig:
@@ -76,7 +78,12 @@ class Scene:
 
     @staticmethod
     def draw(
-        rng: np.random.Generator, rig: Rig, head: Trajectory, seconds: float, flaws: Imperfections
+        rng: np.random.Generator,
+        rig: Rig,
+        head: Trajectory,
+        seconds: float,
+        flaws: Imperfections,
+        corners_m: Floats | None = None,
     ) -> "Scene":
         """Tracked loudspeakers go anywhere around the wearer, and the rig's moving sources walk.
 
@@ -85,11 +92,14 @@ class Scene:
         resolved = resolve_rig(rig)
         worn = len(resolved.head_trackers)
         loudspeakers = resolved.sources[: len(rig.loudspeakers)]
-        stands_m = draw_stands_m(rng, len(loudspeakers), head, seconds)
+        stands_m = draw_stands_m(rng, len(loudspeakers), head, seconds, corners_m)
         screws_xyzw = unit(rng.standard_normal((worn + len(resolved.sources), 4)))
         cones_m = _place_cones_m(loudspeakers, stands_m, screws_xyzw[worn:])
+        for tracker in rig.loudspeaker_trackers:
+            carried = np.array([source.tracker == tracker for source in loudspeakers])
+            cones_m[carried] = moved_inside_m(cones_m[carried], corners_m)
         hidden_s = _draw_occlusions_s(rng, worn, seconds, flaws.occlusions)
-        scene = Scene(rig, head, cones_m, flaws, screws_xyzw, hidden_s)
+        scene = Scene(rig, head, cones_m, flaws, screws_xyzw, hidden_s, corners_m=corners_m)
         return scene.with_walks(rng, seconds, partial(is_clear_of, head))
 
     def with_walks(
@@ -104,7 +114,11 @@ class Scene:
             if tracker in self.rig.loudspeaker_trackers:
                 continue
             height_m = rng.uniform(*MOUTH_HEIGHTS_M) if level_m is None else level_m
-            ring = Ring(np.full(2, FARTHEST_M), height_m)
+            offsets_m = np.array(
+                [one.offset_tracker_m for one in self.resolved.sources if one.tracker == tracker]
+            )
+            spread_m = norm(offsets_m - offsets_m[0]).max()
+            ring = Ring(np.minimum(FARTHEST_M, floor_reach_m(self.corners_m) - spread_m), height_m)
             T_room_mouth = draw_walk(rng, seconds, ring, suits, bobs=level_m is None)
             T_room_tracker = T_room_mouth @ self._mount_of(tracker)
             walks[tracker] = Trajectory(walk_times_s(seconds), T_room_tracker.as_array())
@@ -135,12 +149,15 @@ class Scene:
         logged_s = np.cumsum(rng.uniform(1 - jitter, 1 + jitter, count)) / rate_hz
         return logged_s[logged_s < seconds + 2 * _LOGGED_AROUND_S] - _LOGGED_AROUND_S
 
-    def write_truth(self, session: Path, folder: Path, start_s: float = 0) -> None:
+    def write_truth(
+        self, session: Path, folder: Path, start_s: float = 0, room: TrueRoom | None = None
+    ) -> None:
         """Beside a written take, whose audio begins `start_s` into this scene."""
         stated = TrueScene(
             loudspeakers_m=self.loudspeakers_m.tolist(),
             imperfections=self.imperfections.model_dump(),
             imu=self.imu,
+            room=room,
         )
         write_truth(session, folder, self.head, self.source_paths, stated, start_s)
 
@@ -193,12 +210,15 @@ def is_clear_of(head: Trajectory, time_s: Floats, places_m: Floats) -> Mask:
     return norm((places_m - head(time_s).position_m)[:, :2]) >= STAND_CLEARANCE_M
 
 
-def draw_stands_m(rng: np.random.Generator, count: int, head: Trajectory, seconds: float) -> Floats:
+def draw_stands_m(
+    rng: np.random.Generator, count: int, head: Trajectory, seconds: float, corners_m: Floats | None
+) -> Floats:
     """(count, 3) places around the room's centre, clear of the wearer's path if there are enough such."""
     lowest = [0, NEAREST_M, _LOWEST_STAND_M]
     highest = [2 * np.pi, FARTHEST_M, _HIGHEST_STAND_M]
     azimuth, radius_m, height_m = rng.uniform(lowest, highest, (count + _SPARE_STANDS, 3)).T
     places_m = np.column_stack([radius_m * np.cos(azimuth), radius_m * np.sin(azimuth), height_m])
+    places_m = np.clip(places_m, *free_space_m(corners_m))
     path_m = head(np.linspace(0, seconds, _PATH_POINTS)).position_m
     in_the_way = norm(places_m[:, None] - path_m).min(axis=1) < STAND_CLEARANCE_M
     return places_m[np.argsort(in_the_way, kind="stable")[:count]]

@@ -69,6 +69,8 @@ def simulate(
     loudspeakers: int | None = None,
     head_radius_m: float | None = None,
     reflections: int | None = None,
+    room: str | Sequence[float] | Sequence[Sequence[float]] | None = None,
+    t60_ratio: float | None = None,
     walking: float | None = None,
     imu: bool | None = None,
     rate_hz: float | None = None,
@@ -90,7 +92,8 @@ def simulate(
     `subset`, `snr_db` and `t60_s` replace the conditions in the rig's plan. `subjects` to `imu` are
     the fields of `Simulation`, and `rate_hz` to `distortion_m` those of `Imperfections`; None is the
     default there. `announce` gets the report before anything is written. `response` is a SOFA file
-    of the array; without `rig`, it gives the microphones too.
+    of the array; without `rig`, it gives the microphones too. `room` is "6x5x3" or (6, 5, 3), or a
+    range: "4x3x2.5-9x7x3.5", or a pair of sizes.
     """
     folder = shared_path(raw, scheduler)
     lab = read_toml(Lab, Path(rig)) if rig else default_lab()
@@ -115,6 +118,8 @@ def simulate(
         loudspeakers=loudspeakers,
         head_radius_m=head_radius_m,
         reflections=reflections,
+        room=room,
+        t60_ratio=t60_ratio,
         walking=walking,
         imu=imu,
         imperfections=imperfections,
@@ -130,7 +135,7 @@ def simulate(
     session_lab = lab.model_copy(update={"rig": naming_its_copy(lab.rig)})
     jobs = _plan_takes(folder, session_lab, settings, library, replay)
     missing = [job for job in jobs if not job.is_finished()]
-    if lab.rig.response:  # a response that covers too little is refused before anything is written
+    if lab.rig.response or settings.room:  # one that is too small is refused before anything is written
         for job in {job.step.subset: job for job in missing}.values():
             draw_scene(replace(job, lab=lab))
     report = _report(jobs, missing, library, response_notes)

@@ -8,6 +8,7 @@ import numpy as np
 from sixdof_data.core.arrays import norm
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.rig.resolved import resolve_rig
+from sixdof_data.simulation.room import OCTAVES_HZ, relative_t60
 from sixdof_data.simulation.sphere_filters import MAX_ARRAY_RADIUS_M
 from sixdof_schemas.lab import Lab, Plan
 from sixdof_schemas.raw import Loudspeaker, MovingSource, Rig
@@ -30,6 +31,13 @@ def adapt_lab(lab: Lab, plan: Plan, settings: Simulation, path: Path) -> Lab:
     if max(plan.t60_s) > MAX_T60_S:
         raise SixdofError(
             f"A T60 of {max(plan.t60_s):g} s cannot be simulated; give seconds, up to {MAX_T60_S}."
+        )
+    longest_s = max(plan.t60_s) * relative_t60(np.array(OCTAVES_HZ), settings.t60_ratio).max()
+    if longest_s > MAX_T60_S:
+        raise SixdofError(
+            f"A T60 of {max(plan.t60_s):g} s with a ratio of {settings.t60_ratio:g} reaches "
+            f"{longest_s:.2f} s in one octave, and the limit is {MAX_T60_S} s; "
+            "give a shorter --t60, or a --t60-ratio nearer to 1."
         )
     if settings.channels:
         rig = keep_channels(rig, settings.channels)
