@@ -168,6 +168,7 @@ def test_a_span_labelled_exclude_must_be_cut(bring, take):
         bring("l.txt", text)
     (take / "take.toml").write_text('subset = "6DoF"\nexclude = [[3.25, 3.5]]\n')
     assert bring("l.txt", text) == EXPECTED
+    assert bring("t.TextGrid", textgrid(TIERS | {"exclude": [(3.25, 3.5, "a phone rang")]})) == EXPECTED
 
 
 def test_earlier_events_are_never_lost(bring, take, sixdof):

@@ -72,6 +72,7 @@ def read_event_list(
     first_place_of_problem: dict[str, str] = {}
     for annotation in annotations:
         source, label = names.split(annotation)
+        is_exclusion = EXCLUDE_LABEL in (folded(label), folded(annotation.tier))
         try:
             if folded(label) in ignore:
                 found.ignored[label] += 1
@@ -79,7 +80,7 @@ def read_event_list(
                 raise _UnmatchedError(
                     f"{label!r} marks a point, with no length; give it an end, or pass over it with --ignore."
                 )
-            elif folded(label) == EXCLUDE_LABEL and EXCLUDE_LABEL not in names.classes:
+            elif is_exclusion and EXCLUDE_LABEL not in names.classes:
                 found.exclude.append((annotation.onset_s, annotation.offset_s))
             else:
                 class_name = stated_class or names.class_name(label)
@@ -102,14 +103,19 @@ def require_times_to_fit(path: Path, events: Sequence[NamedEvent], duration_s: f
     refuse_problems(path, problems)
 
 
+def has_tiers(path: Path) -> bool:
+    """Whether it is Praat's or ELAN's, and so holds what someone heard and not what a program played."""
+    return path.suffix.lower() in _TIER_READERS
+
+
 def _read_annotations(path: Path, audio: Path, options: EventOptions) -> list[Annotation]:
     """The file's ending tells Praat's and ELAN's files from tables."""
     if not path.is_file():
         raise SixdofError(f"{path} is missing; restore it, or correct its name.")
     if path.stat().st_size > MAX_FILE_MIB << 20:
         raise SixdofError(f"{path} is over the limit of {MAX_FILE_MIB} MiB; check that it is the right file.")
-    if read_tiers := _TIER_READERS.get(path.suffix.lower()):
-        return read_tiers(path, options.tiers)
+    if has_tiers(path):
+        return _TIER_READERS[path.suffix.lower()](path, options.tiers)
     if options.tiers:
         raise SixdofError(f"{path} is not a .TextGrid or .eaf file, so it has no tiers; leave out --tier.")
     return read_events(path, options.columns, audio, needs_class=not options.class_name)
@@ -160,7 +166,7 @@ def _default_source(path: Path, annotations: Sequence[Annotation], names: _Names
     """The source of the annotations that name none, or nothing if that would be a guess."""
     if stated:
         return names.source(stated)
-    if len({annotation.tier for annotation in annotations}) > 1:
+    if len({folded(annotation.tier) for annotation in annotations} - {EXCLUDE_LABEL}) > 1:
         return ""  # another tier may be another person, who wears no tracker
     if len(names.sources) == 1:
         return next(iter(names.sources.values()))

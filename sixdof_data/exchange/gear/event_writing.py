@@ -9,7 +9,7 @@ from sixdof_data.core.paths import plain_name
 from sixdof_data.core.sound_containers import require_whole
 from sixdof_data.core.text import csv_bytes
 from sixdof_data.dataset.shards import checksum
-from sixdof_data.exchange.gear.event_files import NamedEvent
+from sixdof_data.exchange.gear.event_files import NamedEvent, has_tiers
 from sixdof_schemas import raw
 from sixdof_schemas.columns import column_names
 
@@ -35,14 +35,16 @@ def write_take_events(
     played = []
     made = []
     for event in events:
-        is_logged = event.source in rig.loudspeakers and not event.annotation.tier
+        is_logged = event.source in rig.loudspeakers and not has_tiers(origin)
         if event.annotation.clip or is_logged:
             played.append(event)
         else:
             made.append(event)
     if made:
         write_bytes(take / raw.EVENTS_FILE, events_csv(map(made_row, made)))
-    if played or (rig.loudspeakers and not made):  # an empty playback.csv says that nothing sounds
+    # An empty playback.csv says that nothing sounds, which an annotator's empty file does not show.
+    is_all_played = not rig.sources and not has_tiers(origin)
+    if played or is_all_played:
         _write_playback(played, origin, take / raw.PLAYBACK_FILE, session)
 
 
