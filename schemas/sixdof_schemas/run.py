@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from sixdof_schemas.built import ImuSource
 from sixdof_schemas.raw import Vector
 from sixdof_schemas.settings import Settings
 
@@ -14,12 +15,15 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 # Base 64 of any number of five-byte peaks.
 _WHOLE_PEAKS = "^([A-Za-z0-9+/]{20})*([A-Za-z0-9+/]{7}=|[A-Za-z0-9+/]{14}==)?$"
 ModelName = Literal["baseline", "senet", "concat", "mmtm"]
+MotionSource = Literal["trackers", "imu"]
 
 
 class Training(Settings):
     """What `train` is asked for."""
 
     model: ModelName = "mmtm"
+    motion: MotionSource = Field(default="trackers", repr=False)
+    """What the model knows of the head's motion: the windows' `motion`, or their `imu`."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     epochs: Annotated[int, Field(ge=1, le=100_000)] = 40
     batch: Annotated[int, Field(ge=1, le=4096)] = 16
@@ -104,6 +108,8 @@ class Run(BaseModel, use_attribute_docstrings=True):
     """Of `channels`."""
     data: str
     """A checksum of the training and validation recordings."""
+    imu_sources: list[ImuSource] = []
+    """The kinds of IMU in those recordings; empty if the model takes the trackers' motion."""
     carry: Carry | None = None
     """Set when training has finished."""
     learnt: Learnt | None

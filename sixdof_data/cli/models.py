@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from sixdof_data.models.trainer import Epoch
 
 carry_option = click.option("--carry", is_flag=True, help="Carry estimates through the head's motion.")
+imu_source_option = click.option(
+    "--imu-source",
+    type=click.Choice(["measured", "computed", "none"], case_sensitive=False),
+    multiple=True,
+    help="Only recordings with this kind of IMU.",
+)
 
 
 def _warn(text: str) -> None:
@@ -56,14 +62,22 @@ def training_options(command: Command) -> Command:
     default="mmtm",
     help="How motion joins the sound.",
 )
+@click.option(
+    "--motion",
+    type=click.Choice(["trackers", "imu"], case_sensitive=False),
+    default="trackers",
+    help="Where the head's motion comes from. With imu, the model runs with no trackers.",
+)
 @click.option("--seed", type=int, default=0, help="The same seed gives the same result.")
 @filter_options
+@imu_source_option
 @training_options
 def train(dataset: Path, run: Path, **options: Any) -> None:
     """Train one of the paper's models. The same command resumes.
 
     \b
     sixdof train out/ runs/first --model mmtm
+    sixdof train out/ runs/glasses --motion imu
     torchrun --nproc-per-node 2 -m sixdof_data train out/ runs/big --preset paper
     """
     from sixdof_data.models import training
@@ -95,6 +109,7 @@ def train(dataset: Path, run: Path, **options: Any) -> None:
 @click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", help="Of a dataset.")
 @click.option("--allow-learnt", is_flag=True, help="Also predict test takes that the run learnt from.")
 @filter_options
+@imu_source_option
 def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
     """Write DCASE CSV files for a dataset's test split, or for a raw take.
 
@@ -116,7 +131,7 @@ def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
 @click.argument("destination", type=PATH)
 @click.option("--seeds", type=click.IntRange(1, 100), default=3, help="Runs of each row.")
 @click.option(
-    "--row", "rows", multiple=True, metavar="NAME", help="A, B/3, B, C, D, E, F, G or H.  [default: all]"
+    "--row", "rows", multiple=True, metavar="NAME", help="A, B/3, B, C, D, E, F, G, H or I.  [default: all]"
 )
 @click.option(
     "--upright-channels", type=Numbers(), help="Above and below the ears, for G and H.  [default: 2,6,10,14]"
@@ -129,6 +144,7 @@ def experiments(
     rows: tuple[str, ...],
     upright_channels: list[int] | None,
     cache: bool,
+    keep_faulty_channels: bool,
     preset: str | None,
     **changes: Any,
 ) -> None:
@@ -150,6 +166,7 @@ def experiments(
             warn=_warn,
             seeds=seeds,
             cache=cache,
+            keep_faulty_channels=keep_faulty_channels,
             settings=revise_settings(Training(), preset, **changes),
             **given(rows=rows, upright_channels=upright_channels),
         )

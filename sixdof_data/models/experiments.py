@@ -1,4 +1,4 @@
-"""The paper's experiments (section 4), and three rows that go past it."""
+"""The paper's experiments (section 4), and four rows that go past it."""
 
 import functools
 import json
@@ -65,6 +65,7 @@ ROWS = {
     "F": Row("E, carried", "E", {"model": "mmtm"}, carry=True),
     "G": Row("E, 8 microphones", "G", {"model": "mmtm"}),
     "H": Row("G, carried", "G", {"model": "mmtm"}, carry=True),
+    "I": Row("E, IMU only", "I", {"model": "mmtm", "motion": "imu"}),
 }
 
 
@@ -76,6 +77,7 @@ def run_experiments(
     seeds: int = 3,
     settings: Training | None = None,
     cache: bool = True,
+    keep_faulty_channels: bool = False,
     progress: Progress | None = None,
     upright_channels: Sequence[int] = _UPRIGHT_CHANNELS,
     say: Callable[[str], None] = lambda text: None,
@@ -97,6 +99,8 @@ def run_experiments(
             say(f"Row {name} is left out: the dataset has no channels {list(upright_channels)}.")
         elif name == "A" and "stat" not in set(data.index["subset"]):
             say("Row A is left out: the dataset has no stat subset.")
+        elif name == "I" and set(data.index["imu_source"]) == {"none"}:
+            say("Row I is left out: the dataset has neither an IMU nor head tracking.")
         else:
             chosen[name] = ROWS[name]
     shards = load(dataset, split="test", scheme=scheme).index["shard_xxh128"]
@@ -109,7 +113,15 @@ def run_experiments(
             say(f"({name}) {row.title}, seed {seed}")
             channels = [*level_channels, *upright_channels] if row.run == "G" else level_channels
             row_settings = revise_settings(settings, seed=seed, channels=channels, **row.training)
-            train(dataset, run, settings=row_settings, cache=cache, progress=progress, warn=warn_once)
+            train(
+                dataset,
+                run,
+                settings=row_settings,
+                cache=cache,
+                keep_faulty_channels=keep_faulty_channels,
+                progress=progress,
+                warn=warn_once,
+            )
             predicted = run / (f"test-{tested}-carried" if row.carry else f"test-{tested}")
             if not predicted.exists():
                 predict(run, dataset, predicted, carry=row.carry, warn=warn_once)
@@ -124,7 +136,7 @@ def tables(results: dict[str, Any]) -> str:
     parts = {
         "Table 2: self-motion in the training data": _table(results, ["A", "B/3"], by_subset=True),
         "Table 3: architectures and inputs": _table(results, ["B", "C", "D", "E"], by_subset=False),
-        "Past the paper": _table(results, ["B", "E", "F", "G", "H"], by_subset=True),
+        "Past the paper": _table(results, ["B", "E", "F", "G", "H", "I"], by_subset=True),
     }
     return "\n".join(f"{title}\n{text}\n" for title, text in parts.items())
 

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sixdof_data.dataset.targets import TRACKS
-from sixdof_schemas.run import ModelName
+from sixdof_data.models.motion_input import MOTION_INPUTS
+from sixdof_schemas.run import ModelName, MotionSource
 
 State = dict[nn.Module, Tensor]
 _FILTERS = 64
@@ -19,7 +20,6 @@ _FREQUENCY_POOLS = (4, 4, 2)
 _HIDDEN = 128
 _DROPOUT = 0.05
 _AUXILIARY_HEADS = "hints"  # their name in stored weights
-_MOTION_SCALE = (2.0, 2.0, 2.0, 0.7, 0.7, 0.7)  # brings walking and turning near 1
 
 
 def _with_past(layer: nn.Module, values: Tensor, frames: int, state: State | None) -> Tensor:
@@ -79,15 +79,25 @@ class _Excitation(nn.Module):
 class Network(nn.Module):
     mean: Tensor
     scale: Tensor
+    motion_at_rest: Tensor
     motion_scale: Tensor
 
-    def __init__(self, model: ModelName, planes: int, bands: int, time_pool: int, classes: int) -> None:
+    def __init__(
+        self,
+        model: ModelName,
+        planes: int,
+        bands: int,
+        time_pool: int,
+        classes: int,
+        motion: MotionSource = "trackers",
+    ) -> None:
         super().__init__()
         self.model = model
         self.time_pool = time_pool
         self.register_buffer("mean", torch.zeros(planes, 1, bands))
         self.register_buffer("scale", torch.ones(planes, 1, bands))
-        self.register_buffer("motion_scale", torch.tensor(_MOTION_SCALE))
+        self.register_buffer("motion_at_rest", torch.tensor(MOTION_INPUTS[motion].at_rest), persistent=False)
+        self.register_buffer("motion_scale", torch.tensor(MOTION_INPUTS[motion].scale))
         sensed = _SENSOR_FILTERS if model in ("concat", "mmtm") else ()
         pools = zip((time_pool, 1, 1), _FREQUENCY_POOLS, strict=True)
         self.sound = nn.ModuleList(map(_SoundBlock, (planes, _FILTERS, _FILTERS), pools))
@@ -115,7 +125,7 @@ class Network(nn.Module):
         classes).
         """
         sound = (features - self.mean) * self.scale
-        motion = (motion * self.motion_scale).transpose(1, 2)
+        motion = ((motion - self.motion_at_rest) * self.motion_scale).transpose(1, 2)
         with torch.autocast(
             sound.device.type, torch.bfloat16, enabled=self.training and has_bfloat16(sound.device)
         ):

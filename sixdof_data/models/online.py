@@ -4,7 +4,6 @@ import time
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from sixdof_data.core.arrays import Floats
@@ -33,6 +32,7 @@ class Listener:
         self._network = model.network.cpu()
         self._features = Stream(model.features, run.sample_rate, len(run.channels))
         self._decoder = Decoder(len(run.classes), run.fps, model.carry(carry))
+        self._motion = model.motion
         self._state: State = {}
 
     def vectors(self, audio: Floats, motion: Floats) -> Floats:
@@ -45,8 +45,9 @@ class Listener:
             return result
 
     def push(self, audio: Floats, motion: Floats) -> Labels:
-        motion = np.nan_to_num(motion)  # while tracking is lost, the head is taken as still
-        return self._decoder.push(self.vectors(audio, motion), motion)
+        """`motion` is (frames, 6) of the model's own kind, in head axes, and NaN where it is unknown."""
+        motion = self._motion.fill_gaps(motion)
+        return self._decoder.push(self.vectors(audio, motion), self._motion.velocities(motion))
 
 
 def replay(model: Model, folder: Path, frames_a_block: int) -> Iterator[Frames]:

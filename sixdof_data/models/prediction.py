@@ -33,6 +33,7 @@ from sixdof_data.models.learnt import (
     refuse_learnt_takes,
     warn_of_learnt_clips,
 )
+from sixdof_data.models.motion_input import warn_of_other_imus
 from sixdof_data.models.online import Listener, replay
 from sixdof_data.models.runs import Model, best_device
 from sixdof_data.models.training_data import choose_data
@@ -68,7 +69,7 @@ def predict(
     """Write one DCASE CSV a recording into the new folder `destination`, and give how many.
 
     A test take or a raw take that the run learnt from is refused, unless `allow_learnt` is set.
-    `warn` is told of learnt clips in such takes.
+    `warn` is told of learnt clips in such takes, and of a kind of IMU that the run did not learn from.
     """
     model = Model.load(Path(run))
     folder = Path(source)
@@ -82,9 +83,10 @@ def predict(
     require_recordings(folder, data.index, split)
     _require_same_form(model, folder, data)
     _check_test_split(model, data, allow_learnt, warn)
+    warn_of_other_imus(model.folder, model.run, folder, list(data.index["imu_source"]), warn)
     with atomic_folder(Path(destination)) as out:
-        for done, (name, vectors, motion) in enumerate(outputs(model, data, range(len(data))), 1):
-            labels = Decoder(len(model.run.classes), data.fps, model.carry(carry)).push(vectors, motion)
+        for done, (name, vectors, velocities) in enumerate(outputs(model, data, range(len(data))), 1):
+            labels = Decoder(len(model.run.classes), data.fps, model.carry(carry)).push(vectors, velocities)
             write_bytes(out / f"{Path(name).name}.csv", dcase_csv(labels))
             if progress:
                 progress(done, len(data))
@@ -171,16 +173,16 @@ def _unknown_takes(model: Model) -> str:
 def outputs(
     model: Model, data: Dataset, positions: range, cache: bool = False
 ) -> Iterator[tuple[str, Floats, Floats]]:
-    """Each recording's name, multi-ACCDOA vectors and motion."""
+    """Each recording's name, multi-ACCDOA vectors, and the velocities that the decoder takes."""
     device = best_device()
     network = model.network.to(device)
     for position in positions:
         item = data.recording(position, model.run.channels, features=model.features, cache=cache)
+        motion = item[model.motion.window_key]
+        inputs = [torch.from_numpy(values)[None].to(device) for values in (item["features"], motion)]
         with torch.inference_mode():
-            vectors = network(
-                *(torch.from_numpy(item[key])[None].to(device) for key in ("features", "motion"))
-            )
-        yield item["recording"], vectors[0].cpu().numpy(), item["motion"]
+            vectors = network(*inputs)
+        yield item["recording"], vectors[0].cpu().numpy(), model.motion.velocities(motion)
 
 
 def choose_carry(model: Model, validation: Dataset, cache: bool) -> Carry:
@@ -194,8 +196,8 @@ def choose_carry(model: Model, validation: Dataset, cache: bool) -> Carry:
 
     def error_deg(carry: Carry) -> float:
         found = [
-            Decoder(rules.classes, validation.fps, carry).push(vectors, motion)
-            for _, vectors, motion in raw_outputs
+            Decoder(rules.classes, validation.fps, carry).push(vectors, velocities)
+            for _, vectors, velocities in raw_outputs
         ]
         sums = count(truth, _timeline(found), rules).values.sum(axis=0)
         return float(sums[ANGLE] / max(sums[HITS] + sums[FAR], 1))

@@ -17,6 +17,7 @@ from sixdof_data.core.atomic import write_bytes, write_text
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.dataset.mirror import same_array
 from sixdof_data.features import SalsaLite
+from sixdof_data.models.motion_input import MOTION_INPUTS, MotionInput
 from sixdof_data.models.network import Network
 from sixdof_schemas.migrations import migrate_run
 from sixdof_schemas.run import RUN_FILE, RUN_FORMAT, WEIGHTS_FILE, Carry, Run
@@ -34,8 +35,9 @@ def make_network(run: Run) -> Network:
             f"A label frame at {run.fps} fps is no whole number of {features.hop_s:g} s hops; build at 10, "
             "20 or 40 fps."
         )
+    planes = features.planes(len(run.channels))
     return Network(
-        run.training.model, features.planes(len(run.channels)), features.bands, round(hops), len(run.classes)
+        run.training.model, planes, features.bands, round(hops), len(run.classes), run.training.motion
     )
 
 
@@ -122,6 +124,10 @@ class Model:
     @property
     def features(self) -> SalsaLite:
         return SalsaLite(**self.run.features)
+
+    @property
+    def motion(self) -> MotionInput:
+        return MOTION_INPUTS[self.run.training.motion]
 
     def carry(self, wanted: bool) -> Carry | None:
         if wanted and self.run.carry is None:

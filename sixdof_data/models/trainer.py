@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.parallel import Progress
 from sixdof_data.dataset.loader import Item, Windows
 from sixdof_data.models.losses import adpit_loss, auxiliary_loss
+from sixdof_data.models.motion_input import MOTION_INPUTS
 from sixdof_data.models.muon import Muon
 from sixdof_data.models.network import Network, has_bfloat16
 from sixdof_data.models.runs import best_device, load_tensors, save_tensors
@@ -34,10 +36,11 @@ class Epoch:
     valid_loss: float
 
 
-def _collate(items: list[Item]) -> list[torch.Tensor]:
+def _collate(motion_key: str, items: list[Item]) -> list[torch.Tensor]:
     """A batch's features, motion and target."""
     return [
-        torch.from_numpy(np.stack([item[key] for item in items])) for key in ("features", "motion", "target")
+        torch.from_numpy(np.stack([item[key] for item in items]))
+        for key in ("features", motion_key, "target")
     ]
 
 
@@ -118,8 +121,9 @@ class Trainer:
         return [int(position) for position in positions[self._rank : evenly_shared : self._processes]]
 
     def _batches(self, windows: Any, order: Sequence[int]) -> Iterator[list[torch.Tensor]]:
+        collate = partial(_collate, MOTION_INPUTS[self._settings.motion].window_key)
         loader = DataLoader(
-            windows, self._settings.batch, sampler=order, collate_fn=_collate, **loader_options(self._device)
+            windows, self._settings.batch, sampler=order, collate_fn=collate, **loader_options(self._device)
         )
         for batch in loader:
             yield [tensor.to(self._device, non_blocking=True) for tensor in batch]

@@ -26,6 +26,7 @@ from sixdof_data.dataset.shared_clips import shared_clip_warnings, shared_clips
 from sixdof_data.features.kinds import default_channels
 from sixdof_data.features.salsa import SalsaLite
 from sixdof_data.models.learnt import Warn, describe_learnt, python_warning
+from sixdof_data.models.motion_input import warn_of_training_imus
 from sixdof_data.models.prediction import choose_carry
 from sixdof_data.models.runs import (
     Model,
@@ -49,6 +50,7 @@ def train(
     settings: Training | None = None,
     preset: str | None = None,
     seed: int | None = None,
+    motion: str | None = None,
     epochs: int | None = None,
     batch: int | None = None,
     seconds: float | None = None,
@@ -71,6 +73,7 @@ def train(
     """Train into the folder `run`, or go on there.
 
     `preset` overrides `settings`, and `model` and the keywords from `seed` to `scheme` override both.
+    `motion` is "trackers", or "imu" for a model that runs with no trackers.
     `filters` are columns of the index, as in `load`. `warn` is told of clips that splits share, and of
     takes that are left out for a dead, clipping or inverted channel, which `keep_faulty_channels` keeps.
     """
@@ -79,6 +82,7 @@ def train(
         preset,
         model=model,
         seed=seed,
+        motion=motion,
         epochs=epochs,
         batch=batch,
         seconds=seconds,
@@ -139,6 +143,7 @@ def _fit(
             stack.enter_context(writing(folder))
             stored = _begin(folder, described, chosen)
             _warn_of_shared_clips(chosen, settings, warn)
+            warn_of_training_imus(training.folder, described, warn)
             if stored.carry:
                 return [Epoch(**epoch) for epoch in load_tensors(folder / CHECKPOINT_FILE)[1]]
         elif (folder / RUN_FILE).exists() and read_run(folder).carry:
@@ -208,6 +213,7 @@ def _describe(chosen: TrainingData, settings: Training) -> Run:
         array_channels=index["channels"].min(),
         microphones_m=None if microphones_m is None else microphones_m[channels].tolist(),
         data=chosen.checksum,
+        imu_sources=sorted(set(index["imu_source"])) if settings.motion == "imu" else [],
         learnt=describe_learnt(both.folder, index),
     )
 
