@@ -162,6 +162,13 @@ class ShardAttributes(Stored):
     microphones_m: list[Vector] | None = None
     head_radius_m: float | None = None
     room_centre_m: Vector = (0, 0, 0)
+    imu_quat_xyzw: tuple[float, float, float, float] | None = None
+    """Turns a worn IMU's axes into the head's. It and the next three are present if `imu` is measured."""
+    imu_delay_s: float | None = None
+    """A reading stamped t shows the head at t minus this."""
+    imu_uncertainty_deg: float | None = None
+    """The mounting's standard deviation about its least known axis."""
+    imu_delay_uncertainty_s: float | None = None
     session: str
     take: str
     subject: str

@@ -23,6 +23,7 @@ class CutCause(StrEnum):
     SOUND_MISTIMED = auto()
     BAND_SLIPPED = auto()
     SOUND_ELSEWHERE = auto()
+    IMU_LOST = auto()
     EXCLUDED = auto()
     TOO_SHORT = auto()
     REJECTED = auto()
@@ -68,6 +69,7 @@ _WORDS = {
     CutCause.SOUND_MISTIMED: "the clips are heard at other times than the log gives",
     CutCause.BAND_SLIPPED: "the headband slipped against the microphones",
     CutCause.SOUND_ELSEWHERE: "the sound comes from elsewhere than the labels say",
+    CutCause.IMU_LOST: "no IMU readings",
     CutCause.EXCLUDED: "excluded in take.toml",
     CutCause.TOO_SHORT: "too short to use, beside a cut",
     CutCause.REJECTED: "rejected in take.toml",

@@ -36,6 +36,10 @@ class FaultKind(StrEnum):
     AUDIO_ENDS_EARLY = auto()
     IMPLAUSIBLE_POSTURE = auto()
     WRONG_SNR = auto()
+    IMU_UNIT = auto()
+    IMU_AXES = auto()
+    IMU_MISMATCH = auto()
+    IMU_GAP = auto()
     UNREADABLE = auto()
     DAMAGED = auto()
 
@@ -109,6 +113,8 @@ class Verdict(BaseModel, frozen=True, use_attribute_docstrings=True):
     """What the sound confirms outside the cuts, and to what angle in degrees where that is known."""
     cuts: list[CutStretch] = []
     """Of a raw take."""
+    imu: str | None = None
+    """How well a raw take's imu.csv is placed on the head, or why it is not used."""
     kept_share: SkipJsonSchema[float | None] = Field(default=None, exclude=True)
     """Of a raw take's frames, those that a build keeps. It is no part of the JSON."""
 
@@ -118,6 +124,8 @@ class Verdict(BaseModel, frozen=True, use_attribute_docstrings=True):
         parts = [f"no fault, but unverified: {self.unverified}" if self.unverified else "ok"]
         if self.verified:
             parts.append(self.confirmation)
+        if self.imu:
+            parts.append(self.imu)
         if self.kept_share is not None and self.kept_share < 1:
             parts.append(f"{1 - self.kept_share:.2%} of it is cut")
         return "; ".join(parts)

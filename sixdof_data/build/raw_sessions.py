@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sixdof_data.build.inputs import InputTake
 from sixdof_data.build.layouts import classes_agree
+from sixdof_data.build.measured_imu import sign_search
 from sixdof_data.build.outcome import BuildReport
 from sixdof_data.build.planner import Update, building
 from sixdof_data.build.raw_takes import BuildOptions, build_raw_take, read_statement, refuse_take, skip_take
@@ -32,10 +33,14 @@ _OPPOSITE_DEG = 180  # the uncertainty of a label of which nothing is known, so 
 @dataclass(frozen=True, eq=False)
 class _RawInputTake(InputTake):
     candidates: Sequence[str] = ()  # the earlier takes that are tried, in turn, as its sound's reference
+    siblings: Sequence[Path] = ()  # the session's takes, which may lend it the mounting of its IMU
 
     def is_built_as(self, record: TakeRecord, fps: int) -> bool:
         """The record signs the takes that were tried. It is out of date too if another now comes first."""
         if not super().is_built_as(record, fps):
+            return False
+        search = record.imu_search
+        if search and search != sign_search(self.siblings, search.lender):
             return False
         if all(row.sound_error_deg is None for row in record.recordings):
             return True
@@ -132,6 +137,7 @@ def _offer_takes(
                 statement=partial(read_statement, session, take_folder),
                 renew_shape=partial(shapes.renew, take_folder.name) if shapes else None,
                 candidates=[name for name in candidates if name < take_folder.name],
+                siblings=take_folders,
             )
 
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from sixdof_data.build.clip_rows import clip_rows
 from sixdof_data.build.inputs import StatedFacts, UntrustedLabelsError, left_out
+from sixdof_data.build.measured_imu import MeasuredImu, measure_imu, read_worn_imu, sign_search
 from sixdof_data.build.records import TakeRecord, signature
 from sixdof_data.build.session_shapes import SessionShapes
 from sixdof_data.build.take_outputs import TakeContent, write_take
 from sixdof_data.checking.channel_levels import LevelMeter
 from sixdof_data.checking.diagnosis import LASTING_FAULTS, Diagnosis, diagnose, with_cuts
 from sixdof_data.checking.reference_take import deciding_takes
+from sixdof_data.checking.wording import imu as imu_wording
 from sixdof_data.checking.wording import verdicts as wording
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
@@ -24,7 +26,7 @@ from sixdof_data.dataset.verification import aspect_columns, channel_list
 from sixdof_data.labels.cutting import MIN_ISLAND_S
 from sixdof_data.labels.labelling import LabelledTake, label_take
 from sixdof_data.takes.cuts import Cut
-from sixdof_data.takes.folders import TAKE_FILES, RawSession, RawTake, find_file, read_take
+from sixdof_data.takes.folders import TAKE_FILES, RawSession, RawTake, find_file, find_takes, read_take
 from sixdof_schemas import raw
 from sixdof_schemas.cuts import CutCause
 from sixdof_schemas.findings import FaultKind, UnverifiedReason
@@ -57,12 +59,21 @@ def build_raw_take(shapes: SessionShapes, options: BuildOptions, blank: TakeReco
         diagnosis = _verify(take, labelled, options.max_uncertainty_deg, work)
         labelled = _cut_contradicted(take, labelled, diagnosis)
 
+    worn = read_worn_imu(take, work)
+    imu = measure_imu(worn, len(labelled.kept), labelled.fps) if worn else None
+    if imu:
+        labelled = _cut_imu_gaps(take, labelled, imu)
+
     meter = LevelMeter(take.audio)
-    record = write_take(blank, _content(take, labelled, diagnosis, meter), work)
+    record = write_take(blank, _content(take, labelled, diagnosis, meter, imu), work)
     faulty_channels = _faulty_channels(diagnosis, meter)
     record.recordings = [row.model_copy(update=faulty_channels) for row in record.recordings]
     lasting = [str(fault) for fault in diagnosis.faults if fault.kind in LASTING_FAULTS]
     record.notes = [*labelled.notes, *lasting]
+    if worn and worn.asked_others:
+        record.imu_search = sign_search(find_takes(raw_session.folder), worn.lender)
+    if worn and (worn.lender or not imu):
+        record.notes.append(worn.summary)
     record.shape = shapes.use_by(blank.take, labelled.head)
     if not record.recordings:
         record.error = wording.wholly_cut_take(folder, labelled.cuts)
@@ -82,7 +93,7 @@ def _compared_files(take: RawTake, diagnosis: Diagnosis) -> list[str]:
     differs = any(fault.kind is FaultKind.BAND_SLIPPED for fault in diagnosis.faults)
     paths = []
     for folder in deciding_takes(take, differs=differs):
-        for name in sorted(set(TAKE_FILES) - {raw.TAKE_FILE}):
+        for name in sorted(set(TAKE_FILES) - {raw.TAKE_FILE, raw.IMU_FILE}):
             spellings = sorted({name, find_file(folder, name).name})
             paths += [f"{folder.name}/{spelling}" for spelling in spellings]
     return paths
@@ -95,6 +106,15 @@ def _cut_contradicted(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosi
     if diagnosis.faults and labelled.kept[label_frames].any() and not rest.kept[label_frames].any():
         raise UntrustedLabelsError(wording.contradicted_take(take.folder, diagnosis.faults))
     _require_an_event(take, rest)
+    return rest
+
+
+def _cut_imu_gaps(take: RawTake, labelled: LabelledTake, imu: MeasuredImu) -> LabelledTake:
+    """Cut the frames without a reading. If that leaves no event, imu.csv is at fault, and not the labels."""
+    rest = with_cuts(labelled, imu.cuts)
+    label_frames = labelled.active[:, 0] if len(labelled.active) else np.arange(len(labelled.kept))
+    if labelled.kept[label_frames].any() and not rest.kept[label_frames].any():
+        raise SixdofError(imu_wording.misses_every_event(take.folder))
     return rest
 
 
@@ -137,7 +157,9 @@ def _uncertainty_between(labelled: LabelledTake, first: int, stop: int) -> Float
     return labelled.uncertainty_deg[first_row:stop_row]
 
 
-def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis, meter: LevelMeter) -> TakeContent:
+def _content(
+    take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis, meter: LevelMeter, imu: MeasuredImu | None
+) -> TakeContent:
     """Everything that the take's shard and label files hold."""
     session = take.session.settings
     rig = take.session.rig
@@ -155,6 +177,9 @@ def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis, meter:
     }
     head = labelled.head
     series = {"pose": head.T_room_head.as_array(), "motion": head.motion, "imu": head.imu}
+    if imu:
+        series["imu"] = imu.frames
+        facts |= imu.facts
     acoustic = diagnosis.directions(take)
     return TakeContent(
         take.audio,
@@ -166,6 +191,7 @@ def _content(take: RawTake, labelled: LabelledTake, diagnosis: Diagnosis, meter:
         acoustic,
         partial(_uncertainty_between, labelled),
         meter,
+        imu.full_rate if imu else None,
     )
 
 

@@ -19,6 +19,13 @@ RECORD_FILE = "record.json"
 _LOG_DIGEST_BYTES = 1 << 16  # some seconds of readings, whose noise no other log repeats
 
 
+class ImuSearch(BaseModel):
+    """A take that does not show its IMU's mounting precisely has asked the session's other takes."""
+
+    lender: str | None  # the take whose mounting it uses
+    searched: str  # a signature of the takes that were looked at
+
+
 class TakeRecord(BaseModel):
     """The outcome of building one take: enough to rewrite the dataset's tables without the raw files."""
 
@@ -37,6 +44,7 @@ class TakeRecord(BaseModel):
     clip_inputs: str = ""
     classes: list[str] = []
     shape: ShapeUse | None = None  # None for a one-body head, and for an import
+    imu_search: ImuSearch | None = None
     recordings: list[IndexRow] = []
     clips: list[ClipRow] = []
     excluded: list[ExcludedRow] = []

@@ -35,7 +35,10 @@ _TAKE_FACTS = (
     *aspect_columns({}),
     *FAULTY_CHANNEL_COLUMNS,
 )
-_RIG_FACTS = ("classes", "loudspeakers", "microphones_m", "head_radius_m", "room_centre_m")
+_RIG_FACTS = (
+    *("classes", "loudspeakers", "microphones_m", "head_radius_m", "room_centre_m"),
+    *("imu_quat_xyzw", "imu_delay_s", "imu_uncertainty_deg", "imu_delay_uncertainty_s"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,12 +112,16 @@ def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any])
         for name, values in own_series.items():
             series[name][first : first + location.frames] = values
     heard = []
+    imu_full: dict[int, Floats] = {}
     for shard_name, shard_xxh128 in {row.shard: row.shard_xxh128 for row in rows}.items():
         with open_hdf5(dataset / shard_name, shard_xxh128) as shard:
             rig_facts = {
                 name: np.asarray(shard.attrs[name]).tolist() for name in _RIG_FACTS if name in shard.attrs
             }
             heard += [np.add(group["heard"], [group.attrs["start_s"], 0, 0, 0]) for group in shard.values()]
+            for group in shard.values():
+                if "imu_full" in group:
+                    imu_full[round(group.attrs["start_s"] * record.fps)] = group["imu_full"][:]
     facts = rows[0].model_dump(include=set(_TAKE_FACTS)) | rig_facts | dict(changes)
     sample_rate = rows[0].sample_rate
     samples = first_sample(rows[-1].start_s, sample_rate) + rows[-1].samples
@@ -127,6 +134,7 @@ def _read_content(dataset: Path, record: TakeRecord, changes: Mapping[str, Any])
         kept,
         heard=np.concatenate(heard),
         uncertainty_deg=lambda first, _: uncertainty_deg[first],
+        imu_full=(lambda first, _: imu_full[first]) if imu_full else None,
     )
 
 

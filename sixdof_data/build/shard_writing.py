@@ -27,6 +27,7 @@ _COLUMNS = {
     "motion": "velocity x, y, z (m/s), angular velocity x, y, z (rad/s): head axes, causal",
     "heard": "seconds, track, azimuth_deg, elevation_deg: the sound's direction, as the build heard it",
     "imu": "specific force x, y, z (m/s^2), angular velocity x, y, z (rad/s): head axes, causal",
+    "imu_full": "seconds into the recording, less the sensor's delay, then the columns of imu: every reading",
 }
 
 
@@ -38,7 +39,7 @@ class Recording:
     start_s: float
     first_sample: int
     stop_sample: int
-    arrays: dict[str, NDArray[Any]]  # pose, motion, imu, heard and labels
+    arrays: dict[str, NDArray[Any]]  # pose, motion, imu, heard, labels and perhaps imu_full
 
     @property
     def samples(self) -> int:

@@ -47,6 +47,8 @@ class TakeContent:
     # Of a span, one for each of its labels. An import has none.
     uncertainty_deg: Callable[[int, int], Floats] | None = None
     meter: LevelMeter | None = None  # is shown the audio that is kept, as that is written
+    # Of a span: (readings, 7), with seconds from its start. Only a worn IMU has them.
+    imu_full: Callable[[int, int], Floats] | None = None
 
 
 def write_take(blank: TakeRecord, content: TakeContent, work: Path) -> TakeRecord:
@@ -184,6 +186,8 @@ def _prepare_recording(
     head_labels, room_labels = content.labels(first, stop)
     arrays = _series_between(content.series, first, stop)
     arrays["heard"] = _heard_between(content.heard, first / fps, stop / fps)
+    if content.imu_full:
+        arrays["imu_full"] = content.imu_full(first, stop).astype(np.float32)
     uncertainty_deg = content.uncertainty_deg(first, stop) if content.uncertainty_deg else np.nan
     arrays["labels"] = _stored_labels(head_labels, name, uncertainty_deg)
 

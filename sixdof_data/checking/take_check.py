@@ -1,15 +1,19 @@
-"""Checking one raw take: its channels, its gaps, its SNR, and its labels against its sound."""
+"""Checking one raw take: its channels, its gaps, its SNR, its IMU, and its labels against its sound."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from sixdof_data.checking.channel_levels import scan_channels
 from sixdof_data.checking.diagnosis import Diagnosis, diagnose, with_cuts
+from sixdof_data.checking.imu_check import FaultyImuError
 from sixdof_data.checking.take_summary import TakeSummary, summarise_raw_take
+from sixdof_data.checking.wording import imu as imu_wording
 from sixdof_data.checking.wording import verdicts as wording
 from sixdof_data.checking.wording.channels import clipping_channels, dead_channels
+from sixdof_data.checking.worn_imu import find_worn_imu
 from sixdof_data.core.arrays import Floats, Mask, fill
 from sixdof_data.core.audibility import block_size, measure_snr_db
 from sixdof_data.core.errors import SixdofError
@@ -31,6 +35,13 @@ MAX_BLINK_S = 0.5
 MAX_TRIVIAL_SHARE = 0.01  # of the take
 
 _MIX_UPS = {FaultKind.SWAPPED_HEAD_TRACKERS, FaultKind.MIRRORED}
+
+
+@dataclass(frozen=True, slots=True)
+class _ImuFindings:
+    faults: Sequence[Fault] = ()
+    cuts: Sequence[Cut] = ()
+    summary: str | None = None
 
 
 def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSummary | None]:
@@ -58,7 +69,10 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
     if levels.clipping:
         faults.append(clipping_channels(levels.clipping))
 
-    rest = with_cuts(labelled, diagnosis.cuts)
+    imu = _check_imu(take, labelled)
+    faults += imu.faults
+
+    rest = with_cuts(labelled, [*diagnosis.cuts, *imu.cuts])
     power = _power_of_working_channels(levels.power, faults)
     snr_db = None
     if power is not None and not _is_mistimed(diagnosis):
@@ -79,10 +93,29 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
             CutStretch(start_s=cut.start_s, end_s=cut.end_s, cause=cut.cause, reason=cut.reason)
             for cut in rest.cuts
         ],
+        imu=imu.summary,
         kept_share=float(rest.kept.mean()),
     )
     summary = summarise_raw_take(take, labelled, diagnosis.directions(take)) if for_report else None
     return verdict, summary
+
+
+def _check_imu(take: RawTake, labelled: LabelledTake) -> _ImuFindings:
+    """A faulty imu.csv hides none of the take's other faults."""
+    try:
+        worn = find_worn_imu(take)
+    except FaultyImuError as error:
+        return _ImuFindings([error.fault])
+    except (SixdofError, OSError) as error:
+        return _ImuFindings([wording.unreadable(error)])
+    if worn is None:
+        return _ImuFindings()
+    if worn.fit is None:
+        return _ImuFindings(summary=worn.summary)
+    cuts = worn.cuts(worn.frames(worn.fit.mounting, len(labelled.kept), FPS), FPS)
+    gaps = [cut for cut in with_cuts(labelled, cuts).cuts if cut.cause is CutCause.IMU_LOST]
+    faults = [] if _are_trivial(gaps, take.audio.duration_s) else [imu_wording.gaps(gaps)]
+    return _ImuFindings(faults, cuts, worn.summary)
 
 
 def _without_channels(faults: Sequence[Fault], dead: Sequence[int]) -> list[Fault]:

@@ -1,0 +1,117 @@
+"""imu.csv, in order of time and on the audio's timeline.
+
+The six values stay in a temporary file. Only each reading's stamp and row number are held in memory.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from sixdof_data.core.arrays import Floats, Ints, Mask
+from sixdof_data.core.errors import SixdofError
+from sixdof_data.core.table_block import Block
+from sixdof_data.core.tables import read_blocks
+from sixdof_data.takes.clock import Clock
+from sixdof_data.takes.cuts import Cut
+from sixdof_data.takes.stamp_repair import looks_faulty, repair_stamps
+from sixdof_schemas.raw import ImuRow
+
+VALUE_COLUMNS = ("ax", "ay", "az", "gx", "gy", "gz")
+MAX_READINGS = 50_000_000  # over 12 hours at 1 kHz
+MAX_RATE_HZ = 20_000  # worn sensors reach 8 kHz
+MIN_RATE_HZ = 15  # our choice: slower readings cannot follow a head
+_MIN_READINGS = 10
+_MAX_VALUE = 1e9  # a larger one stands for "no reading"
+_MAX_STAMP_S = 1e20  # nanoseconds since 1970 are less, and get a message of their own
+_MIN_NOISY_SHARE = 0.2  # of the readings, those at which a value turns round; white noise gives two thirds
+_READINGS_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ImuLog:
+    """A sensor's usable readings, in its own axes. Its delay is still in their times."""
+
+    path: Path
+    time_s: Floats  # (readings,): increasing, in seconds into the audio
+    untrusted: tuple[Cut, ...]  # where faulty stamps leave the times in doubt
+    _rows: Ints  # (readings,): of `_values`
+    _values: Floats  # mapped from the temporary file
+
+    def values(self, readings: slice) -> Floats:
+        """(n, 6): specific force, then angular velocity."""
+        return np.asarray(self._values[self._rows[readings]], float)
+
+
+def read_imu_log(path: Path, clock: Clock, scratch: Path | None = None) -> ImuLog:
+    """`clock` is the take's, as clock.csv gives it. Steps of that clock are undone as in a tracker log."""
+    stamps_s, values = _read_rows(path, scratch)
+    _require_seconds(path, stamps_s)
+    repaired_clock = clock
+    if clock.steps or looks_faulty(stamps_s):
+        # The angular velocity stands in for a tracker's path, which shows the rows' true order.
+        rows_of_path = np.column_stack([stamps_s, values[:, 3:]])
+        repaired_s, repaired_clock = repair_stamps({"imu": rows_of_path}, ["imu"], clock)
+        stamps_s = repaired_s["imu"]
+    audio_s = np.interp(stamps_s, repaired_clock.tracker_s, repaired_clock.audio_s)
+    time_s, rows = np.unique(audio_s, return_index=True)  # of readings with one stamp, the first
+    is_fresh = ~_stuck(values)[rows]
+    untrusted = tuple(cut for cut in repaired_clock.untrusted if cut not in clock.untrusted)
+    return ImuLog(path, time_s[is_fresh], untrusted, rows[is_fresh], values)
+
+
+def _read_rows(path: Path, scratch: Path | None) -> tuple[Floats, Floats]:
+    """The (n,) stamps and (n, 6) values of the rows that hold a reading, in the file's order."""
+    stamps_s = []
+    count = 0
+    with TemporaryFile(dir=scratch) as store:
+        for block in read_blocks(path, ImuRow, log=True):
+            time_s, values = _usable_readings(block)
+            count += len(time_s)
+            if count > MAX_READINGS:
+                raise SixdofError(f"{path} has over {MAX_READINGS:,} readings; thin it, or divide the take.")
+            stamps_s.append(time_s)
+            store.write(values.astype(np.float32).tobytes())
+        if count < _MIN_READINGS:
+            raise SixdofError(
+                f"{path} has only {count} rows with all six values; restore it, or if the accelerometer and "
+                "the gyroscope have rows of their own, interpolate one to the other's times."
+            )
+        store.flush()
+        mapped = np.memmap(store, np.float32, "r", shape=(count, len(VALUE_COLUMNS)))  # outlives the handle
+    return np.concatenate(stamps_s), mapped
+
+
+def _usable_readings(block: Block) -> tuple[Floats, Floats]:
+    """Loggers write empty cells or zeros for a sensor that did not answer."""
+    time_s = block.numbers("time_s")
+    absurd = np.abs(time_s) > _MAX_STAMP_S
+    if absurd.any():
+        raise block.error(absurd.argmax(), f"time_s is {time_s[absurd.argmax()]:g}; give it in seconds.")
+    values = np.column_stack([block.numbers(name, required=False) for name in VALUE_COLUMNS])
+    usable = (np.abs(values) < _MAX_VALUE).all(axis=1) & values.any(axis=1)
+    return time_s[usable], values[usable]
+
+
+def _require_seconds(path: Path, stamps_s: Floats) -> None:
+    """Judge the rate by the middle half of the stamps, which a stray stamp cannot move."""
+    first_s, last_s = np.quantile(stamps_s, [0.25, 0.75])
+    spacing_s = (last_s - first_s) / (len(stamps_s) / 2)
+    if not 1 / MAX_RATE_HZ <= spacing_s <= 1 / MIN_RATE_HZ:
+        raise SixdofError(
+            f"{path}: its readings are {spacing_s:.3g} apart in time_s; give time_s in seconds, not in "
+            f"milliseconds or another unit, with {MIN_RATE_HZ} to {MAX_RATE_HZ:,} readings a second."
+        )
+
+
+def _stuck(values: Floats) -> Mask:
+    """The rows that repeat the one before exactly, if the sensor is otherwise too noisy for that."""
+    repeats = np.zeros(len(values), bool)
+    turns = 0
+    for start in range(0, len(values), _READINGS_AT_ONCE):
+        changes = np.diff(values[start : start + _READINGS_AT_ONCE + 1], axis=0)
+        repeats[start + 1 : start + 1 + len(changes)] = ~changes.any(axis=1)
+        turns += int((changes[1:, 0] * changes[:-1, 0] < 0).sum())
+    is_noisy = turns > _MIN_NOISY_SHARE * np.count_nonzero(~repeats) and turns > _MIN_READINGS
+    return repeats & is_noisy
