@@ -153,7 +153,7 @@ def read_take(session: RawSession, folder: Path, *, allow_unannotated: bool = Fa
     if not is_annotated and not allow_unannotated:
         raise SixdofError(
             f"{folder}: {NOT_ANNOTATED}; add its sounds with `sixdof import events FILE {folder}`, "
-            f"or restore {raw.PLAYBACK_FILE} if it is missing."
+            f"or restore {playback_path} if it is missing."
         )
     return RawTake(folder, session, settings, audio, clock, events, is_annotated)
 
