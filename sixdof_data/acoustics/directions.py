@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.phase_table import PhaseTable, phase_table
+from sixdof_data.acoustics.phase_table import PhaseTable, nearest_node, phase_table
 from sixdof_data.acoustics.steered_response import Match, SteeredResponse
 from sixdof_data.core.arrays import Floats, Ints, Mask, norm
 from sixdof_data.core.geometry import spherical
@@ -27,6 +27,7 @@ WIDE_PEAKS_BELOW_HZ = 1500  # here every head is much like a sphere, and there a
 _MAX_ALLOWANCE_DEG = 180.0
 _MAX_NOISE_DEG = 20.0  # along two ears' axis the peak is flat, yet noise does not move it to the other side
 _BEHIND_COSINE = np.cos(np.radians(55))  # from straight back
+_EXACT_ALLOWANCE_DEG = 2.5  # a head that the sphere fits this well is one, from behind too
 _MIN_DEPTH_M = 0.05  # from front to back; a shallower array hears only left and right, even from behind
 
 
@@ -120,13 +121,16 @@ def hides_model_error(array: RigidSphere) -> bool:
     return len(array.offsets_m) <= _SMALL_ARRAY_CHANNELS and _is_around_head(array)
 
 
-def is_behind_head(array: RigidSphere, toward: Floats) -> Mask:
-    """From which (n, 3) directions sound reaches an array such as glasses only round the back of the head.
+def is_ill_modelled(array: RigidSphere, found: Directions, toward: Floats) -> Mask:
+    """For which (windows, 3) directions the sphere may be far off: those behind an array such as glasses.
 
-    The head's true shape then matters more than anywhere else.
+    Sound reaches it only round the back of the head, whose true shape then matters more than anywhere else.
     """
     is_deep = np.ptp(array.offsets_m, axis=0)[0] > _MIN_DEPTH_M
-    return np.asarray((-toward[:, 0] > _BEHIND_COSINE) & is_deep & _is_around_head(array))
+    is_exact = found.allowance_deg < _EXACT_ALLOWANCE_DEG and not hides_model_error(array)
+    if is_exact or not is_deep or not _is_around_head(array):
+        return np.zeros(len(toward), bool)
+    return np.asarray((-toward[:, 0] > _BEHIND_COSINE) & ~found.steered.table.measured[nearest_node(toward)])
 
 
 def _is_around_head(array: RigidSphere) -> bool:

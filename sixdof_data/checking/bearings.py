@@ -213,6 +213,7 @@ def _verified(evidence: Evidence) -> dict[Aspect, float | None]:
     mirror_excess = evidence.misfit(toward * [1, -1, 1]) - evidence.misfit(toward)
     if mirror_excess > MIN_MIRROR_EXCESS and sides_deg < MAX_SIDES_DEG:
         verified[Aspect.SIDES] = sides_deg
-    if error_deg + evidence.found.worst_allowance_deg < MAX_VERIFIED_DEG:
-        verified[Aspect.DIRECTION] = error_deg + evidence.found.worst_allowance_deg
+    direction_deg = error_deg + evidence.found.worst_allowance_deg
+    if direction_deg < MAX_VERIFIED_DEG and not evidence.rig.response.is_learnt:
+        verified[Aspect.DIRECTION] = direction_deg
     return verified

@@ -173,6 +173,10 @@ def _hear_take(session: RawSession, windows: int, folder: Path) -> DirectSound |
         diagnosis = diagnose(take, labelled)
     except SixdofError as error:
         return wording.unused_take(folder, error)
+    for fault in diagnosis.faults:
+        if fault.kind is FaultKind.BAND_SLIPPED and not diagnosis.cuts and not diagnosis.refuses:
+            # The session's first take is the odd one, and a fit to it would put all the others wrong.
+            raise SixdofError(f"{folder}: {fault.cause}; {fault.remedy}.")
     uncorrectable = [fault for fault in diagnosis.faults if fault.kind not in CORRECTABLE_FAULTS]
     if uncorrectable:
         return wording.unused_take(folder, uncorrectable)

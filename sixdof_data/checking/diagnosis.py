@@ -24,6 +24,7 @@ from sixdof_schemas.findings import Aspect, Fault, FaultKind, UnverifiedReason
 
 # One of these also makes events seem too weak, and the labels seem unsteady.
 _MIX_UPS = {FaultKind.SWAPPED_HEAD_TRACKERS, FaultKind.SWAPPED_LOUDSPEAKERS, FaultKind.MIRRORED}
+_SIGNS_OF_A_TURNED_BAND = {FaultKind.TILT, FaultKind.OFFSET, FaultKind.WRONG_DIRECTIONS}
 
 # These leave the whole take's labels somewhat off, so it is not verified even if a build keeps it.
 LASTING_FAULTS = {
@@ -46,6 +47,7 @@ class Diagnosis:
     direct: DirectSound | None = None  # the windows that fit a direction, with the channels put right
     acoustic: Floats = field(default_factory=lambda: np.empty((0, 3)))  # those directions, as unit vectors
     late_s: float = 0.0  # by which sounds come after their logged times
+    suspicious: bool = False  # a closer hearing might find a fault
 
     def channels_with(self, kind: FaultKind) -> list[int]:
         return sorted({channel for fault in self.faults if fault.kind is kind for channel in fault.channels})
@@ -60,10 +62,10 @@ class Diagnosis:
 def diagnose(take: RawTake, labelled: LabelledTake, *, thorough: bool = True) -> Diagnosis:
     """Judge timing, channels, steadiness and directions, each on what the earlier judges did not cut.
 
-    A build is not `thorough`, but it refuses a take only if a thorough hearing does too.
+    A build is not `thorough`, but it listens again thoroughly before it refuses or doubts a take.
     """
     diagnosis = _diagnose(take, labelled, thorough)
-    if diagnosis.refuses and not thorough:
+    if (diagnosis.refuses or diagnosis.suspicious) and not thorough:
         return _diagnose(take, labelled, thorough=True)
     return diagnosis
 
@@ -94,17 +96,25 @@ def _diagnose(take: RawTake, labelled: LabelledTake, thorough: bool) -> Diagnosi
         bearings = judge_directions(take, labelled, steady, thorough) if steady else Bearings(Judgement())
 
     of_timing = timing.judgement
+    of_directions = bearings.judgement
     if is_mixed_up:
-        faults = [fault for fault in of_timing.faults if fault.kind is not FaultKind.UNHEARD_EVENT]
-        of_timing = replace(of_timing, faults=faults)
+        of_timing = _without(of_timing, {FaultKind.UNHEARD_EVENT})
         steadiness = Judgement()
+    if steadiness.refuses and any(fault.kind is FaultKind.BAND_SLIPPED for fault in steadiness.faults):
+        of_directions = _without(of_directions, _SIGNS_OF_A_TURNED_BAND)
     return replace(
-        _join([of_timing, channels.judgement, bearings.judgement, steadiness]),
+        _join([of_timing, channels.judgement, of_directions, steadiness]),
         error_deg=bearings.error_deg,
         direct=bearings.direct,
         acoustic=bearings.acoustic,
         late_s=timing.late_s,
+        suspicious=steadiness.suspicious,
     )
+
+
+def _without(judgement: Judgement, kinds: set[FaultKind]) -> Judgement:
+    """Each fault is named once, by its likeliest cause."""
+    return replace(judgement, faults=[fault for fault in judgement.faults if fault.kind not in kinds])
 
 
 def _judge_stored_fit(take: RawTake, labelled: LabelledTake) -> Judgement:

@@ -8,15 +8,15 @@ from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.directions import (
     Directions,
     hides_model_error,
-    is_behind_head,
+    is_ill_modelled,
     resolved_miss_deg,
 )
 from sixdof_data.acoustics.fitting import (
+    MIN_EVENTS,
     VALUES,
     fit_correction,
     toward_source,
 )
-from sixdof_data.acoustics.phase_table import nearest_node
 from sixdof_data.checking.stray_stretches import repeats_by_direction
 from sixdof_data.core.arrays import Floats, Mask
 from sixdof_data.rig.resolved import ResolvedRig
@@ -25,7 +25,6 @@ from sixdof_data.takes.folders import RawTake
 # These are our choices.
 MAX_FITTED_WINDOWS = 1500  # bounds the work on a long take, whose every window is still located
 MIN_STANDARD_ERRORS = 4  # a smaller miss may be noise, and counts as none
-EXACT_ALLOWANCE_DEG = 2.5  # a head that the sphere fits this well is one, from behind too
 MAX_LOCAL_ERROR_DEG = 60.0  # measured glasses place some sounds from behind 50 degrees to the side
 
 # The median miss of the take, and of each loudspeaker, may be as large as the largest of these.
@@ -78,9 +77,7 @@ class Evidence:
             resolved_miss_deg(self.rig.array, toward, self.found.acoustic),
             resolved_miss_deg(self.rig.array, toward, self.found.low_band_acoustic),
         )
-        is_measured = self.found.steered.table.measured[nearest_node(toward)]
-        is_rough = is_behind_head(self.rig.array, toward) & ~is_measured
-        is_rough &= self.has_small_array or self.found.allowance_deg > EXACT_ALLOWANCE_DEG
+        is_rough = is_ill_modelled(self.rig.array, self.found, toward)
         doubt_deg = np.maximum(MIN_STANDARD_ERRORS * self.found.noise_deg, is_rough * MAX_LOCAL_ERROR_DEG)
         return np.where(miss_deg > doubt_deg, miss_deg, 0)
 
@@ -99,6 +96,9 @@ class Evidence:
 
     def sure_correction(self) -> Floats:
         """The lag, rotation and offset that the sound surely asks for."""
-        some = self.thinned()
+        usable = ~is_ill_modelled(self.rig.array, self.found, self.toward())
+        if len(np.unique(self.direct.event[usable])) < MIN_EVENTS:
+            return np.zeros(VALUES)
+        some = self.only(usable).thinned()
         correction = fit_correction(self.rig.array, some.direct, some.found.steered, some.found.acoustic)
         return correction.values if correction.improves else np.zeros(VALUES)

@@ -32,6 +32,8 @@ MIN_SUSPICIOUS_STANDARD_ERRORS = 2.5  # worth a closer hearing; noise gives it a
 MAX_MISFIT_SHARE = 0.4
 
 MAX_TURN_DEG = 5.0  # of the band, within a take or between takes
+# Of the misfit without the turn. Real turns leave 0.2 to 0.8, and those that a head's shape feigns over 0.9.
+MAX_TURNED_MISFIT_SHARE = 0.85
 MIN_SCAN_STANDARD_ERRORS = 2.2  # a weaker hint is not worth a full fit
 SLIP_DURATION_S = 1.0  # a band may have begun to slide this long before the sound shows it
 MAX_VERIFIED_DEG = 20.0  # steadiness that is shown only to a wider angle is not claimed
@@ -121,7 +123,7 @@ def _is_sure(turn: Turn, direct: DirectSound, standard_errors: float = MIN_STAND
     return (
         turn.angle_deg > MAX_TURN_DEG
         and turn.standard_errors > standard_errors
-        and turn.misfit < turn.unturned_misfit
+        and turn.misfit < MAX_TURNED_MISFIT_SHARE * turn.unturned_misfit
         and _is_consistent(turn.misfit, direct)
     )
 

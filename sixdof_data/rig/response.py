@@ -22,6 +22,10 @@ class ArrayResponse(Protocol):
     def is_measured(self) -> bool:
         """Otherwise it is the sphere, which is only a rough prior for a real head."""
 
+    @property
+    def is_learnt(self) -> bool:
+        """From a session's own labels, so that it holds their fixed tilt."""
+
     def covers(self, directions: Floats) -> Mask:
         """For which of (..., 3) directions the response is known. Elsewhere `spectra` is a stand-in."""
 

@@ -58,6 +58,10 @@ class RigidSphere:
     def is_measured(self) -> bool:
         return False
 
+    @property
+    def is_learnt(self) -> bool:
+        return False
+
     def covers(self, directions: Floats) -> Mask:
         return np.ones(directions.shape[:-1], bool)
 
