@@ -9,7 +9,7 @@ import numpy as np
 
 from sixdof_data.acoustics.consistency import mean_misfit
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.lag import fit_lag, labelled_directions
+from sixdof_data.acoustics.lag import fit_lag, head_moves, labelled_directions
 from sixdof_data.acoustics.learnt_response import Observations
 from sixdof_data.acoustics.slips import (
     Proposal,
@@ -81,6 +81,9 @@ def _find_slip(direct: DirectSound, response: ArrayResponse, lag_s: float) -> tu
     suspected = None
     for proposal in proposals:
         slip = fit_slip(direct, response, lag_s, proposal)
+        # A still head is heard from each direction only before or only after, so its misfit hardly changes.
+        if head_moves(direct, response) and not _is_needed(slip.turn):
+            continue
         if _is_sure(slip.turn, direct):
             return slip, scan.error_deg
         if _is_sure(slip.turn, direct, MIN_SUSPICIOUS_STANDARD_ERRORS):
@@ -103,7 +106,7 @@ def turn_between(reference: SteadyStart, other: SteadyStart, response: ArrayResp
     lag_s = min(reference, other, key=lambda one: one.lag_error_s).lag_s
     proposals, _ = _proposals(both, response, lag_s, np.array([len(first)]))
     turns = (fit_turn(both, response, lag_s, is_second, placement, proposal.start) for proposal in proposals)
-    return next((turn for turn in turns if _is_sure(turn, both)), None)
+    return next((turn for turn in turns if _is_sure(turn, both) and _is_needed(turn)), None)
 
 
 def _proposals(
@@ -123,9 +126,14 @@ def _is_sure(turn: Turn, direct: DirectSound, standard_errors: float = MIN_STAND
     return (
         turn.angle_deg > MAX_TURN_DEG
         and turn.standard_errors > standard_errors
-        and turn.misfit < MAX_TURNED_MISFIT_SHARE * turn.unturned_misfit
+        and turn.misfit < turn.unturned_misfit
         and _is_consistent(turn.misfit, direct)
     )
+
+
+def _is_needed(turn: Turn) -> bool:
+    """Whether the sound is clearly less consistent without the turn, whatever the head's shape."""
+    return turn.misfit < MAX_TURNED_MISFIT_SHARE * turn.unturned_misfit
 
 
 def _is_consistent(misfit: float, direct: DirectSound) -> bool:
