@@ -87,7 +87,7 @@ def _require_numbers(cells: list[str], separator: str, place: str) -> None:
 class ImuRows:
     """Reads in a thread of its own, so that each row's arrival is timed and a silent pipe blocks nothing.
 
-    With `follow`, a file's end is waited at, as its writer may add to it.
+    With `follow`, a file gives the rows that are added to it from now on, and never ends.
     """
 
     def __init__(self, source: Path, *, follow: bool) -> None:
@@ -97,6 +97,7 @@ class ImuRows:
         self.has_ended = False
         self._source = source
         self._follow = follow and source != STANDARD_INPUT and source.is_file()
+        self._old_bytes_left = source.stat().st_size if self._follow else -1
         self._closed = threading.Event()
         # A row with its arrival; then None at the end, or the error.
         self._waiting: Queue[list[float] | SixdofError | None] = Queue(_MAX_WAITING_ROWS)
@@ -128,7 +129,8 @@ class ImuRows:
     def _read(self) -> None:
         try:
             for row in parse_rows(self._lines(), self.name):
-                self._hand_over([*row, time.perf_counter()])
+                if self._old_bytes_left < 0:
+                    self._hand_over([*row, time.perf_counter()])
             self._hand_over(None)
         except SixdofError as error:
             self._hand_over(error)
@@ -158,6 +160,7 @@ class ImuRows:
                         return
                     time.sleep(_LOOK_EVERY_S)
                     continue
+                self._old_bytes_left -= len(piece)
                 *lines, unfinished = (unfinished + piece).split(b"\n")
                 if len(unfinished) > _MAX_LINE_BYTES:
                     raise SixdofError(f"{self.name} has a line of over 64 kB; end each row with a line feed.")

@@ -1,11 +1,12 @@
 """Feeding a model from the rig's devices, for `sixdof listen`."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
 import numpy as np
 
+from sixdof_data.core.arrays import Floats
 from sixdof_data.core.sound import to_full_scale
 from sixdof_data.core.wav import to_sample
 from sixdof_data.models.online import Frames
@@ -43,23 +44,33 @@ def live_frames(
             tracking.update(trackers.recent(MOTION_HISTORY_S))
             tracking.learn_headband()
         say("Listening; Ctrl-C stops.")
-        origin = sound.now  # the sample at which frame 0 begins
-        first_frame = 0
-        while True:
-            first_end = origin + to_sample(first_frame + 1, rate, fps)
-            wait_for(partial(sound.has_heard, first_end), sound, trackers, every_s=_LOOK_EVERY_S)
-            stop_frame = max((sound.now - origin) * fps // rate, first_frame + 1)
-
-            end_s = _host_time_s(sound, origin) + np.arange(first_frame + 1, stop_frame + 1) / fps
+        for audio, end_s in live_sound(model, sound, trackers):
             centre_s = end_s - 0.5 / fps
             # The stamp of a reading that shows the frame's centre, unless that is yet to come.
             shown_s = np.minimum(centre_s + rig.tracker_latency_s, end_s)
             tracking.update(trackers.recent(min(MOTION_HISTORY_S + len(end_s) / fps, _MAX_HISTORY_S)))
-            block = sound.microphones(
-                origin + to_sample(first_frame, rate, fps), origin + to_sample(stop_frame, rate, fps)
-            )
-            yield to_full_scale(block.T[model.run.channels]), tracking.head_motion(shown_s, end_s)
-            first_frame = stop_frame
+            yield audio, tracking.head_motion(shown_s, end_s)
+
+
+def live_sound(model: Model, sound: AudioCapture, *others: TrackerCapture) -> Iterator[tuple[Floats, Floats]]:
+    """(channels, samples) of whole label frames from now on, and each frame's end on the host's clock.
+
+    It raises if the sound device stops, or one of the `others`.
+    """
+    rate = sound.audio.sample_rate
+    fps = model.run.fps
+    origin = sound.now  # the sample at which frame 0 begins
+    first_frame = 0
+    while True:
+        first_end = origin + to_sample(first_frame + 1, rate, fps)
+        wait_for(partial(sound.has_heard, first_end), sound, *others, every_s=_LOOK_EVERY_S)
+        stop_frame = max((sound.now - origin) * fps // rate, first_frame + 1)
+        end_s = _host_time_s(sound, origin) + np.arange(first_frame + 1, stop_frame + 1) / fps
+        block = sound.microphones(
+            origin + to_sample(first_frame, rate, fps), origin + to_sample(stop_frame, rate, fps)
+        )
+        yield to_full_scale(block.T[model.run.channels]), end_s
+        first_frame = stop_frame
 
 
 def _host_time_s(sound: AudioCapture, sample: int) -> float:

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from sixdof_data.models.trainer import Epoch
 
 carry_option = click.option("--carry", is_flag=True, help="Carry estimates through the head's motion.")
+mounting_option = click.option(
+    "--mounting",
+    metavar="DIR|QX,QY,QZ,QW[,DELAY_S]",
+    help="How the IMU sits on the head: as in this raw take or dataset, or as these numbers say.",
+)
 imu_source_option = click.option(
     "--imu-source",
     type=click.Choice(["measured", "computed", "none"], case_sensitive=False),
@@ -28,7 +33,7 @@ imu_source_option = click.option(
 )
 
 
-def _warn(text: str) -> None:
+def print_warning(text: str) -> None:
     click.echo(f"Warning: {text}", err=True)
 
 
@@ -90,7 +95,7 @@ def train(dataset: Path, run: Path, **options: Any) -> None:
 
     with progress_bar("Training") as progress:
         history = training.train(
-            dataset, run, progress=progress, announce=announce, warn=_warn, **given(**options)
+            dataset, run, progress=progress, announce=announce, warn=print_warning, **given(**options)
         )
     if history:
         best = min(history, key=lambda epoch: epoch.valid_loss)
@@ -108,6 +113,7 @@ def train(dataset: Path, run: Path, **options: Any) -> None:
 @carry_option
 @click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", help="Of a dataset.")
 @click.option("--allow-learnt", is_flag=True, help="Also predict test takes that the run learnt from.")
+@mounting_option
 @filter_options
 @imu_source_option
 def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
@@ -121,7 +127,7 @@ def predict(run: Path, source: Path, destination: Path, **options: Any) -> None:
 
     with progress_bar("Predicting") as progress:
         files = prediction.predict(
-            run, source, destination, progress=progress, warn=_warn, **given(**options)
+            run, source, destination, progress=progress, warn=print_warning, **given(**options)
         )
     click.echo(f"Wrote {count(files, 'file')} to {destination}.")
 
@@ -163,7 +169,7 @@ def experiments(
             destination,
             progress=progress,
             say=lambda text: click.echo(text, err=True),
-            warn=_warn,
+            warn=print_warning,
             seeds=seeds,
             cache=cache,
             keep_faulty_channels=keep_faulty_channels,

@@ -34,6 +34,7 @@ from sixdof_data.models.learnt import (
     warn_of_learnt_clips,
 )
 from sixdof_data.models.motion_input import warn_of_other_imus
+from sixdof_data.models.mounting import MountingLike
 from sixdof_data.models.online import Listener, replay
 from sixdof_data.models.runs import Model, best_device
 from sixdof_data.models.training_data import choose_data
@@ -62,6 +63,7 @@ def predict(
     carry: bool = False,
     split: str = "test",
     allow_learnt: bool = False,
+    mounting: MountingLike | None = None,
     progress: Progress | None = None,
     warn: Warn = python_warning,
     **filters: Any,
@@ -70,6 +72,8 @@ def predict(
 
     A test take or a raw take that the run learnt from is refused, unless `allow_learnt` is set.
     `warn` is told of learnt clips in such takes, and of a kind of IMU that the run did not learn from.
+    `mounting` says how a raw take's IMU sits on the head, so that its trackers are not needed: it is another
+    take, a dataset, or qx, qy, qz, qw and perhaps a delay in seconds.
     """
     model = Model.load(Path(run))
     folder = Path(source)
@@ -77,8 +81,12 @@ def predict(
         raise SixdofError(f"{folder} is a file; name a dataset, or a raw take's folder.")
     if is_take(folder):
         _check_raw_take(model, folder, allow_learnt, warn)
-        _predict_raw_take(model, folder, Path(destination), carry)
+        _predict_raw_take(model, folder, Path(destination), carry, mounting, warn)
         return 1
+    if mounting is not None:
+        raise SixdofError(
+            f"{folder} is no raw take, and a dataset's IMU is in head axes; leave out --mounting."
+        )
     data = load(folder, split=split, scheme=model.run.training.scheme, **filters)
     require_recordings(folder, data.index, split)
     _require_same_form(model, folder, data)
@@ -93,10 +101,12 @@ def predict(
     return len(data)
 
 
-def _predict_raw_take(model: Model, folder: Path, destination: Path, carry: bool) -> None:
+def _predict_raw_take(
+    model: Model, folder: Path, destination: Path, carry: bool, mounting: MountingLike | None, warn: Warn
+) -> None:
     listener = Listener(model, carry)
     labels = [np.empty(0, LABEL_TYPE)]
-    for audio, motion in replay(model, folder, _BLOCK_S * model.run.fps):
+    for audio, motion in replay(model, folder, _BLOCK_S * model.run.fps, mounting, warn):
         labels.append(listener.push(audio, motion))
     stem = take_stem(folder.resolve().parent.name, folder.resolve().name)
     with atomic_folder(destination) as out:

@@ -136,6 +136,13 @@ class Model:
             )
         return self.run.carry if wanted else None
 
+    def require_imu_input(self, option: str) -> None:
+        if self.run.training.motion != "imu":
+            raise SixdofError(
+                f"{self.folder} takes its motion from the trackers, so {option} does not apply; "
+                "leave that out, or train a model with --motion imu."
+            )
+
     def require_array(self, source: object, microphones_m: Any, channels: int, sample_rate: int) -> None:
         """A model that hears through other microphones gives plausible, wrong directions."""
         run = self.run
