@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 
 import numpy as np
-from sixdof_data.tracking.imu_frames import ImuMounting
 
 from sixdof_data.core.arrays import Floats
 from sixdof_data.core.errors import SixdofError
@@ -14,6 +13,7 @@ from sixdof_data.models.online import Frames, sound_blocks
 from sixdof_data.models.runs import Model
 from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.takes.folders import RawTake
+from sixdof_data.tracking.imu_frames import ImuMounting
 from sixdof_recorder.capture import AudioCapture, wait_for
 from sixdof_recorder.devices import AudioDevice
 from sixdof_recorder.imu_rows import ArrivedRows, ImuRows
@@ -84,6 +84,7 @@ def live_imu_frames(
 
         say("Waiting for the IMU.")
         wait_for(take_rows, sound)
+        due_s = time.perf_counter() + _MAX_SILENT_S
         say("Listening; Ctrl-C stops.")
         for audio, end_host_s in live_sound(model, sound):
             take_rows()
