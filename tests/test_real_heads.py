@@ -146,3 +146,47 @@ def test_calibrate_takes_back_a_fit_that_took_the_head_for_a_sphere(tmp_path):
     report = sixdof_data.calibrate(session)
     assert report.calibration.rotation_deg == (0, 0, 0)
     assert read_session(session).calibration.rotation_deg == (0, 0, 0)
+
+
+@pytest.mark.parametrize(("moved_from_x", "is_fault"), [(-1, False), (1, True)])
+def test_glasses_may_misplace_sound_from_behind_but_not_from_the_front(walk, moved_from_x, is_fault):
+    """A still wearer, whose loudspeakers are all heard 45 degrees to the side."""
+    take, labelled, direct = walk
+    poses = np.broadcast_to(np.array([0, 0, 0.1, 0, 0, 0, 1]), direct.poses.shape).copy()
+    places_m = np.array([[2 * moved_from_x, 0.3, 0], [2 * moved_from_x, -0.3, 0]])
+    still = replace(direct, poses=poses, source_room_m=places_m[direct.track])
+    judgement = judge((take, labelled, still), "glasses", lambda toward, _: turned(toward, 45))
+    assert judgement.refuses == is_fault
+    assert bool(judgement.faults) == is_fault
+
+
+@pytest.mark.parametrize("roles", [("top", "left"), ("top", "right"), ("left", "right")])
+def test_two_ears_name_swapped_trackers(walk, tmp_path, roles):
+    take = sabotage.copy_take(walk[0].folder, tmp_path / "s01")
+    expected = sabotage.swapped_head_trackers(take, None, roles)
+    assert sabotage.is_rightly_named(sixdof_data.check(take).verdicts[0], *expected)
+
+
+@pytest.mark.parametrize(("late_s", "is_swap"), [(0, False), (0.5 / 343, True), (2 / 343, False)])
+def test_loudspeakers_in_one_direction_are_told_apart_by_their_distance(walk, late_s, is_swap):
+    """At 1.5 and 2 m, a swap makes the nearer one late and the farther one early by 0.5 m of flight."""
+    take, labelled, direct = walk
+    poses = np.broadcast_to(np.array([0, 0, 0.1, 0, 0, 0, 1]), direct.poses.shape).copy()
+    places_m = np.outer([1.5, 2], [0.8, 0.6, 0])
+    labelled = replace(labelled, source_room_m=places_m[labelled.active[:, 2]])
+    arrival_s = np.where(direct.track == 0, late_s, -late_s)
+    still = replace(direct, poses=poses, source_room_m=places_m[direct.track], late_s=arrival_s)
+    kinds = [fault.kind for fault in judge((take, labelled, still), "two ears").faults]
+    assert kinds == ([FaultKind.SWAPPED_LOUDSPEAKERS] if is_swap else [])
+
+
+@pytest.mark.parametrize(("roll_deg", "is_built"), [(0.2, True), (12, False)])
+def test_an_old_fit_is_not_applied_to_a_take_without_clips(walk, tmp_path, roll_deg, is_built):
+    take = sabotage.copy_take(walk[0].folder, tmp_path / "s01")
+    with sabotage.editing(take / "playback.csv") as events:
+        del events["clip"]
+    (take.parent / "calibration.toml").write_text(
+        f"format = 1\nrotation_deg = [0, 0, {roll_deg}]\n[standard_errors]\nroll = 0.1\n"
+    )
+    kinds = [fault.kind for fault in sixdof_data.check(take).verdicts[0].faults]
+    assert kinds == ([] if is_built else [FaultKind.CONTRADICTED_CALIBRATION])

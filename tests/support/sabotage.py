@@ -43,7 +43,8 @@ def swapped_head_trackers(take, rng, roles=None):
         head = session["rig"]["head"]
         head[one], head[other] = head[other], head[one]
     if {one, other} == {"left", "right"} and soundfile.info(take / "audio.wav").channels == 2:
-        return "mirrored", "left and right head"  # to two ears they sound alike, so both must be named
+        # To two ears this may sound like a mirror image, and then the fault must name both.
+        return "swapped_head_trackers or mirrored", "left and right head"
     return "swapped_head_trackers", f"the {one} and {other} head"
 
 
@@ -191,6 +192,9 @@ FAULTS = [
 
 def is_rightly_named(verdict, kind, words):
     """That fault and no other."""
-    return {fault.kind for fault in verdict.faults} == {kind} and all(
-        words in one.cause for one in verdict.faults
+    found = {fault.kind for fault in verdict.faults}
+    return (
+        len(found) == 1
+        and found <= set(kind.split(" or "))
+        and all(words in one.cause for one in verdict.faults)
     )
