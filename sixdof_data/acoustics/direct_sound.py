@@ -29,8 +29,10 @@ class DirectSound:
     time_s: Floats
     event: Ints  # an index into the take's events
     track: Ints
-    source_room_m: Floats
-    poses: Floats  # (windows, lags, 7): the head at `LAGS_S` from the window's time
+    source_room_m: Floats  # where the sound left it
+    # (windows, lags, 7): the head at `LAGS_S` from the window's time. A source's tracker shares any lag,
+    # so its way over each lag is taken off the head's position, and `source_room_m` serves at all of them.
+    poses: Floats
     spectra: Spectra  # (windows, bands, microphones)
     hertz: Floats  # (windows, bands): where in each band the clip's energy is
     weight: Floats  # (windows, bands): how far the direct sound stands out

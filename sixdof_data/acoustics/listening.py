@@ -26,8 +26,9 @@ class Listener:
     """A take, the windows to listen in, and where their loudspeakers and the microphones are."""
 
     take: RawTake
+    labelled: LabelledTake
     windows: Windows
-    source_room_m: Floats  # (windows, 3)
+    source_room_m: Floats  # (windows, 3), at the times that the take's log gives
     head: Readings  # in the frames that are kept
     array_room_m: Floats  # (3, kept frames): the microphones' mean
     balance: Floats  # (channels,): factors that undo the microphones' gains; 0 for one that is ignored
@@ -46,7 +47,9 @@ class Listener:
         head = Readings((kept + 0.5) / labelled.fps, T_room_head.as_array())
         array_room_m = T_room_head.apply(take.session.rig.microphones_mean_m)
         balance = channel_balance(take.audio)
-        return Listener(take, windows[placed], source_room_m[placed], head, array_room_m.T.copy(), balance)
+        return Listener(
+            take, labelled, windows[placed], source_room_m[placed], head, array_room_m.T.copy(), balance
+        )
 
     def only(self, rows: Ints) -> "Listener":
         return replace(self, windows=self.windows[rows], source_room_m=self.source_room_m[rows])
@@ -66,7 +69,9 @@ class Listener:
         """(windows,) from the loudspeaker to the microphones, if sounds come `late_s` after the log."""
         time_s = self.windows.logged_s + late_s
         array_room_m = np.column_stack([np.interp(time_s, self.head.time_s, x) for x in self.array_room_m])
-        return norm(self.source_room_m - array_room_m)
+        source_room_m = self._source_room_m(time_s[:, None])[:, 0]
+        source_room_m = np.where(np.isnan(source_room_m), self.source_room_m, source_room_m)
+        return norm(source_room_m - array_room_m)
 
     def arrival_s(self, late_s: float) -> Floats:
         """(windows,) when each window's centre reaches the microphones."""
@@ -120,11 +125,14 @@ class Listener:
         """What `listen(late_s)` gave, in the windows around which the head was tracked."""
         time_s = self.arrival_s(late_s) + gated.centre_s
         poses = pose_at(self.head, (time_s[:, None] + LAGS_S).ravel()).reshape(len(time_s), len(LAGS_S), 7)
+        sent_s = self.windows.logged_s + late_s + gated.centre_s
+        source_room_m = self._source_room_m(sent_s[:, None])
+        poses[..., :3] -= self._source_room_m(sent_s[:, None] + LAGS_S) - source_room_m
         direct = DirectSound(
             time_s=time_s,
             event=self.windows.event,
             track=self.windows.track,
-            source_room_m=self.source_room_m,
+            source_room_m=source_room_m[:, 0],
             poses=poses,
             spectra=gated.spectra,
             hertz=gated.hertz,
@@ -133,6 +141,14 @@ class Listener:
             gain=gated.gain,
         )
         return direct[np.isfinite(poses).all(axis=(1, 2)) & np.isfinite(gated.gain)]
+
+    def _source_room_m(self, time_s: Floats) -> Floats:
+        """(windows, n, 3) at (windows, n) times; NaN where a moving source is not tracked."""
+        source_room_m = np.repeat(self.source_room_m[:, None], time_s.shape[1], axis=1)
+        for track in self.labelled.moving_room_m:
+            own = self.windows.track == track
+            source_room_m[own] = self.labelled.loudspeaker_m(track, time_s[own])
+        return source_room_m
 
     def _sent(self) -> Floats:
         rate = self.take.audio.sample_rate

@@ -40,7 +40,7 @@ class Hypotheses:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Swing:
-    """At a lag of t, each window is given the pose that the head's track shows t later."""
+    """At a lag of t, each window is given the direction that the trackers show t later."""
 
     lag_s: Floats  # (lags,), with 0 in the middle
     moved_deg: Floats  # (lags,): the median angle by which each lag moves the labels
@@ -68,8 +68,7 @@ def measure_swing(rig: ResolvedRig, labelled: LabelledTake, phases: EventPhases)
     step_frames = max(round(_LAG_STEP_S * labelled.fps), 1)
     steps = int(MAX_LAG_S * labelled.fps / step_frames)
     lag_frames = np.arange(-steps, steps + 1) * step_frames
-    frame = labelled.active[phases.label, 0]
-    lagged = _directions(rig, labelled, frame + lag_frames[:, None], labelled.source_room_m[phases.label])
+    lagged = _lagged_directions(rig, labelled, phases.label, lag_frames)
     cosines = np.sum(lagged * lagged[steps], axis=2).clip(-1, 1)
     return Swing(
         lag_s=lag_frames / labelled.fps,
@@ -78,6 +77,17 @@ def measure_swing(rig: ResolvedRig, labelled: LabelledTake, phases: EventPhases)
         hypotheses=_fit_hypotheses(rig, labelled, phases, lagged),
         over_pauses_db=phases.over_pauses_db,
     )
+
+
+def _lagged_directions(rig: ResolvedRig, labelled: LabelledTake, labels: Ints, lag_frames: Ints) -> Floats:
+    """(lags, labels, 3). The tracker of a moving source lags as the head's trackers do."""
+    frame, _, track = labelled.active[labels].T
+    lagged_frame = frame + lag_frames[:, None]
+    source_room_m = np.tile(labelled.source_room_m[labels], (len(lag_frames), 1, 1))
+    for moving, path_room_m in labelled.moving_room_m.items():
+        own = track == moving
+        source_room_m[:, own] = path_room_m.take(lagged_frame[:, own], axis=0, mode="clip")
+    return _directions(rig, labelled, lagged_frame, source_room_m)
 
 
 def _directions(rig: ResolvedRig, labelled: LabelledTake, frame: Ints, source_room_m: Floats) -> Floats:
@@ -120,7 +130,7 @@ def _fit_hypotheses(
         source_room_m = labelled.source_room_m[phases.label]
         for logged, sounding in (one, other), (other, one):
             own = track == logged
-            source_room_m[own] = labelled.loudspeaker_m(sounding, frame[own] / labelled.fps)
+            source_room_m[own] = labelled.loudspeaker_m(sounding, (frame[own] + 0.5) / labelled.fps)
         swapped[one, other] = fit(_directions(rig, labelled, frame, source_room_m))
 
     # A mirrored room turns the head the other way. Sources with typed positions are not mirrored with it.

@@ -94,7 +94,7 @@ class Page:
                 front_m, left_m = np.vstack(paths_m).T
                 axes.plot(-left_m, front_m, f"C{colour}", lw=0.8, label=subset)
         front_m, left_m = np.vstack([plan.sources_m for plan in self._floor_plans]).T
-        axes.plot(-left_m, front_m, "ks", ms=4, label="loudspeakers")
+        axes.plot(-left_m, front_m, "ks", ms=4, label="sources")
         axes.set(xlabel="metres to the right", ylabel="metres to the front")
         axes.set_aspect(1, "datalim")
         figure.legend(loc="outside upper center", ncols=4, frameon=False, columnspacing=1)

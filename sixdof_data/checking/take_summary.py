@@ -69,11 +69,18 @@ def summarise(series: TakeSeries, subset: str, classes: Sequence[str], excerpt_w
         direction_counts=np.histogram2d(*angles_deg, [AZIMUTH_BINS, ELEVATION_BINS])[0].astype(int),
         class_s=dict(zip(classes, class_s.tolist(), strict=False)),
         path_m=series.pose[: SHOWN_S * series.fps : step, :2],
-        sources_m=np.unique(source_room_m[:, :2].round(1), axis=0)[:_MAX_SOURCE_MARKS],
+        sources_m=_source_marks_m(source_room_m),
         labels=timeline[timeline[:, 0] < SHOWN_S],
         acoustic=series.acoustic[series.acoustic[:, 0] < SHOWN_S],
         excerpt_wav=excerpt_wav,
     )
+
+
+def _source_marks_m(source_room_m: Floats) -> Floats:
+    """(n, 2) places on the floor at which something sounded. A walker's are thinned evenly along its way."""
+    places_m, first_row = np.unique(source_room_m[:, :2].round(1), axis=0, return_index=True)
+    in_order_m = places_m[np.argsort(first_row)]
+    return in_order_m[:: 1 + len(in_order_m) // _MAX_SOURCE_MARKS]
 
 
 def _motion_counts(series: TakeSeries, step: int) -> Ints:

@@ -53,16 +53,16 @@ class LabelledTake:
     moving_room_m: Mapping[int, Floats] = field(default_factory=dict)
 
     def loudspeaker_m(self, track: int, time_s: Floats) -> Floats:
-        """(n, 3) in the room, at seconds into the audio; NaN where it is unknown.
+        """(..., 3) in the room, at seconds into the audio; NaN where it is unknown.
 
         A moving source is where it is then. A loudspeaker is where it next sounds, or last did.
         """
         if track in self.moving_room_m:
             centre_s = (np.arange(len(self.kept)) + 0.5) / self.fps
-            return np.column_stack([np.interp(time_s, centre_s, x) for x in self.moving_room_m[track].T])
+            return np.stack([np.interp(time_s, centre_s, x) for x in self.moving_room_m[track].T], axis=-1)
         rows = np.flatnonzero(self.active[:, 2] == track)
         if not len(rows):
-            return np.full((len(time_s), 3), np.nan)
+            return np.full((*time_s.shape, 3), np.nan)
         result: Floats = self.source_room_m[
             rows[np.searchsorted(self.active[rows, 0], time_s * self.fps - 1).clip(max=len(rows) - 1)]
         ]

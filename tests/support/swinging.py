@@ -159,10 +159,24 @@ def mirrored(labelled, axis, sources_too=True):
     signs = np.where(np.arange(3) == axis, -1, 1)
     poses = labelled.head.T_room_head
     flipped = with_poses(labelled, Transform(poses.position_m * signs, poses.quat_xyzw * [*-signs, 1]))
-    return replace(flipped, source_room_m=labelled.source_room_m * signs) if sources_too else flipped
+    if not sources_too:
+        return flipped
+    moving_room_m = {track: path_m * signs for track, path_m in labelled.moving_room_m.items()}
+    return replace(flipped, source_room_m=labelled.source_room_m * signs, moving_room_m=moving_room_m)
 
 
 def sources_swapped(labelled):
-    time_s = labelled.active[:, 0] / labelled.fps
+    time_s = (labelled.active[:, 0] + 0.5) / labelled.fps
     places_m = [labelled.loudspeaker_m(track, time_s) for track in (1, 0)]
-    return replace(labelled, source_room_m=np.where(labelled.active[:, 2:] == 0, *places_m))
+    source_room_m = np.where(labelled.active[:, 2:] == 0, *places_m)
+    moving_room_m = {1 - track: path_m for track, path_m in labelled.moving_room_m.items()}
+    return replace(labelled, source_room_m=source_room_m, moving_room_m=moving_room_m)
+
+
+def lagging(labelled, lag_s):
+    """As if every tracker were this late, where every source walks."""
+    shown = (np.arange(len(labelled.kept)) - round(lag_s * labelled.fps)).clip(min=0)
+    moving_room_m = {track: path_m[shown] for track, path_m in labelled.moving_room_m.items()}
+    source_room_m = np.array([moving_room_m[track][frame] for frame, _, track in labelled.active])
+    late = replace(labelled, source_room_m=source_room_m, moving_room_m=moving_room_m)
+    return with_poses(late, labelled.head.T_room_head[shown])
