@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("checking_walkers")
 @pytest.fixture(scope="module")
 def raw(tmp_path_factory):
     folder = tmp_path_factory.mktemp("raw")
-    sixdof_data.simulate(folder, 0.25, seconds=15, subjects=1, subsets=["6DoF"], walking=1)
+    sixdof_data.simulate(folder, 0.25, seconds=15, subjects=1, subset=["6DoF"], walking=1)
     return folder
 
 
@@ -76,4 +76,7 @@ def test_without_clips_walkers_are_followed_past_a_still_or_turning_head(turn):
 
     assert fault_of(swinging.mirrored(labelled, axis=1)).kind is FaultKind.MIRRORED
     assert fault_of(swinging.sources_swapped(labelled)).kind is FaultKind.SWAPPED_LOUDSPEAKERS
-    assert "lag the sound by about 1." in fault_of(swinging.lagging(labelled, 1.5)).cause
+    late = swinging.lagging(labelled, 1.5)
+    assert Aspect.TIMING not in judge_swing(take, late).verified
+    if turn:  # these walkers are too slow to prove a lag on their own
+        assert "lag the sound by about 1.50 s" in fault_of(late).cause
