@@ -251,6 +251,25 @@ def test_rows_in_any_order_give_the_same():
     assert np.array_equal(stored()["imu_full"], before)
 
 
+@pytest.mark.parametrize(
+    "restamp",
+    [
+        lambda time_s: time_s + np.random.default_rng(0).normal(0, 1e-3, len(time_s)),
+        lambda time_s: np.ceil(time_s * 64) / 64,
+    ],
+    ids=["jitter", "packets"],
+)
+def test_rough_stamps_lose_no_reading_and_are_no_steps_of_the_clock(restamp):
+    take = Take(8, noise=1)
+    sensor = Sensor()
+    table = sensor.table(take)
+    record(take, table.assign(time_s=restamp(table.time_s)))
+    build()
+    full = stored()["imu_full"].astype(float)
+    assert len(full) == pytest.approx(8 * 200, rel=0.02)
+    assert (full[:, 1:] - sensor.truth(take.head, full[:, 0]))[:, 3:].std() < 0.015
+
+
 def test_a_take_keeps_its_imu_when_it_is_restated_or_copied(sixdof):
     take = Take(5, noise=1)
     folder = record(take, Sensor().table(take), split="train")

@@ -26,6 +26,7 @@ _MIN_READINGS = 10
 _MAX_VALUE = 1e9  # a larger one stands for "no reading"
 _MAX_STAMP_S = 1e20  # nanoseconds since 1970 are less, and get a message of their own
 _MIN_NOISY_SHARE = 0.2  # of the readings, those at which a value turns round; white noise gives two thirds
+_MAX_JITTER_S = 0.02  # our choice: a smaller step back would not show in a tracker log either
 _READINGS_AT_ONCE = 1 << 18
 
 
@@ -34,7 +35,7 @@ class ImuLog:
     """A sensor's usable readings, in its own axes. Its delay is still in their times."""
 
     path: Path
-    time_s: Floats  # (readings,): increasing, in seconds into the audio
+    time_s: Floats  # (readings,): in order, in seconds into the audio
     untrusted: tuple[Cut, ...]  # where faulty stamps leave the times in doubt
     _rows: Ints  # (readings,): of `_values`
     _values: Floats  # mapped from the temporary file
@@ -48,17 +49,20 @@ def read_imu_log(path: Path, clock: Clock, scratch: Path | None = None) -> ImuLo
     """`clock` is the take's, as clock.csv gives it. Steps of that clock are undone as in a tracker log."""
     stamps_s, values = _read_rows(path, scratch)
     _require_seconds(path, stamps_s)
+    rows = np.argsort(stamps_s, kind="stable") if _only_jitters(stamps_s, clock) else np.arange(len(stamps_s))
+    stamps_s = stamps_s[rows]
     repaired_clock = clock
     if clock.steps or looks_faulty(stamps_s):
         # The angular velocity stands in for a tracker's path, which shows the rows' true order.
-        rows_of_path = np.column_stack([stamps_s, values[:, 3:]])
+        rows_of_path = np.column_stack([stamps_s, values[rows, 3:]])
         repaired_s, repaired_clock = repair_stamps({"imu": rows_of_path}, ["imu"], clock)
-        stamps_s = repaired_s["imu"]
-    audio_s = np.interp(stamps_s, repaired_clock.tracker_s, repaired_clock.audio_s)
-    time_s, rows = np.unique(audio_s, return_index=True)  # of readings with one stamp, the first
-    is_fresh = ~_stuck(values)[rows]
+        order = np.argsort(repaired_s["imu"], kind="stable")
+        stamps_s = repaired_s["imu"][order]
+        rows = rows[order]
+    is_fresh = ~_is_repeat(stamps_s, values, rows)
+    time_s = np.interp(_spread_packets(stamps_s[is_fresh]), repaired_clock.tracker_s, repaired_clock.audio_s)
     untrusted = tuple(cut for cut in repaired_clock.untrusted if cut not in clock.untrusted)
-    return ImuLog(path, time_s[is_fresh], untrusted, rows[is_fresh], values)
+    return ImuLog(path, time_s, untrusted, rows[is_fresh], values)
 
 
 def _read_rows(path: Path, scratch: Path | None) -> tuple[Floats, Floats]:
@@ -105,13 +109,36 @@ def _require_seconds(path: Path, stamps_s: Floats) -> None:
         )
 
 
-def _stuck(values: Floats) -> Mask:
-    """The rows that repeat the one before exactly, if the sensor is otherwise too noisy for that."""
-    repeats = np.zeros(len(values), bool)
+def _only_jitters(stamps_s: Floats, clock: Clock) -> bool:
+    """Whether stamps that go back do so by so little that they must not be taken for steps of the clock."""
+    if any(step.size_s < 0 for step in clock.steps):
+        return False
+    return bool(np.diff(stamps_s).min() > -_MAX_JITTER_S)
+
+
+def _is_repeat(stamps_s: Floats, values: Floats, rows: Ints) -> Mask:
+    """The readings that repeat the one before: under its stamp, or from a noisy sensor, which has stuck."""
+    repeats = np.zeros(len(rows), bool)
     turns = 0
-    for start in range(0, len(values), _READINGS_AT_ONCE):
-        changes = np.diff(values[start : start + _READINGS_AT_ONCE + 1], axis=0)
+    for start in range(0, len(rows), _READINGS_AT_ONCE):
+        changes = np.diff(values[rows[start : start + _READINGS_AT_ONCE + 1]], axis=0)
         repeats[start + 1 : start + 1 + len(changes)] = ~changes.any(axis=1)
         turns += int((changes[1:, 0] * changes[:-1, 0] < 0).sum())
-    is_noisy = turns > _MIN_NOISY_SHARE * np.count_nonzero(~repeats) and turns > _MIN_READINGS
-    return repeats & is_noisy
+    is_noisy = turns > max(_MIN_NOISY_SHARE * np.count_nonzero(~repeats), _MIN_READINGS)
+    shares_a_stamp = np.append(False, stamps_s[1:] == stamps_s[:-1])
+    result: Mask = repeats & (shares_a_stamp | is_noisy)
+    return result
+
+
+def _spread_packets(stamps_s: Floats) -> Floats:
+    """Readings that share a stamp follow it at the usual spacing, so none is earlier than its arrival."""
+    is_first = np.append(True, stamps_s[1:] > stamps_s[:-1])
+    if is_first.all() or not is_first[1:].any():
+        return stamps_s
+    firsts = np.flatnonzero(is_first)
+    counts = np.diff(firsts, append=len(stamps_s))
+    room_s = np.diff(stamps_s[firsts], append=np.inf) / counts
+    spacing_s = np.minimum(room_s, np.median(room_s[:-1]))
+    place = np.arange(len(stamps_s)) - np.repeat(firsts, counts)
+    spread_s: Floats = stamps_s + place * np.repeat(spacing_s, counts)
+    return spread_s
