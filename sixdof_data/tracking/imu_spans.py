@@ -57,11 +57,13 @@ class SensorIntegral:
         place = (time_s - self.grid_s[0]) * _GRID_HZ
         point = place.astype(int).clip(0, len(self.grid_s) - 2)
         share = place - point
-        return self.integral[columns, point] * (1 - share) + self.integral[columns, point + 1] * share
+        at: Floats = self.integral[columns, point] * (1 - share) + self.integral[columns, point + 1] * share
+        return at
 
     def covers(self, start_s: Floats, end_s: Floats) -> Mask:
         starts, stops = np.searchsorted(self.grid_s, [start_s, end_s])
-        return count_within(self.in_gap, starts - 1, stops + 1) == 0
+        covered: Mask = count_within(self.in_gap, starts - 1, stops + 1) == 0
+        return covered
 
 
 @dataclass(frozen=True, slots=True, eq=False)
