@@ -41,5 +41,5 @@ def decaying_by_frequency(noise: Floats, room: Room, sample_rate: int) -> Floats
     padded = np.pad(noise, [(0, 0), (0, 2 * hop)])  # a very short tail must still fill a frame
     extra_db_s = 60 / room.t60_at_s(transform.f) - 60 / room.longest_t60_s
     gain = 10 ** (-np.outer(extra_db_s, transform.t(padded.shape[1]).clip(0)) / 20)
-    decayed: Floats = transform.istft(transform.stft(padded) * gain, k1=samples + hop)[:, :samples]
-    return decayed.astype(np.float32)
+    decayed = transform.istft(transform.stft(padded) * gain, k1=samples + hop)[:, :samples]
+    return decayed.real.astype(np.float32)

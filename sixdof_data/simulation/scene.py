@@ -218,7 +218,8 @@ def draw_stands_m(
     highest = [2 * np.pi, FARTHEST_M, _HIGHEST_STAND_M]
     azimuth, radius_m, height_m = rng.uniform(lowest, highest, (count + _SPARE_STANDS, 3)).T
     places_m = np.column_stack([radius_m * np.cos(azimuth), radius_m * np.sin(azimuth), height_m])
-    places_m = np.clip(places_m, *free_space_m(corners_m))
+    low_m, high_m = free_space_m(corners_m)
+    places_m = np.clip(places_m, low_m, high_m)
     path_m = head(np.linspace(0, seconds, _PATH_POINTS)).position_m
     in_the_way = norm(places_m[:, None] - path_m).min(axis=1) < STAND_CLEARANCE_M
     return places_m[np.argsort(in_the_way, kind="stable")[:count]]
