@@ -15,7 +15,7 @@ from sixdof_data.programme.plan import default_lab
 from sixdof_data.simulation.render import hear_room
 from sixdof_data.simulation.room import Room
 from sixdof_data.simulation.scene import Scene
-from sixdof_schemas.raw import Loudspeaker
+from sixdof_schemas.raw import Loudspeaker, MovingSource
 from sixdof_schemas.simulation import Simulation
 from support.simulated_sound import OPEN, RATE, moving
 
@@ -93,6 +93,20 @@ def test_fixed_loudspeakers_stay_and_a_room_too_small_for_them_is_refused(tmp_pa
     (take,) = simulate(tmp_path / "raw", rig=tmp_path / "rig.toml", room="3x4x3-5x4x3")
     assert inside(take) == pytest.approx([5, 4, 3])
     assert tomllib.loads((take / "truth.toml").read_text())["loudspeakers_m"] == [[4, 0, 0], [-1, 1, 2]]
+
+
+def test_sources_that_share_a_tracker_all_stay_inside(tmp_path):
+    lab = default_lab()
+    sources = {
+        "on a stand": MovingSource(tracker=lab.rig.loudspeaker_trackers[0], offset=(0.4, 0, 0)),
+        "walker": MovingSource(tracker="T"),
+        "carried": MovingSource(tracker="T", offset=(0, 0.3, 0)),
+    }
+    write_toml(
+        lab.model_copy(update={"rig": lab.rig.model_copy(update={"sources": sources})}), tmp_path / "rig.toml"
+    )
+    for take in simulate(tmp_path / "raw", takes=4, rig=tmp_path / "rig.toml", room="3x3x2.4"):
+        assert inside(take) == pytest.approx([3, 3, 2.4])
 
 
 def test_a_replayed_path_needs_a_room_that_holds_it(tmp_path):

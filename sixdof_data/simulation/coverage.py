@@ -109,7 +109,7 @@ def _place_loudspeakers(
         return None
     shares_m = np.array_split(stands_m, len(trackers) or 1)  # so that no two get the same stand
     for tracker, own_stands_m in zip(trackers, shares_m, strict=False):
-        carried_m = cones_m[carriers == tracker]
+        carried_m = scene.carried_m(tracker)
         first_cones_m = np.vstack([carried_m[0], own_stands_m])
         if height_m is not None:
             first_cones_m[:, 2] = height_m
@@ -121,7 +121,8 @@ def _place_loudspeakers(
         chosen_m = next(covered, None)
         if chosen_m is None:
             return None
-        cones_m[carriers == tracker] = chosen_m
+        on_it = carriers == tracker
+        cones_m[on_it] = chosen_m[: on_it.sum()]
     return cones_m
 
 

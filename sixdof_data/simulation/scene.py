@@ -95,12 +95,24 @@ class Scene:
         stands_m = draw_stands_m(rng, len(loudspeakers), head, seconds, corners_m)
         screws_xyzw = unit(rng.standard_normal((worn + len(resolved.sources), 4)))
         cones_m = _place_cones_m(loudspeakers, stands_m, screws_xyzw[worn:])
-        for tracker in rig.loudspeaker_trackers:
-            carried = np.array([source.tracker == tracker for source in loudspeakers])
-            cones_m[carried] = moved_inside_m(cones_m[carried], corners_m)
         hidden_s = _draw_occlusions_s(rng, worn, seconds, flaws.occlusions)
         scene = Scene(rig, head, cones_m, flaws, screws_xyzw, hidden_s, corners_m=corners_m)
-        return scene.with_walks(rng, seconds, partial(is_clear_of, head))
+        return scene.with_walks(rng, seconds, partial(is_clear_of, head))._with_stands_inside()
+
+    def carried_m(self, tracker: str) -> Floats:
+        """(n, 3) at 0 s: the sources on this tracker in the order of their tracks, so loudspeakers first."""
+        paths = zip(self.resolved.sources, self.source_paths, strict=True)
+        return np.vstack(
+            [path.position_room_m(np.zeros(1)) for source, path in paths if source.tracker == tracker]
+        )
+
+    def _with_stands_inside(self) -> "Scene":
+        """A stand is clear of the walls already, but the other sources on its tracker may not be."""
+        cones_m = self.loudspeakers_m.copy()
+        for tracker in self.rig.loudspeaker_trackers:
+            on_it = [one.tracker == tracker for one in self.rig.loudspeakers.values()]
+            cones_m[on_it] = moved_inside_m(self.carried_m(tracker), self.corners_m)[: sum(on_it)]
+        return replace(self, loudspeakers_m=cones_m)
 
     def with_walks(
         self, rng: np.random.Generator, seconds: float, suits: Suits, level_m: float | None = None
@@ -217,7 +229,7 @@ def draw_stands_m(
     lowest = [0, NEAREST_M, _LOWEST_STAND_M]
     highest = [2 * np.pi, FARTHEST_M, _HIGHEST_STAND_M]
     azimuth, radius_m, height_m = rng.uniform(lowest, highest, (count + _SPARE_STANDS, 3)).T
-    places_m = np.column_stack([radius_m * np.cos(azimuth), radius_m * np.sin(azimuth), height_m])
+    places_m: Floats = np.column_stack([radius_m * np.cos(azimuth), radius_m * np.sin(azimuth), height_m])
     low_m, high_m = free_space_m(corners_m)
     places_m = np.clip(places_m, low_m, high_m)
     path_m = head(np.linspace(0, seconds, _PATH_POINTS)).position_m
