@@ -75,7 +75,7 @@ def parse_rows(lines: Iterator[str], source: str) -> Iterator[list[float]]:
         else:
             _require_numbers(cells, header.separator, f"{source}, line {number}")
     if header is None:
-        raise SixdofError(f"{source} has no header; start it with the line {','.join(_COLUMNS)}.")
+        raise SixdofError(f"{source} has no header with all columns; start it with {','.join(_COLUMNS)}.")
 
 
 def _require_numbers(cells: list[str], separator: str, place: str) -> None:

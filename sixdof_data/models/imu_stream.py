@@ -24,7 +24,7 @@ class ImuStream:
     def __init__(self, mounting: ImuMounting, name: str = "The IMU") -> None:
         self._mounting = mounting
         self._name = name
-        self._rows = np.empty((0, _COLUMNS))
+        self._rows: Floats = np.empty((0, _COLUMNS))
 
     def push(self, rows: Floats) -> None:
         """(n, 7) as in imu.csv, in the sensor's axes. A row of zeros, or with a NaN, is no reading."""
