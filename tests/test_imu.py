@@ -131,6 +131,20 @@ def test_a_step_of_the_clock_is_undone_in_the_imu_too(step_s):
     assert np.abs(last["imu"][-60:] - truth)[:, 3:].max() < 0.04
 
 
+@pytest.mark.parametrize("fps", [2, 25])
+def test_the_imu_keeps_step_after_audio_is_lost(fps):
+    take = Take(10, noise=1, lost=((4, 0.3),))
+    sensor = Sensor(delay_s=0.01)
+    table = sensor.table(take)
+    record(take, table.assign(time_s=table.time_s + 5000))
+    build(fps=fps)
+    last = stored(position=-1)
+    assert last["start_s"] >= 4
+    full = last["imu_full"].astype(float)
+    truth = sensor.truth(take.head, take.true_s(last["start_s"] + full[:, 0]))
+    assert np.abs(full[:, 1:] - truth)[:, 3:].max() < 0.03
+
+
 @pytest.mark.parametrize("head", [swivelling("y"), swivelling("z", walk_m=0.3)])
 def test_the_accelerometer_settles_a_head_that_turns_about_one_axis(head):
     take = Take(15, head=head, noise=1)

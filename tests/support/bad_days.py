@@ -82,6 +82,7 @@ OPEN = {
         "predict runs/first spare/s01/take-001 new --allow-learnt",
     ],
     "spare/s01/*/clock.csv": [_BUILD, "check spare/s01"],
+    "spare/s01/*/imu.csv": [_BUILD, "check spare/s01"],
     "spare/s01/*/playback.csv": [_BUILD, "check spare/s01", "calibrate spare/s01"],
     "spare/s01/clips/*/*.wav": [_BUILD, f"{_SIMULATE} --clips spare/s01/clips"],
     "spare/s01/clip-pools.json": [f"{_SIMULATE.replace('new', 'spare')} --clips spare/s01/clips"],
@@ -149,11 +150,13 @@ class Workshop:
     def __init__(self, folder):
         self.folder, self._copy, self._undisturbed = folder / "lab [1] <b> 実験 é", folder / "copy", {}
         self.folder.mkdir()
-        self._do(f"simulate raw --minutes 0.6 --seconds 4 --t60 0.12 --snr 20 {FOUR}")
+        self._do(f"simulate raw --minutes 0.6 --seconds 4 --t60 0.12 --snr 20 --imu {FOUR}")
         for session in list(self.folder.glob("raw/sim-*")):
             session.rename(session.with_name(f"s0{'abc'.index(session.name[4]) + 1}"))
         self._write_gear(self.folder / "gear", self.folder / "raw/s01/take-003")
         shutil.copytree(self.folder / "raw/s01", self.folder / "spare/s01")  # so that out/ stays up to date
+        for path in list(self.folder.glob("raw/*/*/imu.csv")):
+            path.unlink()  # only the spare session wears one
         (self.folder / "spare/s01/calibration.toml").write_text(
             "tracker_latency_s = 0.0\noffset_m = [0, 0, 0]\n"
         )
