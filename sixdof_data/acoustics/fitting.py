@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sixdof_data.acoustics.direct_sound import DirectSound
-from sixdof_data.acoustics.directions import hides_model_error
+from sixdof_data.acoustics.directions import Directions, hides_model_error, is_ill_modelled
 from sixdof_data.acoustics.phase_table import nearest_node
 from sixdof_data.acoustics.steered_response import Match, SteeredResponse
 from sixdof_data.core.arrays import Floats, Ints, Mask, norm
@@ -76,6 +76,25 @@ def toward_source(array: RigidSphere, direct: DirectSound, values: Floats | None
     values = np.zeros(VALUES) if values is None else values
     source_labelled_m = direct.head(values[..., LAG]).inverse().apply(direct.source_room_m)
     return unit(transform(values).inverse().apply(source_labelled_m) - array.centre_head_m)
+
+
+def fit_cautiously(
+    array: RigidSphere, direct: DirectSound, found: Directions, *, known_lag_s: float | None = None
+) -> Correction:
+    """As `fit_correction`, but a rotation or offset must not rest on directions that are ill modelled."""
+    correction = fit_correction(array, direct, found.steered, found.acoustic, known_lag_s=known_lag_s)
+    is_lag = np.arange(VALUES) == LAG
+    usable = np.flatnonzero(
+        ~is_ill_modelled(array, found, toward_source(array, direct, correction.values * is_lag))
+    )
+    if len(usable) == len(direct) or not correction.values[~is_lag].any():
+        return correction
+    if len(np.unique(direct.event[usable])) >= MIN_EVENTS:
+        some = found[usable]
+        again = fit_correction(array, direct[usable], some.steered, some.acoustic, known_lag_s=known_lag_s)
+        if again.values[~is_lag].any():
+            return correction
+    return replace(correction, values=correction.values * is_lag, determined=correction.determined & is_lag)
 
 
 def fit_correction(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,18 @@ from sixdof_data.acoustics.direct_sound import DirectSound
 from sixdof_data.acoustics.directions import (
     Directions,
     best_table,
-    is_ill_modelled,
     measure_directions,
     resolved_miss_deg,
     stated_table,
 )
 from sixdof_data.acoustics.fitting import (
     LAG,
-    MIN_EVENTS,
     OFFSET,
     ROTATION,
     SURE_STANDARD_ERRORS,
     VALUES,
     Correction,
+    fit_cautiously,
     fit_correction,
     toward_source,
     transform,
@@ -88,8 +86,7 @@ def fit_calibration(rig: ResolvedRig, before: Calibration, takes: Sequence[Direc
     rough = fit_correction(rig.array, some, first.steered, first.acoustic)
     toward = toward_source(rig.array, direct, rough.values)
     found = measure_directions(best_table(rig, direct, toward), direct, toward)
-    usable = np.flatnonzero(~is_ill_modelled(rig.array, found, toward))
-    correction = _fit(rig, direct, placement, found, usable)
+    correction = _fit(rig, direct, placement, found)
 
     def miss_deg(values: Floats) -> float:
         toward = toward_source(rig.array, direct, values)
@@ -136,20 +133,9 @@ def _join(takes: Sequence[DirectSound]) -> tuple[DirectSound, Ints]:
     return replace(direct, event=direct.event * len(takes) + take_number), placement
 
 
-def _fit(
-    rig: ResolvedRig, direct: DirectSound, placement: Ints, found: Directions, usable: Ints
-) -> Correction:
-    """The lag is found both with the model of the head and without one, and the surer of the two is used.
-
-    The model is asked only about the `usable` windows.
-    """
-    if len(np.unique(direct.event[usable])) < MIN_EVENTS:
-        unknown = np.full(VALUES, np.inf)
-        return Correction(np.zeros(VALUES), unknown, unknown, np.zeros(VALUES, bool), improves=False)
-    with_model = partial(
-        fit_correction, rig.array, direct[usable], found.steered[usable], found.acoustic[usable]
-    )
-    correction = with_model()
+def _fit(rig: ResolvedRig, direct: DirectSound, placement: Ints, found: Directions) -> Correction:
+    """The lag is found both with the model of the head and without one, and the surer of the two is used."""
+    correction = fit_correction(rig.array, direct, found.steered, found.acoustic)
     model_error_s = float(np.hypot(correction.errors[LAG], MODEL_LAG_BIAS_SHARE * correction.bounds[LAG]))
     lag_s, error_s = fit_lag(direct, rig.response, placement)
     if model_error_s < error_s:
@@ -157,7 +143,7 @@ def _fit(
         error_s = model_error_s
     if abs(lag_s) < max(MIN_LAG_S, SURE_STANDARD_ERRORS * error_s):
         lag_s = 0.0
-    correction = with_model(known_lag_s=lag_s)
+    correction = fit_cautiously(rig.array, direct, found, known_lag_s=lag_s)
     is_lag = np.arange(VALUES) == LAG
     return replace(
         correction,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sixdof_data.core.arrays import Floats, Mask
 from sixdof_data.core.audibility import block_size, dead_channels
 from sixdof_data.core.wav import AudioFile
+from sixdof_data.takes.cuts import Cut
 
 # These thresholds are our choices.
 MIN_FLAT_SAMPLES = 5  # at a channel's peak; sound that is not clipped has none
@@ -103,7 +104,7 @@ class ChannelLevels:
     clipping: Sequence[int]
 
 
-def scan_channels(audio: AudioFile) -> ChannelLevels:
+def scan_channels(audio: AudioFile, excluded: Sequence[Cut] = ()) -> ChannelLevels:
     """Read the whole take. A build needs no such pass: it meters the sound as it writes the shards."""
     block_samples = block_size(audio.sample_rate)
     blocks = audio.samples // block_samples
@@ -113,7 +114,10 @@ def scan_channels(audio: AudioFile) -> ChannelLevels:
         stop = min(first + _CHUNK_BLOCKS, blocks)
         chunk = audio.read(first * block_samples, stop * block_samples)
         power[:, first:stop] = _block_power(chunk, block_samples)
-        meter.add(chunk)
+        start_s = first * block_samples / audio.sample_rate
+        end_s = stop * block_samples / audio.sample_rate
+        if not any(cut.start_s < end_s and start_s < cut.end_s for cut in excluded):
+            meter.add(chunk)
     return ChannelLevels(power, meter.dead, meter.clipping)
 
 

@@ -12,9 +12,8 @@ from sixdof_data.acoustics.directions import (
     resolved_miss_deg,
 )
 from sixdof_data.acoustics.fitting import (
-    MIN_EVENTS,
     VALUES,
-    fit_correction,
+    fit_cautiously,
     toward_source,
 )
 from sixdof_data.checking.stray_stretches import repeats_by_direction
@@ -96,9 +95,6 @@ class Evidence:
 
     def sure_correction(self) -> Floats:
         """The lag, rotation and offset that the sound surely asks for."""
-        usable = ~is_ill_modelled(self.rig.array, self.found, self.toward())
-        if len(np.unique(self.direct.event[usable])) < MIN_EVENTS:
-            return np.zeros(VALUES)
-        some = self.only(usable).thinned()
-        correction = fit_correction(self.rig.array, some.direct, some.found.steered, some.found.acoustic)
+        some = self.thinned()
+        correction = fit_cautiously(self.rig.array, some.direct, some.found)
         return correction.values if correction.improves else np.zeros(VALUES)

@@ -53,7 +53,7 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
             return Verdict(name=name, unverified=wording.unverified(reason), unverified_reason=reason), None
         take = read_take(read_session(folder.parent), folder, allow_unannotated=True)
         labelled = label_take(take, FPS)
-        levels = scan_channels(take.audio)
+        levels = scan_channels(take.audio, take.excluded)
         diagnosis = diagnose(take, labelled)
     except (SixdofError, OSError) as error:
         return Verdict(name=name, faults=[wording.unreadable(error)]), None
@@ -75,7 +75,7 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
     rest = with_cuts(labelled, [*diagnosis.cuts, *imu.cuts])
     power = _power_of_working_channels(levels.power, faults)
     snr_db = None
-    if power is not None and not _is_mistimed(diagnosis):
+    if power is not None and not diagnosis.refuses and not _is_mistimed(diagnosis):
         snr_db = _snr_db(take, labelled, power, diagnosis.late_s)
     stated_snr_db = take.settings.snr_db
     if snr_db is not None and stated_snr_db is not None and abs(snr_db - stated_snr_db) > MAX_SNR_ERROR_DB:
@@ -94,7 +94,7 @@ def check_take(folder: Path, for_report: bool = False) -> tuple[Verdict, TakeSum
             for cut in rest.cuts
         ],
         imu=imu.summary,
-        kept_share=float(rest.kept.mean()),
+        kept_share=0.0 if diagnosis.refuses else float(rest.kept.mean()),
     )
     summary = summarise_raw_take(take, labelled, diagnosis.directions(take)) if for_report else None
     return verdict, summary

@@ -48,6 +48,7 @@ MIN_WINDOWS = 8  # the median of fewer is too easily moved by a reflection
 MIN_CLEAR_SHARE = 0.06  # of the windows; unrelated sound makes about 0.01 of them look clear
 MAX_LOCATED_WINDOWS = 4000  # bounds the work on a long take, whose every event is still listened for
 
+_EDGE_S = 0.2  # how closely the ends of a silence are placed
 _THOROUGH_WINDOWS_A_MINUTE = 500
 _QUICK_WINDOWS_A_MINUTE = 300
 _MIN_THOROUGH_WINDOWS = 400
@@ -240,7 +241,13 @@ def _shortfall_s(take: RawTake) -> float:
 
 def _silences(take: RawTake, late_s: float) -> Iterator[_Finding]:
     for start_s, end_s in silent_spans_s(take, late_s).tolist():
-        yield wording.falls_silent(start_s, end_s), [Cut(start_s, end_s, CutCause.SOUND_UNHEARD)]
+        if not _is_excluded(take, start_s, end_s):
+            yield wording.falls_silent(start_s, end_s), [Cut(start_s, end_s, CutCause.SOUND_UNHEARD)]
+
+
+def _is_excluded(take: RawTake, start_s: float, end_s: float) -> bool:
+    """Whether take.toml cuts this stretch already, as when the user muted it."""
+    return any(cut.start_s - _EDGE_S <= start_s and end_s <= cut.end_s + _EDGE_S for cut in take.excluded)
 
 
 def _is_explained(cut: Cut, earlier: Sequence[Cut]) -> bool:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # checking a dataset needs none of these, and they are slow t
 _SHOWN_CUTS = 5
 
 UNVERIFIED = {
-    UnverifiedReason.NO_CLIPS: "playback.csv names no clips",
+    UnverifiedReason.NO_CLIPS: "no event names a clip",
     UnverifiedReason.NO_MICROPHONE_POSITIONS: "session.toml does not place two or more microphones",
     UnverifiedReason.NO_DIRECT_SOUND: "the clips' direct sound cannot be heard",
     UnverifiedReason.ARRAY_MISMATCH: "the sound does not fit the microphones' places",
