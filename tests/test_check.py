@@ -176,10 +176,10 @@ def test_a_build_refuses_what_the_sound_contradicts(take, sixdof, fps):
     assert "unverified" in sixdof("build-labels", "s01", "out", "--no-verify").stdout
 
 
-@pytest.mark.parametrize("lacking", ["names no clips", "does not place"])
+@pytest.mark.parametrize("lacking", ["names a clip", "does not place"])
 def test_a_take_without_evidence_is_built_as_unverified(take, sixdof, lacking):
     sabotage.swapped_loudspeakers(take, None)
-    if lacking == "names no clips":
+    if lacking == "names a clip":
         with sabotage.editing(take / "playback.csv") as events:
             del events["clip"]
     else:
