@@ -135,3 +135,8 @@ def test_named_classes_need_an_order(tmp_path):
         read_dcase(path)
     (tmp_path / "classes.txt").write_text("Whistle\ndog\nbell\n")
     assert read_dcase(path)["class"].tolist() == [0, 2]
+
+
+def test_predictions_in_front_and_above_with_no_distance_are_no_stereo_labels(tmp_path):
+    (tmp_path / "a.csv").write_text("0,1,0,30,20,0\n1,1,0,-40,35,0\n")
+    assert read_dcase(tmp_path / "a.csv")["elevation_deg"].tolist() == [20, 35]

@@ -36,7 +36,7 @@ def silent_spans_s(take: RawTake, late_s: float) -> Floats:
     """
     audio = take.audio
     size = round(_PROBE_S * audio.sample_rate)
-    starts = np.arange(0, audio.samples - size, round(_SPACING_S * audio.sample_rate))
+    starts = range(0, audio.samples - size, round(_SPACING_S * audio.sample_rate))
     power = np.array([audio.read(start, start + size).astype("f").var(axis=1).max() for start in starts])
 
     events_s = np.array([(event.onset_s, event.offset_s) for event in take.events])
@@ -56,4 +56,5 @@ def silent_spans_s(take: RawTake, late_s: float) -> Floats:
             end = fall + runs(power[fall:] < limit)[1][0]
             if end - fall >= _MIN_PROBES:
                 spans.append((fall - 1, end if end < len(power) else np.inf))
-    return np.minimum(np.reshape(spans, (-1, 2)) * _SPACING_S, audio.duration_s)
+    spans_s: Floats = np.array(spans, float).reshape(-1, 2) * _SPACING_S
+    return spans_s.clip(max=audio.duration_s)

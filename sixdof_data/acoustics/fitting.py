@@ -177,7 +177,7 @@ class _Problem:
 
     def first_guess(self, acoustic: Floats, free: Mask) -> Floats:
         """Values within reach of the best fit: the best of some gross turns, refined on the low bands."""
-        values = np.zeros(VALUES)
+        values: Floats = np.zeros(VALUES)
         labelled = self.toward(values)
         low = [replace(self, steered=self.steered.below(hertz)) for hertz in _WIDE_PEAKS_HZ]
         if np.median(norm(labelled - acoustic)) > _FAR_CHORD:

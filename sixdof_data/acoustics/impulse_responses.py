@@ -111,8 +111,7 @@ def _sum_by_block(frames: TransferFrames, near: Ints, weight: Floats, bands: sli
     first_of_block = np.flatnonzero(np.diff(frames.block[near], prepend=-1))
     cross = np.add.reduceat(frames.cross[near, bands] * weight[:, None, None], first_of_block)
     noise_power = np.add.reduceat(frames.information[near, bands] * weight[:, None] ** 2, first_of_block)
-    result: Spectra = cross / np.sqrt(noise_power + 1e-20)[..., None]
-    return result
+    return np.asarray(cross / np.sqrt(noise_power + 1e-20)[..., None], cross.dtype)
 
 
 def _power(blocks: Spectra) -> Floats:

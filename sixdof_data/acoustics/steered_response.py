@@ -164,7 +164,7 @@ class SteeredResponse:
 
         whole = np.sum(weighted * residual, axis=(0, 2)) / weight.sum(axis=0)
         can_tell = shared_weight > _MIN_SHARED_WEIGHT * weight.sum(axis=0)
-        return np.where(can_tell, repeated.clip(0, whole), whole)
+        return np.asarray(np.where(can_tell, repeated.clip(0, whole), whole))
 
 
 def _phasors(phase_rad: Floats) -> Spectra:

@@ -92,7 +92,7 @@ def fit_directions(phases: EventPhases, response: ArrayResponse) -> DirectionFit
     share = weight / (weight.sum(axis=0) + _TINY)
     halves = np.stack([phases.lower, phases.upper])[:, :, _MODELLED]
     halves = halves - np.sum(share * halves.real.mean(axis=0), axis=0)
-    predicted = _predicted(response)  # type: ignore[arg-type]  # every response can be hashed
+    predicted = _predicted(response)
 
     # A close pair's phases change little, but may be all that tells front from back. So pairs count alike.
     measured_power = np.sum(share * np.abs(halves.mean(axis=0)) ** 2, axis=0)

@@ -114,10 +114,12 @@ def _could_be_stereo(file: LabelFile) -> bool:
 def _has_stereo_values(file: LabelFile) -> bool:
     if not _could_be_stereo(file):
         return False
+    is_no_elevation = file.values[:, 4].max() > MAX_ELEVATION_DEG
     if file.width == 6:
+        if not is_no_elevation and not file.values[:, 5].any():
+            return False  # predictions without distances; as stereo, all would sound from within 90 cm
         ends_in_onscreen = np.isin(file.values[:, 5], (0, 1)).all()
         return bool(ends_in_onscreen) and "xyz" not in _fitting(file)
-    is_no_elevation = file.values[:, 4].max() > MAX_ELEVATION_DEG
     return bool(is_no_elevation and file.values[:, 2].max() <= _MAX_USUAL_TRACK)
 
 

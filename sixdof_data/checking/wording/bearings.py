@@ -34,8 +34,9 @@ def _one_mix_up(found: MixUp, rig: ResolvedRig) -> Fault:
     if isinstance(found, HeadTrackerSwap):
         return _swapped_head_trackers(found.order, rig)
     if isinstance(found, SourceSwap):
-        names = rig.source_names
-        cause = f"loudspeakers {names[found.track]} and {names[found.other_track]} are swapped"
+        one, other = rig.sources[found.track], rig.sources[found.other_track]
+        kind = "sources" if one.moves or other.moves else "loudspeakers"
+        cause = f"{kind} {one.name} and {other.name} are swapped"
         remedy = "exchange their trackers or positions in session.toml"
         return Fault(kind=FaultKind.SWAPPED_LOUDSPEAKERS, cause=cause, remedy=remedy)
     way = "left for right" if found is Mirror.LEFT_RIGHT else "front for back"
@@ -60,7 +61,7 @@ def wrong_directions(miss_deg: float) -> Fault:
 
 
 def misplaced_loudspeaker(name: str, miss_deg: float) -> Fault:
-    cause = f"the sound of loudspeaker {name} comes from {miss_deg:.0f} degrees off its labels"
+    cause = f"the sound of {name} comes from {miss_deg:.0f} degrees off its labels"
     remedy = "check its tracker, offset or position in session.toml"
     return Fault(kind=FaultKind.WRONG_DIRECTIONS, cause=cause, remedy=remedy)
 
