@@ -11,8 +11,10 @@ import psutil
 import pytest
 import scipy.signal
 import soundfile
+import tomlkit
 
 import sixdof_data
+from sixdof_data.programme.plan import TEMPLATE
 from support.fake_steamvr import yaw_deg
 from support.jack_lab import count_lost, jack_server, start_sixdof, write_rig
 from support.lab import kept_s, needs_programs, read_labels, reasons
@@ -185,3 +187,25 @@ def test_listing_and_assigning_devices(tmp_path):
     rig = tomllib.loads(text)["rig"]
     assert [*rig["head"].values(), *(one["tracker"] for one in rig["loudspeakers"].values())] == order
     assert "Left and right are the wearer's" in text
+
+
+def test_a_rig_with_no_loudspeakers_needs_no_outputs(tmp_path):
+    rig = tomlkit.parse(TEMPLATE.read_text()).unwrap()
+    del rig["audio"]["outputs"], rig["rig"]["loudspeakers"], rig["rig"]["microphones"]
+    rig["rig"]["sources"] = {"anna": {"tracker": "LHR-A"}}
+    (tmp_path / "rig.toml").write_text(tomlkit.dumps({"classes": ["speech"], **rig}))
+    take = tmp_path / "raw/s01/take-001"
+    with jack_server(wiring="count", outputs=0) as (_, env):
+        (tmp_path / "steamvr-hide").write_text("LHR-A")
+        assert "source anna tracker LHR-A is hidden" in finish(start_sixdof(tmp_path, env, *RECORD, 1), 1)
+        (tmp_path / "steamvr-hide").unlink()
+        output = finish(start_sixdof(tmp_path, env, *RECORD, 2), 0)
+    assert "Calibrating" not in output
+    assert {path.name for path in take.iterdir()} == {"take.toml", "audio.wav", "trackers.csv", "clock.csv"}
+    audio, _ = soundfile.read(take / "audio.wav", dtype="int16")
+    assert audio.shape == (96_000, 18)
+    assert np.ptp(audio[:, 0]) > 0
+    assert count_lost(audio[:, 0], 1024) == 0
+    log = pd.read_csv(take / "trackers.csv")
+    assert (log.tracker == "LHR-A").sum() == (log.tracker == "LHR-TOP").sum()
+    assert not {"snr_db", "t60_s", "latency_s"} & set(tomllib.loads((take / "take.toml").read_text()))

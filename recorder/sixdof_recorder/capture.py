@@ -138,7 +138,7 @@ class _AudioWork:
 
 
 class AudioCapture:
-    """A running duplex stream. Inputs and outputs share one count of samples from its start."""
+    """A running stream. Its inputs and any outputs share one count of samples from its start."""
 
     def __init__(self, device: AudioDevice, audio: Audio, cap_db: float) -> None:
         self.audio = audio

@@ -1,9 +1,11 @@
 """The operator's screen. Without a terminal it logs plain lines and asks nothing."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+import blessed
 import click
 import rich.console
 from rich.live import Live
@@ -48,6 +50,32 @@ class Console:
             return
         with Live(console=self._screen, auto_refresh=False, transient=True) as live:
             yield lambda lines: live.update(Text("\n".join(lines)), refresh=True)
+
+    @contextmanager
+    def keyboard(self) -> Iterator[Callable[[float], str]]:
+        """Gives a function that waits up to so many seconds for a key, which needs no Enter.
+
+        It returns the character, a name such as KEY_UP, or "" if no key was pressed.
+        """
+        if not self.interactive:
+            yield _no_key
+            return
+        # Only its keyboard is used, which it finds by the true stderr; a panel replaces `sys.stderr`.
+        terminal = blessed.Terminal(stream=sys.__stderr__, force_styling=None)
+
+        def next_key(timeout_s: float) -> str:
+            key = terminal.inkey(timeout_s)
+            return str(key.name or "") if key.is_sequence else str(key)
+
+        with terminal.cbreak():
+            terminal.flushinp()  # keys that were meant for an earlier question
+            yield next_key
+            terminal.flushinp()  # nor should a late one answer the next
+
+
+def _no_key(timeout_s: float) -> str:
+    time.sleep(timeout_s)
+    return ""
 
 
 def level_lines(peak_db: Floats) -> list[str]:

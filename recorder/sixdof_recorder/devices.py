@@ -31,7 +31,7 @@ class DeviceError(SixdofError):
 
 class AudioDevice(Protocol):
     def run(self, audio: Audio, exchange: Exchange, running: Callable[[], bool]) -> None:
-        """Call `exchange` for every block of one duplex stream, for as long as `running`."""
+        """Call `exchange` for every block of one stream, for as long as `running`. It may have no outputs."""
 
 
 class TrackerDevice(ABC):

@@ -4,7 +4,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.programme.plan import Step
+from sixdof_data.programme.plan import Step, UnplayedStep
 from sixdof_recorder.devices import AudioDevice, TrackerDevice
 from sixdof_recorder.portaudio import PortAudio
 from sixdof_schemas.lab import Lab, Trackers
@@ -47,9 +47,15 @@ class Hardware:
         self.sound: AudioDevice = PortAudio()
         self.trackers = tracker_device(trackers or Trackers())
 
-    def devices(self, step: Step, folder: Path, seconds: float) -> tuple[AudioDevice, TrackerDevice]:
+    def devices(
+        self, step: Step | UnplayedStep, folder: Path, seconds: float
+    ) -> tuple[AudioDevice, TrackerDevice]:
         """For one take. They are opened afresh each time, so an unplugged one can be put back."""
         return self.sound, self.trackers
 
-    def recorded(self, folder: Path, first_sample: int) -> None:
-        """Told of each take, and where in the stream it began."""
+    def recorded(self, folder: Path, first_sample: int, samples: int) -> None:
+        """Told of each take, where in the stream it began, and how long it is."""
+
+    def label_file(self, folder: Path) -> Path | None:
+        """The annotation of this take that the devices supply, if they know what was said."""
+        return None

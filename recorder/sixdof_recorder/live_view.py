@@ -1,6 +1,5 @@
-"""Showing a take as it runs, and alerting on its faults."""
+"""Showing a take as it runs, alerting on its faults, and taking the operator's keys."""
 
-import time
 from pathlib import Path
 
 from sixdof_data.core.geometry import spherical
@@ -10,9 +9,11 @@ from sixdof_recorder.console import Console, level_lines
 from sixdof_recorder.devices import DeviceError
 from sixdof_recorder.disk import disk_is_full, disk_left_s
 from sixdof_recorder.live_tracking import LiveTracking
+from sixdof_recorder.mark_keys import MarkKeys
 from sixdof_recorder.monitor import Meter, RigState
 from sixdof_recorder.running_take import RunningTake
 from sixdof_schemas.lab import Lab
+from sixdof_schemas.raw import Session
 
 _REDRAW_EVERY_S = 0.15
 _LOG_EVERY_S = 10  # without a terminal
@@ -20,7 +21,13 @@ _REALERT_S = 5  # a fault is announced again only after it has been absent for t
 
 
 def watch(
-    take: RunningTake, sound: AudioCapture, trackers: TrackerCapture, lab: Lab, folder: Path, console: Console
+    take: RunningTake,
+    sound: AudioCapture,
+    trackers: TrackerCapture,
+    lab: Lab,
+    session: Session,
+    folder: Path,
+    console: Console,
 ) -> None:
     """Until the take ends. Raises if a device stops or the disk fills."""
     rate = lab.audio.sample_rate
@@ -29,7 +36,8 @@ def watch(
     last_seen_s: dict[str, float] = {}  # by fault
     notes_told = 0
     log_due_s = 0.0
-    with console.panel() as show:
+    keys = MarkKeys(session)
+    with console.panel() as show, console.keyboard() as next_key:
         while not take.ended:
             sound.check()
             trackers.check()
@@ -45,11 +53,15 @@ def watch(
                 notes_told += 1
             status = _status_line(take, rate, disk_left_s(folder, lab.audio))
             tracker_lines = [f"{role:>14}  {tracker}" for role, tracker in rig.by_role.items()]
-            show([status, *level_lines(meter.peak_db), *tracker_lines, *_event_lines(take, rig.tracking)])
+            event_lines = _event_lines(take, rig.tracking)
+            show([status, *level_lines(meter.peak_db), *tracker_lines, *keys.lines(take.marks), *event_lines])
             if not console.interactive and now_s >= log_due_s:
                 console.say(status)
                 log_due_s = now_s + _LOG_EVERY_S
-            time.sleep(_REDRAW_EVERY_S)
+            key = next_key(_REDRAW_EVERY_S)
+            while key:  # all that wait, so that drawing never makes a mark late
+                take.marks = keys.press(key, take.now / rate, take.marks)
+                key = next_key(0)
 
 
 def _new_faults(faults: list[str], now_s: float, last_seen_s: dict[str, float]) -> list[str]:
@@ -70,12 +82,21 @@ def _status_line(take: RunningTake, sample_rate: int, disk_s: float) -> str:
 
 def _event_lines(take: RunningTake, tracking: LiveTracking) -> list[str]:
     """What is sounding, and where it is from the head."""
-    lines = []
-    for cue in take.feeds.sounding(take.now, take.now + 1):
-        line = f"{cue.class_name} on {tracking.rig.sources[cue.track].name}"
-        source_head_m = tracking.source_head_m(cue.track)
-        if source_head_m is not None:
-            azimuth_deg, elevation_deg, distance_m = spherical(source_head_m)
-            line += f": azimuth {azimuth_deg:.0f}, elevation {elevation_deg:.0f}, {distance_m:.1f} m"
-        lines.append(line)
-    return lines
+    names = tracking.rig.source_names
+    cues = take.playing.feeds.sounding(take.now, take.now + 1) if take.playing else []
+    played = [f"{cue.class_name} on {names[cue.track]}{_direction(tracking, cue.track)}" for cue in cues]
+    marked = [
+        f"Marking {event.class_name} from {event.source} since {event.onset_s:.1f} s"
+        + _direction(tracking, names.index(event.source))
+        for event in take.marks.open
+    ]
+    return played + marked
+
+
+def _direction(tracking: LiveTracking, track: int) -> str:
+    """The end of an event's line; empty while the source's place is unknown."""
+    source_head_m = tracking.source_head_m(track)
+    if source_head_m is None:
+        return ""
+    azimuth_deg, elevation_deg, distance_m = spherical(source_head_m)
+    return f": azimuth {azimuth_deg:.0f}, elevation {elevation_deg:.0f}, {distance_m:.1f} m"

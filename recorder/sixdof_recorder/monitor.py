@@ -25,8 +25,12 @@ _MIN_LOSS_S = 0.004  # a smaller step in the least delay may be the scheduler's
 
 def roles(rig: ResolvedRig) -> dict[str, str]:
     """What each tracker is for, by serial."""
-    stands = {source.tracker: f"loudspeaker {source.name}" for source in rig.sources if source.tracker}
-    return rig.head_roles | stands
+    carried = {
+        source.tracker: f"{'source' if source.moves else 'loudspeaker'} {source.name}"
+        for source in rig.sources
+        if source.tracker
+    }
+    return rig.head_roles | carried
 
 
 class RigState:

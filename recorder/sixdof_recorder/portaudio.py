@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from sixdof_recorder.devices import DeviceError, Exchange, sample_type
 from sixdof_schemas.lab import Audio
 
@@ -59,7 +61,7 @@ def list_sound_devices() -> list[SoundDevice]:
 
 
 def choose_devices(devices: list[SoundDevice], audio: Audio) -> tuple[SoundDevice, SoundDevice]:
-    """The input and the output device, under one driver."""
+    """The input and the output device, under one driver. With no outputs, both are the input device."""
 
     def rank(driver: str) -> int:
         return next((place for place, name in enumerate(_DRIVERS) if name in driver), len(_DRIVERS))
@@ -78,7 +80,9 @@ def choose_devices(devices: list[SoundDevice], audio: Audio) -> tuple[SoundDevic
         outputs = named(
             [one for one in own if one.outputs >= audio.output_count], audio.output_device or audio.device
         )
-        if not audio.output_device:
+        if not audio.output_count:
+            outputs = inputs
+        elif not audio.output_device:
             outputs = [one for one in outputs if one in inputs] or outputs
         if len(inputs) == len(outputs) == 1:
             return inputs[0], outputs[0]
@@ -90,8 +94,9 @@ def choose_devices(devices: list[SoundDevice], audio: Audio) -> tuple[SoundDevic
                 f"Name one as {key} under [audio] in rig.toml."
             )
     name = f" named like {audio.device!r}" if audio.device else ""
+    and_outputs = f" and {audio.output_count} outputs" if audio.output_count else ""
     raise DeviceError(
-        f"No sound device{name} has {audio.input_count} inputs and {audio.output_count} outputs "
+        f"No sound device{name} has {audio.input_count} inputs{and_outputs} "
         f"(found: {'; '.join(map(str, devices)) or 'none'}). Plug it in, or correct [audio] in rig.toml."
     )
 
@@ -124,6 +129,9 @@ class PortAudio:
                 failures.append(error)
                 raise library.CallbackAbort from None
 
+        def input_callback(heard: Any, frames: int, stream_time: Any, status: Any) -> None:
+            callback(heard, np.empty((frames, 0), np.float32), frames, stream_time, status)
+
         unconverted = None  # the system's mixer would resample, and offer two channels
         if "WASAPI" in source.host_api:
             unconverted = library.WasapiSettings(exclusive=True)
@@ -132,18 +140,32 @@ class PortAudio:
                 change_device_parameters=True, fail_if_conversion_required=True
             )
         try:
-            stream = library.Stream(
-                audio.sample_rate,
-                device=(source.index, sink.index),
-                channels=(audio.input_count, audio.output_count),
-                dtype=(sample_type(audio), "float32"),
-                latency=(_latency_s(source, "input", audio), _latency_s(sink, "output", audio)),
-                extra_settings=unconverted,
-                callback=callback,
-                dither_off=True,
-            )
+            if audio.output_count:
+                stream = library.Stream(
+                    audio.sample_rate,
+                    device=(source.index, sink.index),
+                    channels=(audio.input_count, audio.output_count),
+                    dtype=(sample_type(audio), "float32"),
+                    latency=(_latency_s(source, "input", audio), _latency_s(sink, "output", audio)),
+                    extra_settings=unconverted,
+                    callback=callback,
+                    dither_off=True,
+                )
+                input_latency_s = stream.latency[0]
+            else:
+                stream = library.InputStream(
+                    audio.sample_rate,
+                    device=source.index,
+                    channels=audio.input_count,
+                    dtype=sample_type(audio),
+                    latency=_latency_s(source, "input", audio),
+                    extra_settings=unconverted,
+                    callback=input_callback,
+                    dither_off=True,
+                )
+                input_latency_s = stream.latency
             if not any(name in source.host_api for name in _DRIVERS_THAT_REPORT_CAPACITY):
-                age_s = stream.latency[0]
+                age_s = input_latency_s
             with stream:
                 while running() and not failures:
                     time.sleep(_LOOK_EVERY_S)

@@ -1,6 +1,7 @@
 """Before a take: is everything working, how late is playback, and how loud is it at the microphones?
 
 A burst of pink noise is played from each loudspeaker in turn, and then from the background noise's outputs.
+With no playback, the microphones are judged on the room's own sound.
 """
 
 from dataclasses import dataclass
@@ -77,16 +78,7 @@ def preflight(
     rate = audio.sample_rate
     bursts = _play_bursts(sound, trackers, lab)
     state = RigState(trackers, resolve_rig(lab.rig))
-    problems = [
-        *_tracking_problems(state),
-        *_origin_problems(state, lab),
-        *_channel_problems(bursts.heard, audio),
-    ]
-    left_s = disk_left_s(folder, audio)
-    if left_s < seconds:
-        problems.append(
-            f"the disk of {folder} has room for {max(left_s, 0):.0f} s, not {seconds:g}; free some space"
-        )
+    problems = _rig_problems(state, bursts.heard, lab, folder, seconds)
     delays = []  # in samples, from sending to hearing
     latencies = []  # the same, less the time of flight
     for track, name in enumerate(lab.rig.loudspeakers):
@@ -109,9 +101,40 @@ def preflight(
             )
         else:
             latencies = [cable_latency]
+    _refuse(problems)
+    return _measure(bursts, lab.playback.level_db, round(np.median(delays)), round(np.median(latencies)))
+
+
+def preflight_without_playback(
+    sound: AudioCapture, trackers: TrackerCapture, lab: Lab, folder: Path, seconds: float
+) -> None:
+    """Raises with every problem that was found."""
+    rate = lab.audio.sample_rate
+    wait_for(lambda: sound.now > _SETTLE_S * rate, sound, trackers)
+    start = sound.now
+    heard = _record(sound, trackers, start, start + int(_AMBIENT_S * rate))
+    state = RigState(trackers, resolve_rig(lab.rig))
+    _refuse(_rig_problems(state, heard, lab, folder, seconds))
+
+
+def _rig_problems(state: RigState, heard: Floats, lab: Lab, folder: Path, seconds: float) -> list[str]:
+    """Of the trackers, the disk, and the microphones that `heard` these (samples, channels)."""
+    problems = [
+        *_tracking_problems(state),
+        *_origin_problems(state, lab),
+        *_channel_problems(heard, lab.audio),
+    ]
+    left_s = disk_left_s(folder, lab.audio)
+    if left_s < seconds:
+        problems.append(
+            f"the disk of {folder} has room for {max(left_s, 0):.0f} s, not {seconds:g}; free some space"
+        )
+    return problems
+
+
+def _refuse(problems: list[str]) -> None:
     if problems:
         raise DeviceError("The rig is not ready: " + "; ".join(problems) + ".")
-    return _measure(bursts, lab.playback.level_db, round(np.median(delays)), round(np.median(latencies)))
 
 
 def loopback_latency(sound: AudioCapture, cable: Loopback, code: TimeCode, start: int) -> int | None:

@@ -2,12 +2,13 @@
 
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
+import numpy as np
 
 from sixdof_data.core.atomic import atomic_folder
 from sixdof_data.core.errors import SixdofError, describe_os_error
@@ -15,7 +16,7 @@ from sixdof_data.core.lock import writing
 from sixdof_data.core.seeds import seeded
 from sixdof_data.core.toml_files import read_toml, write_toml
 from sixdof_data.programme.clips import Library
-from sixdof_data.programme.plan import Step, remaining_steps
+from sixdof_data.programme.plan import Step, UnplayedStep, remaining_steps, remaining_unplayed_steps
 from sixdof_data.programme.schedule import Feeds, draw_schedule
 from sixdof_data.rig.response_copy import copy_response, naming_its_copy, try_response
 from sixdof_data.takes.take_writer import start_take
@@ -24,12 +25,14 @@ from sixdof_recorder.console import Console
 from sixdof_recorder.devices import DeviceError
 from sixdof_recorder.hardware import Hardware
 from sixdof_recorder.live_view import watch
-from sixdof_recorder.preflight import preflight
+from sixdof_recorder.playing import Playing
+from sixdof_recorder.preflight import preflight, preflight_without_playback
 from sixdof_recorder.review import Review, is_worth_keeping
 from sixdof_recorder.running_take import RunningTake
 from sixdof_recorder.sweep import record_sweep
 from sixdof_schemas.lab import Lab
-from sixdof_schemas.raw import RAW_FORMAT, SESSION_FILE, TAKE_FILE, Session, Take
+from sixdof_schemas.names import folded
+from sixdof_schemas.raw import AUDIO_FILE, EVENTS_FILE, RAW_FORMAT, SESSION_FILE, TAKE_FILE, Session, Take
 
 _INSTRUCTIONS = {
     "stat": "Sit still, and face one way.",
@@ -45,7 +48,7 @@ class Recorder:
 
     lab: Lab
     folder: Path
-    library: Library
+    library: Library  # empty with no playback
     hardware: Hardware
     console: Console
     review: Review
@@ -54,7 +57,7 @@ class Recorder:
         """Record the plan's next takes. False if a faulty one was kept with no operator to judge it."""
         with writing(self.folder):
             settings = self._settings(subject)
-            steps = remaining_steps(self.lab.plan, settings.subject, self._finished())
+            steps = self._remaining(settings.subject)
             for note in self.library.notes():
                 self.console.say(f"Note: {note}.")
             self.console.say(
@@ -67,17 +70,23 @@ class Recorder:
                 )
             room_t60_s = None
             for step in steps[:takes]:
-                if step.t60_s != room_t60_s:
-                    self._wait_for_room(step.t60_s, is_change=room_t60_s is not None)
-                    room_t60_s = step.t60_s
-                step = replace(step, split=self.library.playable(step.split))
+                if isinstance(step, Step):
+                    if step.t60_s != room_t60_s:
+                        self._wait_for_room(step.t60_s, is_change=room_t60_s is not None)
+                        room_t60_s = step.t60_s
+                    step = replace(step, split=self.library.playable(step.split))
                 self._until_kept(settings, step, seconds or self.lab.plan.seconds)
             self.review.calibrate()
-            left = remaining_steps(self.lab.plan, settings.subject, self._finished())
+            left = self._remaining(settings.subject)
             self.console.say(
                 f"Next: {left[0]}; the same command goes on." if left else "The plan is complete."
             )
             return self.console.interactive or not self.review.has_faults
+
+    def _remaining(self, subject: str) -> Sequence[Step | UnplayedStep]:
+        if self.lab.plays:
+            return remaining_steps(self.lab.plan, subject, self._finished())
+        return remaining_unplayed_steps(self.lab.plan, subject, self._finished())
 
     def _wait_for_room(self, t60_s: float, *, is_change: bool) -> None:
         if is_change and not (self.console.interactive or self.hardware.simulated):
@@ -118,15 +127,16 @@ class Recorder:
         settings = Session(
             format=RAW_FORMAT,
             subject=subject,
-            classes=self.library.classes,
+            classes=self._classes(),
             rig=naming_its_copy(self.lab.rig),
             simulated=self.hardware.simulated,
             rehearsal=self.hardware.simulated,
         )
         if stored is None:
             return settings
-        for key in ("simulated", "subject", "classes", "rig"):
-            if repr(getattr(stored, key)) != repr(getattr(settings, key)):  # the loudspeakers' order counts
+        described = _lasting_values(settings)
+        for key, value in _lasting_values(stored).items():
+            if value != described[key]:
                 raise SixdofError(
                     f"{path} was recorded with another value of `{key}`; "
                     "restore that, or name a new session with --session."
@@ -137,6 +147,11 @@ class Recorder:
                 "To check this session with it, name it there."
             )
         return settings
+
+    def _classes(self) -> list[str]:
+        """The rig file's, then those of the clips that it does not list."""
+        listed = {folded(name) for name in self.lab.classes}
+        return [*self.lab.classes, *(name for name in self.library.classes if folded(name) not in listed)]
 
     def _finished(self) -> list[Take]:
         takes = (read_toml(Take, path) for path in self._take_files())
@@ -152,16 +167,13 @@ class Recorder:
         highest = max((int(name[1]) for name in names if name), default=0)
         return self.folder / f"take-{highest + 1:03d}"
 
-    def _until_kept(self, settings: Session, step: Step, seconds: float) -> None:
+    def _until_kept(self, settings: Session, step: Step | UnplayedStep, seconds: float) -> None:
         """Record one step until the operator keeps a take. With no operator, every take is kept."""
         console = self.console
         while True:
             folder = self._next_folder()
             console.say(f"\n{folder.name}: {step}, {seconds:g} s.")
-            move = "Move the loudspeakers to new places. " if self.lab.rig.loudspeaker_trackers else ""
-            console.wait(
-                f'{move}Tell the wearer: "From the high beep to the low one: {_INSTRUCTIONS[step.subset]}"'
-            )
+            console.wait(self._instructions(step))
             try:
                 take = self._record(settings, step, folder, seconds)
             except DeviceError as error:
@@ -178,40 +190,59 @@ class Recorder:
                 "Keep this take?", is_worth_keeping(verdict), err=True
             ):
                 self.review.keep(folder, verdict)
+                if not self.lab.plays:
+                    self._say_how_to_annotate(folder)
                 return
             write_toml(take.model_copy(update={"rejected": True}), folder / TAKE_FILE)
             console.say(f"{folder.name} is marked as rejected; it stays on disk, and builds skip it.")
 
-    def _record(self, settings: Session, step: Step, folder: Path, seconds: float) -> Take:
+    def _say_how_to_annotate(self, folder: Path) -> None:
+        label_file = self.hardware.label_file(folder)
+        if label_file:
+            click.echo(f"{label_file} lists what was said; `sixdof import events` adds it to {folder}.")
+        elif not (folder / EVENTS_FILE).exists():
+            click.echo(f"Annotate {folder / AUDIO_FILE}; `sixdof import events` adds the file to {folder}.")
+
+    def _instructions(self, step: Step | UnplayedStep) -> str:
+        movement = _INSTRUCTIONS[step.subset]
+        if not self.lab.plays:
+            return f'No beep will sound. Tell the wearer: "Until I say stop: {movement}"'
+        move = "Move the loudspeakers to new places. " if self.lab.rig.loudspeaker_trackers else ""
+        return f'{move}Tell the wearer: "From the high beep to the low one: {movement}"'
+
+    def _record(self, settings: Session, step: Step | UnplayedStep, folder: Path, seconds: float) -> Take:
         """Open the devices, run the preflight, and record. Raises if the take ends early."""
         lab = self.lab
         audio = lab.audio
         rng = seeded(lab.plan.seed, self.folder.name, folder.name)
         samples = round(seconds * audio.sample_rate)
-        loudspeakers = len(lab.rig.loudspeakers)
-        pool = self.library.pool(step.split)
-        cues = draw_schedule(rng, pool, self.folder, lab.playback, loudspeakers, audio.sample_rate, samples)
+        feeds = self._draw_feeds(rng, step, samples) if isinstance(step, Step) else None
         corrects_clock = not self._has_uncorrected_clocks()
         sound_device, tracker_device = self.hardware.devices(step, folder, seconds)
         with (
             AudioCapture(sound_device, audio, lab.playback.cap_db) as sound,
             TrackerCapture(tracker_device) as trackers,
         ):
-            measured = preflight(sound, trackers, lab, self.folder, seconds)
+            playing = None
+            if isinstance(step, Step) and feeds is not None:
+                measured = preflight(sound, trackers, lab, self.folder, seconds)
+                playing = Playing(sound, lab, step, feeds, samples, measured, rng)
+            else:
+                preflight_without_playback(sound, trackers, lab, self.folder, seconds)
             input_latency_s = round(sound.input_latency_s, 6) if corrects_clock else None
             begun = step.settings().model_copy(
                 update={"complete": False, "planned_s": seconds, "input_latency_s": input_latency_s}
             )
-            take = RunningTake(
-                sound, trackers, lab, begun, Feeds(cues, self.folder, loudspeakers), samples, measured, rng
-            )
+            take = RunningTake(sound, trackers, lab, begun, samples, playing)
             self._write_session(settings)
             with atomic_folder(folder) as partial:
-                start_take(partial, begun, audio.sample_rate, len(audio.inputs), audio.bits)
+                start_take(
+                    partial, begun, audio.sample_rate, len(audio.inputs), audio.bits, playback=lab.plays
+                )
             with _ending_on_interrupt(take):
                 take.start(folder)
                 try:
-                    watch(take, sound, trackers, lab, self.folder, self.console)
+                    watch(take, sound, trackers, lab, settings, self.folder, self.console)
                 except DeviceError as error:
                     take.stop(str(error))
                 finally:
@@ -219,17 +250,38 @@ class Recorder:
                     ended = take.finish()
                     self._write_ended(ended, folder)
         with suppress(OSError):
-            self.hardware.recorded(folder, take.first)
+            self.hardware.recorded(folder, take.first, take.samples_written)
         if take.fault:
             kind = SixdofError if take.fault == _INTERRUPTED else DeviceError
             raise kind(f"{take.fault} {folder} keeps what was recorded, and the same command goes on.")
         return ended
+
+    def _draw_feeds(self, rng: np.random.Generator, step: Step, samples: int) -> Feeds:
+        """The take's events. Their clips are copied into the session."""
+        lab = self.lab
+        loudspeakers = len(lab.rig.loudspeakers)
+        pool = self.library.pool(step.split)
+        cues = draw_schedule(
+            rng, pool, self.folder, lab.playback, loudspeakers, lab.audio.sample_rate, samples
+        )
+        return Feeds(cues, self.folder, loudspeakers)
 
     def _write_ended(self, settings: Take, folder: Path) -> None:
         try:
             write_toml(settings, folder / TAKE_FILE)
         except OSError as error:
             self.console.alert(f"{describe_os_error(error)}; the take stays marked as incomplete.")
+
+
+def _lasting_values(settings: Session) -> dict[str, str]:
+    """What a session cannot change, by key. They are text, so that the order of the tracks counts."""
+    return {
+        "simulated": repr(settings.simulated),
+        "subject": settings.subject,
+        "classes": repr(settings.classes),
+        "rig": repr(settings.rig),
+        "rig.sources": repr(settings.rig.sources),  # the rig's own repr leaves them out
+    }
 
 
 @contextmanager

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from sixdof_data.core.arrays import Floats
+from sixdof_data.core.atomic import write_text
 from sixdof_data.core.errors import SixdofError
 from sixdof_data.core.seeds import seeded
-from sixdof_data.programme.plan import Step
+from sixdof_data.programme.plan import Step, UnplayedStep
 from sixdof_data.rig.resolved import resolve_rig
 from sixdof_data.rig.response_copy import try_response
 from sixdof_data.simulation.free_field import HISTORY_S, hear
@@ -29,8 +30,10 @@ from sixdof_recorder.devices import (
 )
 from sixdof_recorder.hardware import Hardware
 from sixdof_recorder.preflight import loudspeaker_outputs
+from sixdof_recorder.rehearsed_talk import Talk
 from sixdof_recorder.ring import SPAWN
 from sixdof_schemas.lab import Audio, Lab
+from sixdof_schemas.raw import MovingSource
 from sixdof_schemas.simulation import Imperfections
 
 # All of these are our choices.
@@ -43,6 +46,9 @@ _NOISE_RADIUS_M = 2.5  # the background noise's own loudspeakers stand on a circ
 _NOISE_HEIGHT_M = 2.0
 _RING_RADIUS_M = 0.1  # of the microphones of a rig that does not place its own
 _RING_HEIGHT_M = -0.1  # at the ears, below the trackers
+_TALKER = {"talker": MovingSource(tracker="LHR-TALKER", offset=(0, 0, 0.1))}  # for a rig that has none
+_TALK_CLASS = "speech"  # likewise
+_LABEL_FILE = "labels.txt"
 
 
 def _circle_m(radius_m: float, height_m: float, turns: Floats) -> Floats:
@@ -59,10 +65,11 @@ def _scene_s_per_host_s(scene: Scene) -> float:
 
 @dataclass(frozen=True)
 class SimulatedAudio:
-    """A sound interface whose outputs reach its inputs through a free field."""
+    """A sound interface whose inputs hear its outputs, and any talkers, through a free field."""
 
     scene: Scene
     lab: Lab
+    talk: Talk
     started_s: Any  # shared: the host time of the stream's first sample, which is the scene's time 0
 
     def run(self, audio: Audio, exchange: Exchange, running: Callable[[], bool]) -> None:
@@ -80,7 +87,10 @@ class SimulatedAudio:
             stop = start + _BLOCK
             sounded = sent[: _BLOCK - ROUND_TRIP]  # all that has left the loudspeakers by `stop`
             heard = _HISS * rng.standard_normal((_BLOCK, audio.input_count))
-            heard[:, inputs] += hear(scene, microphones_head_m, sounded[:, outputs].T, start, stop, rate)
+            standing = np.zeros((len(scene.loudspeakers_m), len(sounded)))  # silent, with no playback
+            standing[: len(outputs)] = sounded[:, outputs].T
+            feeds = np.vstack([standing, self.talk.read(stop - len(sounded), stop)])
+            heard[:, inputs] += hear(scene, microphones_head_m, feeds, start, stop, rate)
             if audio.loopback:
                 heard[:, audio.loopback.input - 1] += sounded[-_BLOCK:, audio.loopback.output - 1]
             block = (heard.clip(-1, 1) * full_scale).round().astype(sample_type(audio))
@@ -92,6 +102,8 @@ class SimulatedAudio:
 
     def _with_noise_loudspeakers(self) -> tuple[Scene, list[int]]:
         """The scene with a source for each output that plays only noise, and the output of each source."""
+        if not self.lab.plays:
+            return self.scene, []
         outputs = loudspeaker_outputs(self.lab)
         noise_only = [socket - 1 for socket in self.lab.audio.noise_outputs if socket - 1 not in outputs]
         turns = (np.arange(len(noise_only)) + 0.5) / max(len(noise_only), 1)
@@ -128,6 +140,7 @@ def rehearsed(lab: Lab) -> Lab:
     """The lab as it is simulated: an open array, on a ring if the rig does not place its microphones.
 
     A measured response is tested and then left out, since it does not describe the rehearsal's sound.
+    With no playback, a rig that lacks them is given a talker and a class.
     """
     try_response(lab.rig)
     turns = np.linspace(0, 1, len(lab.audio.inputs), endpoint=False)
@@ -135,6 +148,9 @@ def rehearsed(lab: Lab) -> Lab:
     open_array = {"head_radius_m": 0.0, "microphones": lab.rig.microphones or ring_m}
     no_response = dict.fromkeys(["response", "response_azimuth", "response_channels"])
     rig = lab.rig.model_copy(update=open_array | no_response)
+    if not lab.plays:
+        rig = rig.model_copy(update={"sources": rig.sources or _TALKER})
+        lab = lab.model_copy(update={"classes": lab.classes or [_TALK_CLASS]})
     return lab.model_copy(update={"rig": rig})
 
 
@@ -144,7 +160,9 @@ class Rehearsal(Hardware):
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
 
-    def devices(self, step: Step, folder: Path, seconds: float) -> tuple[AudioDevice, TrackerDevice]:
+    def devices(
+        self, step: Step | UnplayedStep, folder: Path, seconds: float
+    ) -> tuple[AudioDevice, TrackerDevice]:
         rng = seeded("rehearsal", folder.parent.name, folder.name)
         span_s = seconds + _BEFORE_TAKE_S
         head = move(rng, step.subject, step.subset, span_s)
@@ -152,9 +170,19 @@ class Rehearsal(Hardware):
             rng, self._lab.rig, head, span_s, Imperfections(rate_hz=POLL_HZ, occlusions=0)
         )
         started_s = SPAWN.RawValue("d")
-        sound = SimulatedAudio(self._scene, self._lab, started_s)
+        talkers = list(self._lab.rig.sources)
+        rate = self._lab.audio.sample_rate
+        self._talk = Talk(talkers, rate, []) if self._lab.plays else Talk.draw(rng, talkers, rate, span_s)
+        sound = SimulatedAudio(self._scene, self._lab, self._talk, started_s)
         return sound, SimulatedTrackers(self._scene, self._lab, started_s)
 
-    def recorded(self, folder: Path, first_sample: int) -> None:
-        with suppress(SixdofError):  # a take that was stopped as it began has no truth
+    def recorded(self, folder: Path, first_sample: int, samples: int) -> None:
+        path = self.label_file(folder)
+        if path:
+            labels = self._talk.audacity_labels(self._lab.classes[0], first_sample, first_sample + samples)
+            write_text(path, labels)
+        with suppress(SixdofError):  # no truth for a take that was stopped as it began, or is not annotated
             self._scene.write_truth(folder.parent, folder, first_sample / self._lab.audio.sample_rate)
+
+    def label_file(self, folder: Path) -> Path | None:
+        return None if self._lab.plays else folder / _LABEL_FILE

@@ -47,7 +47,8 @@ def set_room_centre(trackers: TrackerCapture, path: Path, name: str, height_m: f
 
 def _serial(lab: Lab, name: str) -> str:
     for serial, role in roles(resolve_rig(lab.rig)).items():
-        if name.casefold() in (role.casefold(), role.removeprefix("loudspeaker ").casefold()):
+        own_name = role.split(" ", maxsplit=1)[-1]  # after "loudspeaker" or "source"
+        if name.casefold() in (role.casefold(), own_name.casefold()):
             return serial
     return name
 

@@ -4,7 +4,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from sixdof_schemas.raw import SUBSETS, Decibels, Name, ReverberationS, Rig, SplitName, Subset, Versioned
+from sixdof_schemas.raw import (
+    SUBSETS,
+    Decibels,
+    Name,
+    ReverberationS,
+    Rig,
+    SplitName,
+    Subset,
+    Versioned,
+    refuse_repeats,
+)
 from sixdof_schemas.settings import Settings
 
 RIG_FILE = "rig.toml"
@@ -37,8 +47,8 @@ class Audio(Settings):
     """The buffer to ask the driver for. Without it, a large and safe one is chosen."""
     inputs: Annotated[list[Socket], Field(min_length=1)]
     """The input of each channel of audio.wav."""
-    outputs: dict[Name, Socket]
-    """By loudspeaker."""
+    outputs: dict[Name, Socket] = {}
+    """By loudspeaker. A recording with no playback needs none."""
     noise_outputs: list[Socket] = []
     """Empty for the events' own loudspeakers."""
     loopback: Loopback | None = None
@@ -72,7 +82,8 @@ class Audio(Settings):
 
     @property
     def output_count(self) -> int:
-        return max(*self.outputs.values(), *self.noise_outputs, self.loopback.output if self.loopback else 0)
+        cable_output = self.loopback.output if self.loopback else 0
+        return max([*self.outputs.values(), *self.noise_outputs, cable_output])
 
 
 class Trackers(Settings):
@@ -109,7 +120,7 @@ class Playback(Settings):
 
 
 class Plan(Settings):
-    """Every combination of subset, SNR and T60 is a condition."""
+    """Every combination of subset, SNR and T60 is a condition. With no playback, each subset is one."""
 
     subsets: Annotated[list[Subset], Field(min_length=1, max_length=3)] = list(SUBSETS)
     snr_db: Annotated[list[Decibels], Field(min_length=1, max_length=20)] = [6, 10, 20]
@@ -130,6 +141,8 @@ class Plan(Settings):
 class Lab(Versioned):
     """rig.toml."""
 
+    classes: Annotated[list[Name], Field(max_length=10_000)] = Field([], repr=False)
+    """For sounds that are made, not played. The clips' classes follow them."""
     audio: Audio
     trackers: Trackers = Field(Trackers(), repr=False)  # a simulated session's name comes from the repr
     playback: Playback = Playback()
@@ -139,7 +152,12 @@ class Lab(Versioned):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if set(self.audio.outputs) != set(self.rig.loudspeakers):
+        refuse_repeats(self.classes, "class")
+        if self.plays and not self.rig.loudspeakers:
+            raise ValueError(
+                "audio.outputs is given, but the rig has no loudspeakers; remove it, or add them"
+            )
+        if self.plays and set(self.audio.outputs) != set(self.rig.loudspeakers):
             raise ValueError(
                 f"audio.outputs names {', '.join(self.audio.outputs)}, but the loudspeakers are "
                 f"{', '.join(self.rig.loudspeakers)}; give each loudspeaker one output"
@@ -150,6 +168,16 @@ class Lab(Versioned):
                 f"{len(self.rig.microphones)} rows; give one row a channel, or remove rig.microphones"
             )
         return self
+
+    @property
+    def plays(self) -> bool:
+        """Whether the recorder plays clips and noise. Otherwise it only listens."""
+        return bool(self.audio.outputs)
+
+    def without_playback(self) -> Self:
+        """The same rig, with every output unplugged."""
+        audio = self.audio.model_copy(update={"outputs": {}, "noise_outputs": [], "loopback": None})
+        return self.model_copy(update={"audio": audio})
 
 
 class Pools(BaseModel, use_attribute_docstrings=True):

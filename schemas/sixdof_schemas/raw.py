@@ -44,7 +44,7 @@ def _lower(given: Any) -> Any:
     return given.strip().lower() if isinstance(given, str) else given
 
 
-def _refuse_repeats(names: Iterable[str], what: str) -> None:
+def refuse_repeats(names: Iterable[str], what: str) -> None:
     repeated = [name for name, count in Counter(folded(name) for name in names).items() if count > 1]
     if repeated:
         raise ValueError(f"{what} {repeated[0]!r} is named twice; give each its own name")
@@ -149,9 +149,9 @@ class Rig(Settings):
     def _distinct(self) -> Self:
         if not self.source_names:
             raise ValueError("nothing can sound; add a table [rig.loudspeakers.NAME] or [rig.sources.NAME]")
-        _refuse_repeats(self.loudspeakers, "loudspeaker")
-        _refuse_repeats(self.source_names, "source")
-        _refuse_repeats([*self.head.trackers, *self.source_trackers], "tracker")
+        refuse_repeats(self.loudspeakers, "loudspeaker")
+        refuse_repeats(self.source_names, "source")
+        refuse_repeats([*self.head.trackers, *self.source_trackers], "tracker")
         return self
 
     @model_validator(mode="after")
@@ -209,7 +209,7 @@ class Session(Versioned):
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        _refuse_repeats(self.classes, "class")
+        refuse_repeats(self.classes, "class")
         return self
 
 

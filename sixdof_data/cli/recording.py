@@ -32,6 +32,8 @@ def read_lab(path: Path) -> "Lab":
         )
     lab = read_toml(Lab, path)
     require_fitting_trackers(lab, path)
+    if not lab.plays:
+        lab = lab.without_playback()  # a noise output or a loopback cable has no use
     return lab.model_copy(update={"rig": with_absolute_response(lab.rig, path.parent)})
 
 
@@ -125,6 +127,7 @@ def devices(rig: Path, assign: bool, centre: str | None, height: float | None, s
 )
 @click.option("--seconds", type=Finite(1, 4 * 3600), help="Of each take.  [default: the plan's]")
 @click.option("--rehearse", is_flag=True, help="Use simulated devices; by default, for three takes of 10 s.")
+@click.option("--no-playback", is_flag=True, help="Play nothing, and record the sounds that people make.")
 @click.option("--sweep", is_flag=True, help="Record only a sweep, from which `calibrate` measures the T60.")
 @click.option("--no-calibrate", is_flag=True, help="Leave the session's calibration.toml alone.")
 @click.option("--raw", type=PATH, default="raw", metavar="DIR", help="The folder of sessions.")
@@ -135,6 +138,7 @@ def record(
     takes: int | None,
     seconds: float | None,
     rehearse: bool,
+    no_playback: bool,
     sweep: bool,
     no_calibrate: bool,
     raw: Path,
@@ -145,8 +149,11 @@ def record(
     \b
     sixdof record --session s01 --subject a
     sixdof record --session try --rehearse --takes 1 --seconds 5
+    sixdof record --session talk --no-playback
+
+    During a take, space starts or ends an event, and x cuts a spoilt moment.
     """
-    from sixdof_data.programme.clips import open_library
+    from sixdof_data.programme.clips import Library, open_library
     from sixdof_data.programme.plan import default_lab
     from sixdof_recorder.console import Console
     from sixdof_recorder.hardware import Hardware
@@ -155,23 +162,43 @@ def record(
 
     if not session.strip() or session.startswith(".") or set(session) & set('/\\:*?"<>|'):
         raise click.BadParameter("give a plain folder name, such as s01.", param_hint="--session")
+    if sweep and no_playback:
+        raise click.UsageError("A sweep has to be played; leave out --no-playback.")
     lab = default_lab() if rehearse and not rig.exists() else read_lab(rig)
-    clips = rig.parent / lab.playback.clips
+    if no_playback:
+        lab = lab.without_playback()
+    elif not lab.plays and (lab.rig.loudspeakers or sweep):
+        raise SixdofError(
+            f"{rig}: audio.outputs is missing, so nothing can be played; give each loudspeaker one output, "
+            "or record takes with --no-playback."
+        )
     hardware: Hardware
     if rehearse:
-        from sixdof_data.simulation.sounds import built_in_library
         from sixdof_recorder.rehearsal import Rehearsal, rehearsed
 
         lab = rehearsed(lab)
         takes = takes or _REHEARSAL_TAKES
         seconds = seconds or _REHEARSAL_S
         hardware = Rehearsal(lab)
-        library = open_library(clips, raw) if rig.exists() and clips.exists() else built_in_library()
     else:
         hardware = Hardware(lab.trackers)
+    if not lab.plays and not lab.classes:
+        raise SixdofError(
+            f"{rig}: classes is missing, and with no playback there are no clips to name them; "
+            'write classes = ["speech", "footsteps"] at the top, above [audio].'
+        )
+    clips = rig.parent / lab.playback.clips
+    if not lab.plays:
+        library = Library(classes=[], clips=[])
+    elif rehearse and not (rig.exists() and clips.exists()):
+        from sixdof_data.simulation.sounds import built_in_library
+
+        library = built_in_library()
+    else:
         library = open_library(clips, raw)
     console = Console()
-    can_calibrate = lab.rig.microphones is not None  # the sound tells no direction without their places
+    # Calibration finds known clips in the sound, which tells no direction without the microphones' places.
+    can_calibrate = lab.plays and lab.rig.microphones is not None
     review = Review(raw / session, console, calibrating=can_calibrate and not no_calibrate)
     recorder = Recorder(lab, raw / session, library, hardware, console, review)
     if sweep:

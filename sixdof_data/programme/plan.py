@@ -37,6 +37,21 @@ class Step:
         return f"{self.subset}, SNR {self.snr_db:g} dB, T60 {self.t60_s:g} s, {self.split}"
 
 
+@dataclass(frozen=True, slots=True)
+class UnplayedStep:
+    """One planned take with no playback, and so with no SNR or T60."""
+
+    subject: str
+    subset: SubsetName
+    split: SplitName
+
+    def settings(self) -> Take:
+        return Take(subset=self.subset, split=self.split)
+
+    def __str__(self) -> str:
+        return f"{self.subset}, no playback, {self.split}"
+
+
 def endless_steps(plan: Plan, subjects: Sequence[str]) -> Iterator[Step]:
     """Latin squares over the conditions, so that a plan stopped anywhere is nearly balanced."""
     snrs = len(plan.snr_db)
@@ -76,3 +91,14 @@ def remaining_steps(plan: Plan, subject: str, done: Sequence[Take]) -> list[Step
         else:
             remaining.append(Step(subject, *condition, split))
     return remaining
+
+
+def remaining_unplayed_steps(plan: Plan, subject: str, done: Sequence[Take]) -> list[UnplayedStep]:
+    """What a session still lacks of `plan.takes` takes a subset with no playback. The subsets take turns."""
+    have = Counter(take.subset for take in done if take.latency_s is None)  # only playback has a round trip
+    return [
+        UnplayedStep(subject, subset, SPLIT_CYCLE[turn % len(SPLIT_CYCLE)])
+        for turn in range(plan.takes)
+        for subset in plan.subsets
+        if turn >= have[subset]
+    ]

@@ -1,14 +1,16 @@
 """Writing a raw take so that, stopped at any moment, its files are whole up to that moment."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sixdof_data.core.atomic import write_bytes
 from sixdof_data.core.text import csv_bytes
 from sixdof_data.core.toml_files import write_toml
 from sixdof_data.core.wav_headers import wav_header
@@ -39,22 +41,39 @@ _LOGS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class MadeEvent:
+    """A row of events.csv. Times are seconds into the audio."""
+
+    onset_s: float
+    offset_s: float
+    source: str
+    class_name: str
+
+
 def bytes_a_second(audio: Audio) -> int:
     return audio.sample_rate * len(audio.inputs) * audio.bits // 8 + _LOG_BYTES_S
 
 
-def start_take(folder: Path, settings: raw.Take, sample_rate: int, channels: int, bits: int) -> None:
-    """Fill an empty folder with the files of a take of no length."""
+def start_take(
+    folder: Path, settings: raw.Take, sample_rate: int, channels: int, bits: int, *, playback: bool = True
+) -> None:
+    """Fill an empty folder with the files of a take of no length.
+
+    With no playback there is no playback.csv, since an empty one would say that the take is silent.
+    """
     write_toml(settings, folder / raw.TAKE_FILE)
     (folder / raw.AUDIO_FILE).write_bytes(wav_header(sample_rate, channels, bits, 0))
     for name, columns in _LOGS.items():
-        (folder / name).write_bytes(csv_bytes([columns]))
+        if playback or name != raw.PLAYBACK_FILE:
+            (folder / name).write_bytes(csv_bytes([columns]))
 
 
 class TakeWriter:
     """Appends to the files that `start_take` made. Nothing waits in this process's buffers."""
 
     def __init__(self, folder: Path, sample_rate: int, channels: int, bits: int) -> None:
+        self._folder = folder
         self.sample_rate = sample_rate
         self.channels = channels
         self.bits = bits
@@ -62,6 +81,8 @@ class TakeWriter:
         self.events = 0
         with ExitStack() as stack:
             names = [raw.AUDIO_FILE, *_LOGS]
+            if not (folder / raw.PLAYBACK_FILE).exists():
+                names.remove(raw.PLAYBACK_FILE)
             self._files = {
                 name: stack.enter_context((folder / name).open("r+b", buffering=0)) for name in names
             }
@@ -129,3 +150,18 @@ class TakeWriter:
         onset_s, offset_s = (f"{sample / self.sample_rate:.7f}" for sample in (start, stop))
         self._append(raw.PLAYBACK_FILE, csv_bytes([[onset_s, offset_s, loudspeaker, class_name, clip]]))
         self.events += 1
+
+    def set_made_events(self, events: Sequence[MadeEvent]) -> None:
+        """Replace events.csv in one step, since an event that is still open gets its end later.
+
+        A take with no such event has no such file.
+        """
+        path = self._folder / raw.EVENTS_FILE
+        if events:
+            write_bytes(path, csv_bytes([column_names(raw.EventRow), *map(astuple, events)]))
+        else:
+            path.unlink(missing_ok=True)
+
+    def set_settings(self, settings: raw.Take) -> None:
+        """Replace take.toml in one step."""
+        write_toml(settings, self._folder / raw.TAKE_FILE)

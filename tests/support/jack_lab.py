@@ -30,7 +30,7 @@ def write_rig(folder, loopback=True, **audio):
 
 
 @contextmanager
-def jack_server(period=1024, sync=True, wiring="wire"):
+def jack_server(period=1024, sync=True, wiring="wire", outputs=3):
     """Yields the server's process, and the environment of its clients."""
     name = f"sixdof-{os.getpid()}-{uuid.uuid4().hex[:4]}"
     env = os.environ | {
@@ -38,7 +38,7 @@ def jack_server(period=1024, sync=True, wiring="wire"):
         "JACK_NO_AUDIO_RESERVATION": "1",
         "JACK_NO_START_SERVER": "1",
     }
-    options = ["--sync"] * sync + f"-d dummy -r 48000 -p {period} -C 19 -P 3".split()
+    options = ["--sync"] * sync + f"-d dummy -r 48000 -p {period} -C 19 -P {outputs}".split()
     quiet = {"env": env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "preexec_fn": hurry}
     server = subprocess.Popen(["jackd", "-n", name, "--no-realtime", *options], **quiet)
     client = None
@@ -74,7 +74,10 @@ def count_lost(counter, period):
 
 
 def _wire(wiring):
-    """Connect each new PortAudio stream. Under `count`, input 18 hears the server's own count of periods."""
+    """Connect each new PortAudio stream. Under `count`, input 18 hears the server's own count of periods.
+
+    A stream with no outputs hears that count on every input.
+    """
     import jack
 
     client = jack.Client("room", no_start_server=True)
@@ -91,6 +94,9 @@ def _wire(wiring):
             with suppress(jack.JackError):
                 for port in client.get_ports("PortAudio-.*:in_17"):  # a second recorder
                     if not client.get_all_connections(port).count(counter):
+                        client.connect(counter, port)
+                for port in inputs if wiring == "count" and not outputs else []:
+                    if counter not in client.get_all_connections(port):
                         client.connect(counter, port)
                 for number, port in enumerate(inputs if len(outputs) > 1 else []):
                     sources = outputs[2:] if number == 18 else outputs[:2]
