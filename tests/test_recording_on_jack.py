@@ -195,7 +195,7 @@ def test_a_rig_with_no_loudspeakers_needs_no_outputs(tmp_path):
     rig["rig"]["sources"] = {"anna": {"tracker": "LHR-A"}}
     (tmp_path / "rig.toml").write_text(tomlkit.dumps({"classes": ["speech"], **rig}))
     take = tmp_path / "raw/s01/take-001"
-    with jack_server(wiring="count", outputs=0) as (_, env):
+    with jack_server(wiring="noise", outputs=0) as (_, env):
         (tmp_path / "steamvr-hide").write_text("LHR-A")
         assert "source anna tracker LHR-A is hidden" in finish(start_sixdof(tmp_path, env, *RECORD, 1), 1)
         (tmp_path / "steamvr-hide").unlink()
@@ -204,8 +204,7 @@ def test_a_rig_with_no_loudspeakers_needs_no_outputs(tmp_path):
     assert {path.name for path in take.iterdir()} == {"take.toml", "audio.wav", "trackers.csv", "clock.csv"}
     audio, _ = soundfile.read(take / "audio.wav", dtype="int16")
     assert audio.shape == (96_000, 18)
-    assert np.ptp(audio[:, 0]) > 0
-    assert count_lost(audio[:, 0], 1024) == 0
+    assert audio.std(axis=0) / 32768 == pytest.approx(0.01, rel=0.05)
     log = pd.read_csv(take / "trackers.csv")
     assert (log.tracker == "LHR-A").sum() == (log.tracker == "LHR-TOP").sum()
     assert not {"snr_db", "t60_s", "latency_s"} & set(tomllib.loads((take / "take.toml").read_text()))

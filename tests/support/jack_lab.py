@@ -76,15 +76,18 @@ def count_lost(counter, period):
 def _wire(wiring):
     """Connect each new PortAudio stream. Under `count`, input 18 hears the server's own count of periods.
 
-    A stream with no outputs hears that count on every input.
+    Under `noise`, every input of a stream with no outputs hears noise.
     """
     import jack
 
     client = jack.Client("room", no_start_server=True)
     counter = client.outports.register("counter")
+    rng = np.random.default_rng(0)
 
     def count(frames):
         counter.get_array()[:] = client.last_frame_time // frames % 64 * 16 / 32768 * (wiring == "count")
+        if wiring == "noise":
+            counter.get_array()[:] = rng.normal(0, 0.01, frames)
 
     if wiring != "wire":
         client.set_process_callback(count)
@@ -95,7 +98,7 @@ def _wire(wiring):
                 for port in client.get_ports("PortAudio-.*:in_17"):  # a second recorder
                     if not client.get_all_connections(port).count(counter):
                         client.connect(counter, port)
-                for port in inputs if wiring == "count" and not outputs else []:
+                for port in inputs if wiring == "noise" and not outputs else []:
                     if counter not in client.get_all_connections(port):
                         client.connect(counter, port)
                 for number, port in enumerate(inputs if len(outputs) > 1 else []):
