@@ -46,7 +46,7 @@ def worst_errors_deg(dataset):
 
 def test_rehearsal_to_loader(sixdof):
     recorded = sixdof("record", "--session", "s01", "--rehearse", "--takes", 3, "--seconds", 3)
-    assert "labels and sound agree" in recorded.stdout
+    assert "ok; the sound confirms" in recorded.stdout
     sixdof("build-labels", "raw", "out")
     sixdof("split")
     assert sixdof_data.load(split="train").windows(1)[0]["audio"].shape == (18, 48_000)
