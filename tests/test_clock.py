@@ -92,12 +92,15 @@ def labelled(folder, take, change, clock=True, row_samples=171):
         pd.DataFrame({"sample": sample, "time_s": seen_s}).to_csv(folder / "clock.csv", index=False)
     result = label_take(read_lone_take(folder), 20)
     kept = result.kept[result.active[:, 0]]
+    causes = {cut.cause.name for cut in result.cuts}
+    if not kept.any():
+        return result.kept.mean(), 0.0, causes
     frame, _, track = result.active[kept].T
     position_m, rotation = take.head((frame + 0.5) / 20)
     true_m = rotation.inv().apply(np.array(list(take.loudspeakers.values()))[track] - position_m)
     found_m = result.head.T_room_head[frame].inverse().apply(result.source_room_m[kept])
     angle = np.arctan2(np.linalg.norm(np.cross(true_m, found_m), axis=1), (true_m * found_m).sum(axis=1))
-    return result.kept.mean(), np.degrees(angle).max(initial=0), {cut.cause.name for cut in result.cuts}
+    return result.kept.mean(), np.degrees(angle).max(), causes
 
 
 def calm_take():

@@ -52,6 +52,8 @@ _EDGE_S = 0.2  # how closely the ends of a silence are placed
 _THOROUGH_WINDOWS_A_MINUTE = 500
 _QUICK_WINDOWS_A_MINUTE = 300
 _MIN_THOROUGH_WINDOWS = 400
+_MIN_CHANNEL_WINDOWS = 8000  # windows times channels: few microphones need more windows, and cost less each
+_FEW_CHANNELS = 8
 _MIN_QUICK_WINDOWS = 150
 
 _Finding = tuple[Fault, list[Cut]]
@@ -72,7 +74,8 @@ def judge_timing(take: RawTake, labelled: LabelledTake, thorough: bool) -> Timin
         return Timing(Judgement(unverified=UnverifiedReason.NO_DIRECT_SOUND))
     minutes = take.audio.duration_s / 60
     if thorough:
-        windows = max(round(minutes * _THOROUGH_WINDOWS_A_MINUTE), _MIN_THOROUGH_WINDOWS)
+        least = max(_MIN_THOROUGH_WINDOWS, _MIN_CHANNEL_WINDOWS // max(take.audio.channels, _FEW_CHANNELS))
+        windows = max(round(minutes * _THOROUGH_WINDOWS_A_MINUTE), least)
     else:
         windows = max(round(minutes * _QUICK_WINDOWS_A_MINUTE), _MIN_QUICK_WINDOWS)
     timing = _judge(Listener.of(take, labelled, windows))
@@ -85,7 +88,7 @@ def _judge(listener: Listener) -> Timing:
     if not len(listener.windows):
         return Timing(Judgement(unverified=UnverifiedReason.NO_DIRECT_SOUND))
     gated = listener.listen(0.0)
-    deaf = deaf_channels(gated, gated.score > MIN_SCORE_ALONE)
+    deaf = deaf_channels(listener.take.audio, gated, gated.score > MIN_SCORE_ALONE)
     is_placed = listener.take.session.rig.microphones_head_m is not None  # else they may share no gate
     if not (is_placed and deaf.any()):
         return _judge_arrivals(listener, gated)
@@ -232,10 +235,12 @@ def _untimed_tail(timeline: Timeline, cuts: Sequence[Cut], duration_s: float) ->
 
 
 def _shortfall_s(take: RawTake) -> float:
-    """How much more audio a recorder's clock.csv counts than a finished take's file holds."""
+    """How much less audio a finished take holds than was planned, or else than its clock.csv counts."""
     readings_s = take.clock.audio_s[1:-1]  # the outer knots are no readings
     if not take.settings.complete or len(readings_s) < MIN_CLOCK_READINGS:
         return 0.0
+    if take.settings.planned_s is not None:  # our recorder logs its clock past the end of the take
+        return take.settings.planned_s - take.audio.duration_s
     return float(readings_s[-1] - take.audio.duration_s)
 
 
