@@ -130,6 +130,64 @@ def test_a_transcript(bring):
     assert bring("t.TextGrid", textgrid(tiers), "utf-16", **options) == ["1.0,2.0,B,dog"]
 
 
+@pytest.mark.parametrize("label", ["B: he said", "thanks @b", "A: B: he said"])
+def test_a_transcript_does_not_overrule_its_tier(bring, label):
+    assert bring("t.TextGrid", textgrid({"a": [(1, 2, label)]}), class_name="dog") == ["1.0,2.0,A,dog"]
+
+
+def test_a_transcript_that_may_name_another_source_is_refused(bring):
+    text = "1\t2\tB: what is it\n"
+    for name, content, source in [
+        ("l.txt", text, "A"),
+        ("a.txt", text, None),
+        ("t.TextGrid", textgrid({"A": [(1, 2, "B: dog")]}), None),
+    ]:
+        with pytest.raises(SixdofError, match="may name the source 'B', or be a transcript of 'A'"):
+            bring(name, content, class_name="dog", source=source)
+    assert bring("l.txt", text, class_name="dog") == ["1.0,2.0,B,dog"]
+    assert bring("l.txt", text, class_name="dog", source="b") == ["1.0,2.0,B,dog"]
+
+
+def test_an_aligners_tiers(bring):
+    tiers = {"a - words": [(1, 2, "hi")], "a - phones": [(1, 1.5, "h")], "b - phones": [(2, 3, "o")]}
+    assert bring("t.TextGrid", textgrid(tiers), class_name="dog") == ["1.0,2.0,A,dog", "2.0,3.0,B,dog"]
+    options = {"class_name": "dog", "tiers": ["a - phones"], "replace": True}
+    assert bring("t.TextGrid", textgrid(tiers), **options) == ["1.0,1.5,A,dog"]
+
+
+@pytest.mark.parametrize("first", ["one", "A"])
+def test_the_stated_source_is_not_given_everybodys_tiers(bring, first):
+    text = textgrid({first: [(1, 2, "dog")], "two": [(2, 3, "dog")]})
+    with pytest.raises(SixdofError, match=r"tier 'two'.*--tier"):
+        bring("t.TextGrid", text, source="A")
+    assert bring("t.TextGrid", text, source="A", tiers=[first, "two"]) == ["1.0,2.0,A,dog", "2.0,3.0,A,dog"]
+
+
+def test_elan_tiers_name_and_inherit_their_speakers(bring):
+    text = eaf().replace('TIER_ID="A"', 'TIER_ID="utt@a"')
+    assert bring("e.eaf", text.replace('REF="weather" PARTICIPANT="B"', 'REF="weather"')) == EXPECTED
+    stranger = eaf(origin_ms=500).replace('TIER_ID="A"', 'TIER_ID="utt@a" PARTICIPANT="Carl"')
+    with pytest.raises(SixdofError, match=r"at 1 s of the audio \(0.5 s in ELAN\).*--tier"):
+        bring("e.eaf", stranger)
+
+
+@pytest.mark.parametrize("is_raven", [False, True])
+def test_a_quote_is_only_a_character(bring, is_raven):
+    labels = ['"Well, I', '"no" he said', 'yes"', '"a ""b"""']
+    rows = [f"{start_s}\t{start_s + 0.5}\t{label}" for start_s, label in enumerate(labels)]
+    if is_raven:
+        rows = [f"{number}\tWaveform 1\t{row}" for number, row in enumerate(rows, 1)]
+        rows.insert(0, "Selection\tView\tBegin Time (s)\tEnd Time (s)\tAnnotation")
+    expected = [f"{start_s}.0,{start_s}.5,A,dog" for start_s in range(4)]
+    assert bring("a.txt", "\n".join(rows), class_name="dog") == expected
+
+
+def test_a_spreadsheets_quotes_still_count(bring):
+    assert bring("a.txt", '1\t2\t"dog"\n') == ["1.0,2.0,A,dog"]
+    with pytest.raises(SixdofError, match="never closed"):
+        bring("a.csv", 'onset_s,offset_s,class\n1,2,"dog\n2,3,dog\n')
+
+
 def test_audacity_labels_with_no_text_in_a_file_named_after_the_source(bring):
     assert bring("B.txt", "1.000000\t2.000000\t\n", class_name="dog") == ["1.0,2.0,B,dog"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pympi import Eaf
 
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.exchange.gear.annotations import Annotation, choose_tiers
+from sixdof_data.exchange.gear.annotations import Annotation, choose_tiers, speaker_in
 
 _SAVE_AGAIN = "open it in ELAN, and save it again"
 _MS_A_SECOND = 1000
@@ -24,8 +24,8 @@ def read_eaf(path: Path, tiers: Sequence[str]) -> list[Annotation]:
 
     annotations = []
     for name in choose_tiers(path, list(document.tiers), tiers):
-        aligned, referring, attributes, _ = document.tiers[name]
-        speakers = (name, attributes.get("PARTICIPANT", ""), attributes.get("PARENT_REF", ""))
+        aligned, referring, _, _ = document.tiers[name]
+        speakers = _speakers(document, name)
         labels = {key: label for key, (_, _, label, _) in aligned.items()}
         labels |= {key: label for key, (_, label, _, _) in referring.items()}
         for key, label in labels.items():
@@ -36,11 +36,27 @@ def read_eaf(path: Path, tiers: Sequence[str]) -> list[Annotation]:
                     "or choose other tiers with --tier."
                 )
             onset_s, offset_s = ((time_ms + origin_ms) / _MS_A_SECOND for time_ms in span_ms)
-            place = f"tier {name!r} at {span_ms[0] / _MS_A_SECOND:g} s"
+            place = f"tier {name!r} at {onset_s:g} s"
+            if origin_ms:
+                place += f" of the audio ({span_ms[0] / _MS_A_SECOND:g} s in ELAN)"
             annotations.append(
                 Annotation(onset_s, offset_s, label.strip(), place, tier=name, speakers=speakers)
             )
     return annotations
+
+
+def _speakers(document: Eaf, tier: str) -> tuple[str, ...]:
+    """What a tier and then its ancestors say of who sounds, up to the first that has a participant."""
+    speakers = []
+    for _ in document.tiers:  # each step goes up one tier
+        _, _, attributes, _ = document.tiers[tier]
+        participant = (attributes.get("PARTICIPANT") or "").strip()
+        # Beside a participant, the A of `utt@A` is that person's code, and not loudspeaker A.
+        speakers += [tier, participant or speaker_in(tier)]
+        tier = attributes.get("PARENT_REF")
+        if participant or tier not in document.tiers:
+            break
+    return tuple(speakers)
 
 
 def _span_ms(document: Eaf, key: str) -> tuple[int, int] | None:

@@ -61,7 +61,7 @@ def read_event_list(
     names = _Names(sources, classes)
     ignore = set(map(folded, options.ignore))
     try:
-        default_source = _default_source(path, annotations, names, options.source)
+        default_source = _default_source(path, annotations, names, options)
         stated_class = names.class_name(options.class_name) if options.class_name else None
     except _UnmatchedError as error:
         raise SixdofError(f"Cannot import {path}: {error}") from None
@@ -71,7 +71,8 @@ def read_event_list(
     found = EventList([], [], Counter())
     first_place_of_problem: dict[str, str] = {}
     for annotation in annotations:
-        source, label = names.split(annotation)
+        own_source = names.own_source(annotation)
+        label_source, label = names.split(annotation, stated_class)
         is_exclusion = EXCLUDE_LABEL in (folded(label), folded(annotation.tier))
         try:
             if folded(label) in ignore:
@@ -84,7 +85,12 @@ def read_event_list(
                 found.exclude.append((annotation.onset_s, annotation.offset_s))
             else:
                 class_name = stated_class or names.class_name(label)
-                source = names.source(source or default_source)
+                if stated_class and label_source:
+                    _require_agreement(annotation, label_source, own_source or default_source)
+                source = label_source or own_source or default_source
+                if not source:
+                    raise _UnmatchedError(_no_source(annotation, names))
+                source = names.source(source)
                 found.events.append(
                     NamedEvent(annotation.onset_s, annotation.offset_s, source, class_name, annotation)
                 )
@@ -128,26 +134,39 @@ class _Names:
         self.sources = {folded(name): name for name in sources}
         self.classes = {folded(name): name for name in classes}
 
-    def split(self, annotation: Annotation) -> tuple[str, str]:
-        """The source that its label, its column or its tier names, if any, and the rest of its label."""
-        label = annotation.label
-        if not annotation.source and folded(label) not in self.classes:
-            before, colon, after = (part.strip() for part in label.partition(":"))
-            # A known class after the colon shows that a source was meant, even if it is mistyped.
-            if colon and (folded(before) in self.sources or folded(after) in self.classes):
-                return before, after
-            before, at, after = (part.strip() for part in label.rpartition("@"))
-            if at and folded(after) in self.sources:
-                return after, before
+    def own_source(self, annotation: Annotation) -> str:
+        """The source that its column or its tier names, if any."""
         speakers = (name for name in annotation.speakers if folded(name) in self.sources)
-        return annotation.source or next(speakers, ""), label
+        return annotation.source or next(speakers, "")
+
+    def split(self, annotation: Annotation, stated_class: str | None) -> tuple[str, str]:
+        """The source that its label names, if any, and the rest of its label.
+
+        With a `stated_class` the label may be a transcript, in which a name may be only a word.
+        """
+        label = annotation.label
+        if annotation.source or folded(label) in self.classes:
+            return "", label
+
+        def is_class(text: str) -> bool:
+            return folded(text) in self.classes or folded(text) == folded(stated_class or EXCLUDE_LABEL)
+
+        before, colon, after = (part.strip() for part in label.partition(":"))
+        # A known class after the colon shows that a source was meant, even if it is mistyped.
+        if colon and folded(after) in self.classes:
+            return before, after
+        if colon and folded(before) in self.sources:
+            tier_source = self.own_source(annotation)
+            is_on_anothers_tier = folded(tier_source) not in ("", folded(before))
+            is_quotation = stated_class and is_on_anothers_tier and not is_class(after)
+            if not is_quotation:
+                return before, after
+        before, at, after = (part.strip() for part in label.rpartition("@"))
+        if at and folded(after) in self.sources and (not stated_class or is_class(before)):
+            return after, before
+        return "", label
 
     def source(self, name: str) -> str:
-        if not name:
-            raise _UnmatchedError(
-                "nothing says which source this is; write the label as `source: class`, name the tier "
-                f"after its source, or give --source. The sources are {', '.join(self.sources.values())}."
-            )
         if folded(name) not in self.sources:
             advice = suggest(name, self.sources.values())
             raise _UnmatchedError(f"source {name!r} is not in session.toml; {advice}")
@@ -162,10 +181,48 @@ class _Names:
         return self.classes.get(folded(name), name)
 
 
-def _default_source(path: Path, annotations: Sequence[Annotation], names: _Names, stated: str | None) -> str:
+def _require_agreement(annotation: Annotation, label_source: str, expected_source: str) -> None:
+    """A name in a transcript may be its speaker's or a word of it, so it cannot overrule anything."""
+    if expected_source and folded(label_source) != folded(expected_source):
+        raise _UnmatchedError(
+            f"{annotation.label[:40]!r} may name the source {label_source!r}, or be a transcript of "
+            f"{expected_source!r}, whom the tier, --source or the file's name gives. If the sound is of "
+            f"{expected_source}, start the label with `{expected_source}:`; if not, move it to a tier or "
+            "a file of its own source."
+        )
+
+
+def _no_source(annotation: Annotation, names: _Names) -> str:
+    remedy = "write the label as `source: class`, or give --source"
+    if annotation.tier:
+        remedy = (
+            f"name tier {annotation.tier!r} after its source, or choose the tiers to read with --tier, "
+            "and give --source for those that name none"
+        )
+    return (
+        f"nothing says which source this is; {remedy}. The sources are {', '.join(names.sources.values())}."
+    )
+
+
+def _may_be_several_people(annotations: Sequence[Annotation], names: _Names, source: str) -> bool:
+    """Whether `source` would get more than one tier, counting its own and those that name no source."""
+    tiers = {
+        folded(annotation.tier)
+        for annotation in annotations
+        if folded(names.own_source(annotation)) in ("", folded(source))
+    }
+    return len(tiers - {EXCLUDE_LABEL}) > 1
+
+
+def _default_source(
+    path: Path, annotations: Sequence[Annotation], names: _Names, options: EventOptions
+) -> str:
     """The source of the annotations that name none, or nothing if that would be a guess."""
-    if stated:
-        return names.source(stated)
+    if options.source:
+        source = names.source(options.source)
+        if not options.tiers and _may_be_several_people(annotations, names, source):
+            return ""
+        return source
     if len({folded(annotation.tier) for annotation in annotations} - {EXCLUDE_LABEL}) > 1:
         return ""  # another tier may be another person, who wears no tracker
     if len(names.sources) == 1:

@@ -1,7 +1,8 @@
 """Lists of events that are tables: Audacity's labels, Raven's selections, and any with a header."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path, PureWindowsPath
 
 from sixdof_data.core.errors import SixdofError
@@ -27,6 +28,24 @@ _RAVEN_FILE_OFFSET = "file offset (s)"  # a selection's start in its own file, w
 _RAVEN_COLUMNS = ("selection", "view", _RAVEN_FILE_OFFSET)
 _RAVEN_DECIMALS = 9  # of its times
 _AUDACITY_FREQUENCY_LINE = "\\"  # starts the line under a label that gives its range of frequencies
+_CELL_WITH_QUOTE = re.compile(r'(?<![^\t\n])[^\t\n"]*"[^\t\n]*')
+_QUOTED_CELL = re.compile(r' *"(?:[^"]|"")*" *')
+
+
+class _LiteralQuotesLayout(Layout):
+    """Audacity's and Raven's tab-separated rows, in which a quote is a character like any other."""
+
+    def _parse(self, text: str, first_line: int, line_ends: int) -> Block:
+        return super()._parse(_CELL_WITH_QUOTE.sub(_escape_quotes, text), first_line, line_ends)
+
+
+def _escape_quotes(match: re.Match[str]) -> str:
+    """The cell as a CSV writer would give it. One that a spreadsheet has quoted already stays as it is."""
+    cell = match[0]
+    if _QUOTED_CELL.fullmatch(cell):
+        return cell
+    escaped = cell.replace('"', '""')
+    return f'"{escaped}"'
 
 
 def read_events(
@@ -41,6 +60,9 @@ def read_events(
     if not any(any(cells) for cells in top.rows):
         return []
     layout = _audacity_layout(top) or _table_layout(path, titles, needs_class)
+    is_audacity_or_raven = not layout.titles or "selection" in layout.positions
+    if is_audacity_or_raven and layout.separator == "\t":
+        layout = _LiteralQuotesLayout(*(getattr(layout, part.name) for part in fields(layout)))
     may_name_source = needs_class and "class" not in map(column_key, layout.titles)
     events = []
     recordings = []

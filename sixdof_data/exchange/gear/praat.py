@@ -10,7 +10,7 @@ from praatio.utilities.errors import PraatioException
 from praatio.utilities.textgrid_io import parseTextgridStr
 
 from sixdof_data.core.errors import SixdofError
-from sixdof_data.exchange.gear.annotations import Annotation, choose_tiers
+from sixdof_data.exchange.gear.annotations import Annotation, choose_tiers, speaker_in
 
 _SAVE_AGAIN = "open it in Praat, and choose Save as text file"
 _TIER_COUNT = re.compile(r"<exists>\D*(\d+)")
@@ -28,6 +28,7 @@ def read_textgrid(path: Path, tiers: Sequence[str]) -> list[Annotation]:
         name = tier["name"]
         if name not in chosen:
             continue
+        speakers = (name, speaker_in(name))
         for *times, label in tier["entries"]:  # a point has one time, and an interval has two
             if not label:
                 continue
@@ -37,7 +38,7 @@ def read_textgrid(path: Path, tiers: Sequence[str]) -> list[Annotation]:
             except ValueError:
                 raise SixdofError(f"{path}, tier {name!r}: {times} are not times; {_SAVE_AGAIN}.") from None
             place = f"tier {name!r} at {onset_s:g} s"
-            annotations.append(Annotation(onset_s, offset_s, label, place, tier=name, speakers=(name,)))
+            annotations.append(Annotation(onset_s, offset_s, label, place, tier=name, speakers=speakers))
     return annotations
 
 
