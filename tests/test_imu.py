@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -8,7 +9,10 @@ from scipy.spatial.transform import Rotation
 
 import sixdof_data
 from sixdof_data.checking.take_check import check_take
+from sixdof_data.checking.worn_imu import find_worn_imu
 from sixdof_data.core.errors import SixdofError
+from sixdof_data.takes.folders import read_lone_take
+from sixdof_data.takes.imu_log import read_imu_log
 from sixdof_data.tracking.imu_frames import ImuMounting, imu_frames
 from support.lab import SHARED, Take, needs_real_data, reasons, standing
 from support.tracker_faults import add_noise, distort
@@ -282,6 +286,29 @@ def test_rough_stamps_lose_no_reading_and_are_no_steps_of_the_clock(restamp):
     full = stored()["imu_full"].astype(float)
     assert len(full) == pytest.approx(8 * 200, rel=0.02)
     assert (full[:, 1:] - sensor.truth(take.head, full[:, 0]))[:, 3:].std() < 0.015
+
+
+@pytest.mark.parametrize(("packet_size", "decimals"), [(8, 6), (8, 3), (3, 2)])
+def test_a_packet_changes_no_frame_that_ends_before_it_arrives(packet_size, decimals):
+    take = Take(5, noise=1)
+    sensor = Sensor()
+    table = sensor.table(take)
+    arrival_s = table.time_s.groupby(table.index // packet_size).transform("max").round(decimals)
+    table["time_s"] = arrival_s
+    worn = find_worn_imu(read_lone_take(record(take, table)))
+    assert (worn.log.time_s >= arrival_s - 1e-6).all()
+    assert not worn.log.untrusted
+
+    mounting = worn.fit.mounting
+    assert sensor.errors({"imu_quat_xyzw": mounting.quat_xyzw, "imu_delay_s": 0})[0] < 1
+    table.loc[arrival_s > 3 + 1e-6, "ax"] += 1
+    write_imu(worn.log.path.parent, table)
+    changed = replace(worn, log=read_imu_log(worn.log.path, read_lone_take(worn.log.path.parent).clock))
+    for delay_s in -0.02, 0, mounting.delay_s, 0.3:
+        late = replace(mounting, delay_s=delay_s)
+        difference = np.abs(changed.frames(late, 100, 20) - worn.frames(late, 100, 20)).max(axis=1)
+        assert not difference[:60].any()
+        assert (difference[63:] > 0.5).all()
 
 
 def test_a_take_keeps_its_imu_when_it_is_restated_or_copied(sixdof):

@@ -56,8 +56,9 @@ def read_imu_log(path: Path, clock: Clock, scratch: Path | None = None) -> ImuLo
         # The angular velocity stands in for a tracker's path, which shows the rows' true order.
         rows_of_path = np.column_stack([stamps_s, values[rows, 3:]])
         repaired_s, repaired_clock = repair_stamps({"imu": rows_of_path}, ["imu"], clock)
-        order = np.argsort(repaired_s["imu"], kind="stable")
-        stamps_s = repaired_s["imu"][order]
+        arrival_s = _regroup_packets(stamps_s, repaired_s["imu"])
+        order = np.argsort(arrival_s, kind="stable")
+        stamps_s = arrival_s[order]
         rows = rows[order]
     is_fresh = ~_is_repeat(stamps_s, values, rows)
     time_s = np.interp(_spread_packets(stamps_s[is_fresh]), repaired_clock.tracker_s, repaired_clock.audio_s)
@@ -114,6 +115,17 @@ def _only_jitters(stamps_s: Floats, clock: Clock) -> bool:
     if any(step.size_s < 0 for step in clock.steps):
         return False
     return bool(np.diff(stamps_s).min() > -_MAX_JITTER_S)
+
+
+def _regroup_packets(stamps_s: Floats, repaired_s: Floats) -> Floats:
+    """The repaired stamps, shared again by the readings that shared a stamp before.
+
+    The repair centres such readings on their stamp, which would put half of them before their arrival.
+    """
+    firsts = np.flatnonzero(np.append(True, stamps_s[1:] != stamps_s[:-1]))
+    counts = np.diff(firsts, append=len(stamps_s))
+    centre_s = (repaired_s[firsts] + repaired_s[firsts + counts - 1]) / 2
+    return np.repeat(centre_s, counts)
 
 
 def _is_repeat(stamps_s: Floats, values: Floats, rows: Ints) -> Mask:
