@@ -158,7 +158,30 @@ def test_the_accelerometer_settles_a_head_that_turns_about_one_axis(head):
     assert max(sensor.errors(stored())) < 1
 
 
-@pytest.mark.parametrize("head", [standing(pitch_deg=10), swivelling("z")])
+def circling(looks_about):
+    """A level head that goes round a circle of 1 m at 0.9 m/s, and either looks about or faces its way."""
+
+    def pose(time_s):
+        bearing_rad = 0.9 * time_s
+        position = [np.cos(bearing_rad), np.sin(bearing_rad), 1.6 + 0 * time_s]
+        yaw_rad = 1.3 * np.sin(1.7 * time_s) if looks_about else bearing_rad + np.pi / 2
+        yaw_rad += 0.15 * np.sin(3.1 * time_s)
+        return np.column_stack(position), Rotation.from_euler("z", yaw_rad[:, None])
+
+    return pose
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slow_circle_settles_a_head_that_only_looks_left_and_right(seed):
+    take = Take(15, seed, head=circling(looks_about=True), noise=2)
+    sensor = Sensor(seed)
+    record(take, sensor.table(take))
+    build()
+    assert stored()["imu_source"] == "measured"
+    assert sensor.errors(stored())[0] < 1
+
+
+@pytest.mark.parametrize("head", [standing(pitch_deg=10), swivelling("z"), circling(looks_about=False)])
 def test_a_mounting_that_nothing_shows_is_not_guessed(head):
     take = Take(10, head=head, noise=2)
     record(take, Sensor().table(take))

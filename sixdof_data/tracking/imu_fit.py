@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from scipy.fft import dct
 from scipy.optimize import minimize_scalar
 from scipy.spatial.transform import Rotation
 
@@ -32,6 +33,8 @@ _SPANS_AN_ERROR = 3  # our choice: the trackers' errors wander, so about this ma
 # Our choices: no tracker is better, so computed readings are not taken as exact.
 _LEAST_SCATTER_RAD_S = 2e-3
 _LEAST_SCATTER_M_S2 = 0.02
+_SLOW_FORCE_HZ = 0.7  # our choice: above a walker's changes of course, and below the sway of the steps
+_MIN_BAND_TERMS = 10  # our choice: fewer do not show a band's scatter
 # A span is an outlier past this many median misfits, plus this share of its own speed.
 _OUTLIER_MEDIANS = 5
 _OUTLIER_SHARE_OF_SPEED = 0.1
@@ -138,14 +141,25 @@ def _weight(head_vectors: Floats, sensor_vectors: Floats, free_spans: int, least
 
 
 def _force_profile(head: HeadSpans, sensor: SensorSpans) -> Floats:
-    """The accelerometer's part of Wahba's (3, 3) attitude profile matrix."""
+    """The accelerometer's part of Wahba's (3, 3) attitude profile matrix.
+
+    Differentiating positions twice makes their noise grow with frequency. So a cosine transform parts the
+    slow forces, as of a walk round a bend, from the fast ones, and each band is weighed by its own scatter.
+    """
     forces = np.hstack([head.force_m_s2, sensor.force_m_s2])
     coefficients, _, rank, _ = np.linalg.lstsq(sensor.nuisances, forces)
-    head_m_s2, sensor_m_s2 = np.hsplit(forces - sensor.nuisances @ coefficients, 2)
-    weight = _weight(head_m_s2, sensor_m_s2, len(head) - int(rank), _LEAST_SCATTER_M_S2)
+    spectrum_m_s2 = dct(forces - sensor.nuisances @ coefficients, axis=0, norm="ortho")
+    free_share = 1 - int(rank) / len(head)
+    slow_terms = round(2 * _SLOW_FORCE_HZ * SPAN_S * len(head))
+    has_two_bands = slow_terms * free_share >= _MIN_BAND_TERMS
+    profile: Floats = np.zeros((3, 3))
+    for band_m_s2 in np.split(spectrum_m_s2, [slow_terms] if has_two_bands else []):
+        head_m_s2, sensor_m_s2 = np.hsplit(band_m_s2, 2)
+        weight = _weight(head_m_s2, sensor_m_s2, round(len(band_m_s2) * free_share), _LEAST_SCATTER_M_S2)
+        profile += weight * head_m_s2.T @ sensor_m_s2
     gravity = np.outer(unit(head.force_m_s2.mean(axis=0)), unit(sensor.force_m_s2.mean(axis=0)))
     gravity_weight = (GRAVITY_M_S2 / _ACCELEROMETER_BIAS_M_S2) ** 2
-    profile: Floats = weight * head_m_s2.T @ sensor_m_s2 + gravity_weight * gravity
+    profile += gravity_weight * gravity
     return profile
 
 

@@ -97,7 +97,7 @@ def measured(uncertainty_deg: float, delay_s: float, lender: str | None) -> str:
 
 def undetermined(unknown: str) -> str:
     return (
-        "imu.csv is not used, and imu is computed from the trackers: the head moves too little to show "
+        "imu.csv is not used, and imu is computed from the trackers: the head's movement does not show "
         f"{unknown}, and no take of the session shows a mounting that fits; "
-        "add a take in which the wearer nods and turns"
+        "add a take in which the wearer nods and turns for a few seconds"
     )
