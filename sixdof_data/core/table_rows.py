@@ -64,11 +64,12 @@ class Layout:
                     text = text[: text.rfind("\n") + 1]
                 line_ends = text.count("\n")
                 if text and not text.isspace():
-                    yield self._parse(text, line, line_ends)
+                    yield self.parse(text, line, line_ends)
                 line += line_ends
                 earlier = text
 
-    def _parse(self, text: str, first_line: int, line_ends: int) -> Block:
+    def parse(self, text: str, first_line: int, line_ends: int) -> Block:
+        """Some whole lines of the file."""
         if self.separator == WHITESPACE and any(mark in text for mark in ("\t", "  ", " \n", "\n ")):
             text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
         row_count = line_ends if text.endswith("\n") else line_ends + 1

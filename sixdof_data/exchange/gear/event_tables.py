@@ -35,8 +35,8 @@ _QUOTED_CELL = re.compile(r' *"(?:[^"]|"")*" *')
 class _LiteralQuotesLayout(Layout):
     """Audacity's and Raven's tab-separated rows, in which a quote is a character like any other."""
 
-    def _parse(self, text: str, first_line: int, line_ends: int) -> Block:
-        return super()._parse(_CELL_WITH_QUOTE.sub(_escape_quotes, text), first_line, line_ends)
+    def parse(self, text: str, first_line: int, line_ends: int) -> Block:
+        return super().parse(_CELL_WITH_QUOTE.sub(_escape_quotes, text), first_line, line_ends)
 
 
 def _escape_quotes(match: re.Match[str]) -> str:
