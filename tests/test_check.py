@@ -69,7 +69,7 @@ def test_the_json_has_plain_kinds_and_the_sentence_for_unverified(take, sixdof):
     with sabotage.editing(take.parent / "session.toml") as session:
         del session["rig"]["microphones"]
     (verdict,) = json.loads(sixdof("check", take, "--json", status=1).stdout)["verdicts"]
-    assert list(verdict) == ["name", "faults", "unverified", "error_deg", "snr_db", "verified", "cuts"]
+    assert list(verdict) == ["name", "faults", "unverified", "error_deg", "snr_db", "verified", "cuts", "imu"]
     assert [fault["kind"] for fault in verdict["faults"]] == ["wrong_snr"]
     assert verdict["unverified"] == "session.toml does not place two or more microphones"
     assert sixdof_data.check(take).verdicts[0].unverified_reason is UnverifiedReason.NO_MICROPHONE_POSITIONS

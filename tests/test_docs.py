@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import sixdof_data
 from sixdof_data.cli import main
 from support.bad_days import run
+from support.lumpy_sessions import write_head
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,7 +35,7 @@ OTHER_NAMES = {
     "gear/survey.csv": ["points.csv"],
 }
 WRITES_ANEW = {"init": "rig.toml", "predict": "predicted", "import 6dof": "out"}
-TESTED_ELSEWHERE = r"^(demo|devices|record)|^listen(?!.*--take)|--scheduler"  # these are only parsed
+TESTED_ELSEWHERE = r"^(demo|devices|record)|^listen(?!.*--take)|--scheduler|raw/talk"  # only parsed
 
 
 def commands(group=main):
@@ -98,7 +99,12 @@ def test_command_examples_run(workshop, example, monkeypatch):
         if example.startswith(start):
             (workshop.folder / name).rename(workshop.folder / "earlier")
     if re.search(TESTED_ELSEWHERE, example):
-        monkeypatch.setattr(main.commands[example.split()[0]], "callback", lambda **_: None)
+        name, *words = example.split()
+        command = main.commands[name]
+        command = command.commands[words[0]] if isinstance(command, click.Group) else command
+        monkeypatch.setattr(command, "callback", lambda **_: None)
+    if "my-glasses.sofa" in example:
+        write_head(workshop.folder / "my-glasses.sofa", seed=0, rows=slice(None, None, 6))
     result = run(f"{example} {SMALLER.get(example.split()[0], '')}", workshop.folder)
     assert result.exit_code == 0, result.output
 

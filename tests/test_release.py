@@ -34,7 +34,7 @@ def test_a_release(takes, sixdof, tmp_path):
     card = Path("r/README.md").read_text("utf-8")
     assert all(
         words in card
-        for words in ("# Walks &#60;b", "| 6DoF | 20.0 | 0.41 | 1 |", "agree: 0 of 2", "by the lab")
+        for words in ("# Walks &#60;b", "| 6DoF | 20.0 | 0.41 | 1 |", "left and right: 0 of 2", "by the lab")
     )
     described = mlcroissant.Dataset(tmp_path / "r/croissant.json")
     assert len(list(described.records("labels"))) == 300

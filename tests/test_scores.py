@@ -207,7 +207,7 @@ def test_shared_clips_are_warned_of(sixdof):
             "onset_s,offset_s,loudspeaker,class,clip\n1,2,A,dog,bark.wav\n"
         )
     soundfile.write("raw/s/bark.wav", np.random.default_rng(0).uniform(-0.3, 0.3, 8000), 8000)
-    sixdof("build-labels", "raw", "out")
+    sixdof("build-labels", "raw", "out", "--no-verify")  # the takes' audio does not hold the clip
     sixdof("split")
     result = sixdof("evaluate", "out", "out/labels", "--json")
     assert "train and test share 1 clip" in result.stderr
