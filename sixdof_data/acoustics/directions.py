@@ -121,16 +121,20 @@ def hides_model_error(array: RigidSphere) -> bool:
     return len(array.offsets_m) <= _SMALL_ARRAY_CHANNELS and _is_around_head(array)
 
 
-def is_ill_modelled(array: RigidSphere, found: Directions, toward: Floats) -> Mask:
-    """For which (windows, 3) directions the sphere may be far off: those behind an array such as glasses.
+def is_behind(array: RigidSphere, toward: Floats) -> Mask:
+    """From which (n, 3) directions sound reaches an array such as glasses only round the back of the head.
 
-    Sound reaches it only round the back of the head, whose true shape then matters more than anywhere else.
+    The head's true shape then matters more than anywhere else.
     """
     is_deep = np.ptp(array.offsets_m, axis=0)[0] > _MIN_DEPTH_M
-    is_exact = found.allowance_deg < _EXACT_ALLOWANCE_DEG and not hides_model_error(array)
-    if is_exact or not is_deep or not _is_around_head(array):
-        return np.zeros(len(toward), bool)
-    return np.asarray((-toward[:, 0] > _BEHIND_COSINE) & ~found.steered.table.measured[nearest_node(toward)])
+    return np.asarray((-toward[:, 0] > _BEHIND_COSINE) & is_deep & _is_around_head(array))
+
+
+def is_ill_modelled(array: RigidSphere, found: Directions, toward: Floats) -> Mask:
+    """For which (windows, 3) directions the model may be far off: those behind, if it is a rough sphere."""
+    is_rough = found.allowance_deg > _EXACT_ALLOWANCE_DEG or hides_model_error(array)
+    is_measured = found.steered.table.measured[nearest_node(toward)]
+    return is_behind(array, toward) & is_rough & ~is_measured
 
 
 def _is_around_head(array: RigidSphere) -> bool:

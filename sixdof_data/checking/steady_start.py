@@ -9,6 +9,7 @@ import numpy as np
 
 from sixdof_data.acoustics.consistency import mean_misfit
 from sixdof_data.acoustics.direct_sound import DirectSound
+from sixdof_data.acoustics.directions import is_behind
 from sixdof_data.acoustics.lag import fit_lag, head_moves, labelled_directions
 from sixdof_data.acoustics.learnt_response import Observations
 from sixdof_data.acoustics.slips import (
@@ -24,6 +25,7 @@ from sixdof_data.acoustics.slips import (
 )
 from sixdof_data.core.arrays import Ints
 from sixdof_data.rig.response import ArrayResponse
+from sixdof_data.rig.sphere import RigidSphere
 
 MIN_WINDOWS = 16
 MIN_STANDARD_ERRORS = 4  # a smaller lag or turn may be noise
@@ -37,6 +39,7 @@ MAX_TURNED_MISFIT_SHARE = 0.85
 MIN_SCAN_STANDARD_ERRORS = 2.2  # a weaker hint is not worth a full fit
 SLIP_DURATION_S = 1.0  # a band may have begun to slide this long before the sound shows it
 MAX_VERIFIED_DEG = 20.0  # steadiness that is shown only to a wider angle is not claimed
+_MIN_FRONT_SHARE = 0.4  # of the windows; fewer are too few to overrule the rest
 _MAX_SLIPS = 4  # that are looked for, each before the last
 _MAX_COMPARED_WINDOWS = 400  # of each of two takes
 
@@ -53,7 +56,7 @@ class SteadyStart:
     may_have_slipped: bool = False  # `direct` hints at a slip that is not sure
 
 
-def find_steady_start(direct: DirectSound, response: ArrayResponse) -> SteadyStart:
+def find_steady_start(direct: DirectSound, response: RigidSphere) -> SteadyStart:
     """Look again before each slip until what is left is steady. The first state is taken as right."""
     direct = direct[np.argsort(direct.time_s, kind="stable")]
     slip = None
@@ -63,7 +66,7 @@ def find_steady_start(direct: DirectSound, response: ArrayResponse) -> SteadySta
         lag_s, lag_error_s = fit_lag(direct, response, direct.track)
         likely_lag_s = lag_s if abs(lag_s) > lag_error_s else 0.0
         earlier, error_deg = _find_slip(direct, response, likely_lag_s)
-        if earlier and _is_sure(earlier.turn, direct):
+        if earlier and _is_sure(earlier.turn, direct) and _shows_in_front(direct, response, likely_lag_s):
             slip = earlier
             direct = direct[direct.time_s < cut_start_s(slip)]
             continue
@@ -73,6 +76,14 @@ def find_steady_start(direct: DirectSound, response: ArrayResponse) -> SteadySta
         shown_deg = max(MAX_TURN_DEG, MIN_STANDARD_ERRORS * error_deg)
         return SteadyStart(direct, lag_s, lag_error_s, slip, shown_deg, may_have_slipped=earlier is not None)
     return SteadyStart(direct, 0.0, float("inf"), slip, None)
+
+
+def _shows_in_front(direct: DirectSound, array: RigidSphere, lag_s: float) -> bool:
+    """Whether a slip is at least suspected without the sound from behind, where a head can feign one."""
+    front = direct[~is_behind(array, labelled_directions(direct, array, lag_s))]
+    if len(front) == len(direct) or len(front) < _MIN_FRONT_SHARE * len(direct) or len(front) < MIN_WINDOWS:
+        return True
+    return _find_slip(front, array, lag_s)[0] is not None
 
 
 def _find_slip(direct: DirectSound, response: ArrayResponse, lag_s: float) -> tuple[Slip | None, float]:
