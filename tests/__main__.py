@@ -1,4 +1,4 @@
-"""`python -m tests` runs every check."""
+"""`python -m tests` runs every check but the real-time tests, which `pytest -m alone` runs."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ CHECKS = [
     ["-m", "ruff", "format", "--check"],
     ["-m", "mypy"],
     ["-c", "from importlinter.cli import lint_imports_command; lint_imports_command()"],
-    ["-m", "pytest", "-q", "-n", "3", "--dist", "loadgroup", *sys.argv[1:]],
+    ["-m", "pytest", "-q", "-n", "3", "--dist", "loadgroup", "-m", "not alone", *sys.argv[1:]],
 ]
 root = Path(__file__).parents[1]
 env = os.environ | {"OMP_NUM_THREADS": "1"}  # the tests already run side by side

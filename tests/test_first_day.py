@@ -108,6 +108,8 @@ def test_the_centre_is_set_where_a_base_station_is_the_origin(tmp_path, monkeypa
         assert "0.8 m below" in _origin_problems(state, LAB)[0]
         assert _origin_problems(state, read_lab(rig)) == []
 
+        # The fake's head swings to and fro, and all but rests at each end. Begin before mid-swing.
+        time.sleep(-(time.perf_counter() + 0.6) % (np.pi / 1.5))
         for name, words in ("left", "LHR-LEFT moved"), ("LHR-X", "LHR-X is off"):
             with pytest.raises(SixdofError, match=words):
                 set_room_centre(trackers, rig, name, 0)

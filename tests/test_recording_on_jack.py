@@ -19,7 +19,7 @@ from support.fake_steamvr import yaw_deg
 from support.jack_lab import count_lost, jack_server, start_sixdof, write_rig
 from support.lab import kept_s, needs_programs, read_labels, reasons
 
-pytestmark = [needs_programs("jackd"), pytest.mark.xdist_group("jack")]  # servers share their clients' names
+pytestmark = [needs_programs("jackd"), pytest.mark.alone]
 RECORD = ["record", "--session", "s01", "--takes", 1, "--seconds"]
 
 
