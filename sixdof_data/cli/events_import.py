@@ -23,7 +23,7 @@ def import_events(file: Path, take: Path, **options: Any) -> None:
     A label is a class, or `source: class`. A tier may name the source instead.
 
     \b
-    sixdof import events labels.txt raw/s01/take-001 --class voice
+    sixdof import events labels.txt raw/s01/take-001 --class voice --source A
     """
     from sixdof_data.exchange import events_import
 
