@@ -168,7 +168,7 @@ def test_the_preflight_names_every_problem(tmp_path):
 
 def test_listing_and_assigning_devices(tmp_path):
     write_rig(tmp_path)
-    with jack_server() as (_, env):
+    with jack_server(sync=False) as (_, env):  # a meter needs no server that waits for every client
         output = finish(start_sixdof(tmp_path, env, "devices", "--seconds", 0.3), 0)
     assert "system (JACK Audio Connection Kit): 19 in, 3 out" in output
     assert "LHR-LEFT: tracking, battery 80% (left)" in output
